@@ -1,0 +1,25 @@
+//! The controller's view of its agents: send an addressed frame, and poll until a deadline.
+
+use std::time::Duration;
+
+use crate::node::NodeId;
+
+/// Something that came from an agent.
+#[derive(Debug, PartialEq)]
+pub enum Arrival {
+    Frame(NodeId, Vec<u8>),
+    /// The agent is gone, for the reason given. Nothing more arrives from it.
+    Lost(NodeId, String),
+}
+
+/// A set of running agents. Dropping it ends them all.
+pub trait Fleet {
+    /// Queues a frame and never blocks. A frame for a lost agent is dropped.
+    fn send(&mut self, node: NodeId, frame: &[u8]);
+
+    /// Returns as soon as anything arrives, or with nothing once `wait` has passed or a signal came.
+    fn poll(&mut self, wait: Duration) -> Vec<Arrival>;
+
+    /// Ends one agent. Nothing more arrives from it.
+    fn dismiss(&mut self, node: NodeId);
+}

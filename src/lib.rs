@@ -1,0 +1,22 @@
+//! Acceptance tests for RDMA fabrics.
+//!
+//! Modules are listed by layer, and each uses only the layers above its own.
+
+#![deny(unsafe_code)]
+
+// Values: no I/O.
+mod finding;
+mod node;
+
+// Logic: pure functions.
+
+// System: the only `unsafe`.
+
+// Remote: never prints.
+mod fleet;
+
+// Workflows: emit events.
+
+// Edge: alone parses flags, prints and picks exit codes.
+#[doc(hidden)]
+pub mod cli;
