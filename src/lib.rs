@@ -6,7 +6,9 @@
 
 // Values: no I/O.
 mod finding;
+mod hostset;
 mod node;
+mod text;
 
 // Logic: pure functions.
 

@@ -1,0 +1,31 @@
+//! Text that came from somewhere else.
+
+use std::borrow::Cow;
+
+/// Spells out whatever could move the cursor, recolour or reorder a terminal line, newlines included. Tabs stay.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(steers_terminal) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if steers_terminal(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    Cow::Owned(shown)
+}
+
+fn steers_terminal(c: char) -> bool {
+    let overrides_direction = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    (c.is_control() && c != '\t') || overrides_direction
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_spelled_out() {
+        assert_eq!(printable("a\x1b[2J\r\n\u{9b}\u{202e}"), r"a\u{1b}[2J\r\n\u{9b}\u{202e}");
+        assert_eq!(printable("1.5 µs\t\"ok\""), "1.5 µs\t\"ok\"");
+    }
+}
