@@ -9,6 +9,7 @@ mod finding;
 mod hostset;
 mod node;
 mod text;
+mod units;
 
 // Logic: pure functions.
 
