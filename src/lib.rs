@@ -5,6 +5,7 @@
 #![deny(unsafe_code)]
 
 // Values: no I/O.
+mod evidence;
 mod finding;
 mod hostset;
 mod node;
@@ -12,6 +13,7 @@ mod text;
 mod units;
 
 // Logic: pure functions.
+mod plan;
 
 // System: the only `unsafe`.
 

@@ -1,0 +1,79 @@
+//! Which pairs of nodes a test covers.
+
+use std::fmt;
+
+use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize};
+
+use super::Count;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pairs {
+    /// Every ordered pair.
+    All,
+    /// Each node to the next, and back.
+    Ring,
+    #[serde(untagged)]
+    Sample(Sample),
+    /// Exactly these, each as sender and receiver.
+    #[serde(untagged)]
+    List(Vec<(String, String)>),
+}
+
+/// A random share of all ordered pairs, spread evenly over the nodes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sample {
+    pub sample: Count<{ u32::MAX }>,
+    #[serde(default)]
+    pub seed: u64,
+}
+
+impl<'de> Deserialize<'de> for Pairs {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(PairsVisitor)
+    }
+}
+
+struct PairsVisitor;
+
+impl<'de> Visitor<'de> for PairsVisitor {
+    type Value = Pairs;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("all, ring, {sample: 100, seed: 1}, or a list such as [[node1, node2], [node2, node1]]")
+    }
+
+    fn visit_str<E: de::Error>(self, word: &str) -> Result<Pairs, E> {
+        match word.to_lowercase().as_str() {
+            "all" => Ok(Pairs::All),
+            "ring" => Ok(Pairs::Ring),
+            _ => Err(E::invalid_value(de::Unexpected::Str(word), &self)),
+        }
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Pairs, A::Error> {
+        Sample::deserialize(de::value::MapAccessDeserializer::new(map)).map(Pairs::Sample)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Pairs, A::Error> {
+        let pairs: Vec<(String, String)> = Deserialize::deserialize(de::value::SeqAccessDeserializer::new(list))?;
+        match pairs.iter().find(|(from, to)| from == to) {
+            Some((node, _)) => Err(de::Error::custom(format!("{node} is paired with itself, which tests no cable"))),
+            None if pairs.is_empty() => Err(de::Error::invalid_length(0, &self)),
+            None => Ok(Pairs::List(pairs)),
+        }
+    }
+}
+
+impl fmt::Display for Pairs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::All => f.write_str("all pairs"),
+            Self::Ring => f.write_str("a ring"),
+            Self::Sample(Sample { sample, seed }) => write!(f, "a sample of {} pairs (seed {seed})", sample.0),
+            Self::List(_) => f.write_str("listed pairs"),
+        }
+    }
+}
