@@ -16,6 +16,7 @@ mod units;
 mod plan;
 
 // System: the only `unsafe`.
+mod targets;
 
 // Remote: never prints.
 mod fleet;

@@ -1,5 +1,7 @@
 //! The command line.
 
+mod targets;
+
 use std::process::ExitCode;
 
 use clap::Parser;

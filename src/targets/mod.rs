@@ -1,0 +1,154 @@
+//! From what a user wrote (hostlists, `^file`, `@group`) to the names of nodes.
+
+mod clustershell;
+mod expression;
+pub mod genders;
+mod groups;
+pub mod hostfile;
+pub mod slurm;
+mod upcall;
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use crate::hostset::HostlistError;
+use crate::text::printable;
+use expression::Evaluator;
+
+/// Room for a million long names, and an end to reading `/dev/zero`.
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum TargetError {
+    #[error(transparent)]
+    Hostlist(#[from] HostlistError),
+    #[error("cannot read {}: {cause}", printable(.path))]
+    Unreadable { path: String, cause: io::Error },
+    #[error("{}, line {line}: {cause}", printable(.path))]
+    InFile { path: String, line: usize, cause: Box<TargetError> },
+    #[error("\"{}\" is not a host name: {reason}", printable(.name))]
+    BadName { name: String, reason: &'static str },
+    #[error("{}", printable(.0))]
+    Invalid(String),
+}
+
+impl TargetError {
+    fn unreadable(path: &Path, cause: io::Error) -> Self {
+        Self::Unreadable { path: path.display().to_string(), cause }
+    }
+
+    fn at(self, path: &Path, line: usize) -> Self {
+        Self::InFile { path: path.display().to_string(), line, cause: Box::new(self) }
+    }
+}
+
+/// The nodes that `include` names and `exclude` does not, each once and in the order written. There may be none.
+///
+/// A relative `^file` is looked up in `dir`.
+pub fn resolve(
+    include: &[impl AsRef<str>],
+    exclude: &[impl AsRef<str>],
+    dir: &Path,
+) -> Result<Vec<String>, TargetError> {
+    let evaluator = Evaluator::new(dir);
+    let mut names = evaluator.wanted(include)?;
+    let unwanted: HashSet<String> = evaluator.unwanted(exclude)?.into_iter().collect();
+    names.retain(|name| !unwanted.contains(name));
+    Ok(names)
+}
+
+/// Refuses what another program could take for an option, and what would garble a terminal.
+pub fn check_harmless(name: &str) -> Result<(), TargetError> {
+    let reason = if name.starts_with('-') {
+        "it starts with a dash, like an option"
+    } else if printable(name) != name {
+        "it holds a control character"
+    } else {
+        return Ok(());
+    };
+    Err(TargetError::BadName { name: name.to_owned(), reason })
+}
+
+fn check_host_name(name: &str) -> Result<(), TargetError> {
+    check_harmless(name)?;
+    let reason = if name.contains('@') {
+        "give the user with --user, or under ssh: in a plan"
+    } else if name.starts_with('.') || !name.chars().all(|c| c.is_ascii_alphanumeric() || "._-:%+".contains(c)) {
+        "names are made of letters, digits, dashes, underscores and dots"
+    } else {
+        return Ok(());
+    };
+    Err(TargetError::BadName { name: name.to_owned(), reason })
+}
+
+/// Reads a text file, or stdin for `-`.
+fn read_text(path: &Path) -> Result<String, TargetError> {
+    let read = || {
+        let source: Box<dyn Read> =
+            if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        let mut bytes = Vec::new();
+        if source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
+            return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+        }
+        if bytes.contains(&0) {
+            return Err(io::Error::other("it is not UTF-8 text"));
+        }
+        Ok(String::from_utf8_lossy(&bytes).replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n"))
+    };
+    read().map_err(|cause| TargetError::unreadable(path, cause))
+}
+
+fn without_comment(line: &str) -> &str {
+    line.split('#').next().unwrap_or_default().trim()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(include: &str, exclude: &str) -> Result<String, String> {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::write(dir.path().join("rack one"), "\u{feff}n[1-3] # top\r\n\r\nn2\r\n").unwrap();
+        resolve(&[include], &[exclude], dir.path()).map(|names| names.join(" ")).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn names_are_unique_and_keep_their_order() {
+        assert_eq!(names("z,^rack one,n1,r[1-2]n[1-2]", "r1n[1-2],n3").unwrap(), "z n1 n2 r2n1 r2n2");
+    }
+
+    #[test]
+    fn operators_apply_left_to_right() {
+        for (list, expected) in [
+            ("n[1-5]!n[2-3]", "n1 n4 n5"),
+            ("n[1-5] & n[4-9]", "n4 n5"),
+            ("n[1-3]^n[3-4]", "n1 n2 n4"),
+            ("n[1-3] ^ n[3-4]", "n1 n2 n4"),
+            ("n[1-9/2]!n3,n3", "n1 n5 n7 n9 n3"),
+            ("n[1-4]!^rack one", "n4"),
+            ("n9 ^rack one", "n9 n1 n2 n3"),
+        ] {
+            assert_eq!(names(list, "").unwrap(), expected, "{list}");
+        }
+    }
+
+    #[test]
+    fn what_is_not_a_host_name_is_refused_with_the_cause() {
+        for (list, cause) in [
+            ("-oProxyCommand=x", "starts with a dash"),
+            ("a\x1bb", r#""a\u{1b}b" is not a host name: it holds a control character"#),
+            ("root@n1", "--user"),
+            ("n1 slots=4", "letters, digits"),
+            ("../n1", "letters, digits"),
+            ("n1!", "nothing follows"),
+            ("&n1", "nothing comes before"),
+            ("^absent", "cannot read"),
+            ("a[1-600000],b[1-600000]", "more than 1000000 names"),
+        ] {
+            let error = names(list, "").unwrap_err();
+            assert!(error.contains(cause), "{list}: {error}");
+        }
+    }
+}
