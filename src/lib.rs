@@ -6,6 +6,7 @@
 
 // Values: no I/O.
 mod evidence;
+mod facts;
 mod finding;
 mod hostset;
 mod node;
@@ -16,6 +17,7 @@ mod units;
 mod plan;
 
 // System: the only `unsafe`.
+mod sysfs;
 mod targets;
 
 // Remote: never prints.
