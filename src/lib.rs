@@ -17,8 +17,11 @@ mod units;
 mod plan;
 
 // System: the only `unsafe`.
+#[allow(unsafe_code)]
+mod sys;
 mod sysfs;
 mod targets;
+mod transport;
 
 // Remote: never prints.
 mod fleet;

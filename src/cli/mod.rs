@@ -1,5 +1,6 @@
 //! The command line.
 
+mod connect;
 mod targets;
 
 use std::process::ExitCode;

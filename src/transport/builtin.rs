@@ -1,0 +1,162 @@
+//! Starts a command through libssh2.
+
+use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
+
+use rustix::event::PollFlags;
+use ssh2::{ErrorCode, MethodType, Session};
+
+use super::channel::{Connection, SshChannel};
+use super::deadline::Deadline;
+use super::host_key::Expectation;
+use super::keys::{AgentKeys, open_agent};
+use super::settings::Settings;
+use super::ssh::{Attempt, Setback};
+use super::{Failure, Stage, Stream, tcp};
+
+const WOULD_BLOCK: ErrorCode = ErrorCode::Session(-37);
+/// libssh2's codes for a connection that closed: BANNER_RECV, BANNER_SEND, SOCKET_SEND, SOCKET_DISCONNECT and SOCKET_RECV.
+const CLOSED: [i32; 5] = [-2, -3, -7, -13, -43];
+
+/// The cheapest for the client come first, where ssh_config permits them.
+const FAST_KEY_EXCHANGES: [&str; 2] = ["curve25519-sha256", "curve25519-sha256@libssh.org"];
+const FAST_CIPHERS: [&str; 1] = ["chacha20-poly1305@openssh.com"];
+
+pub fn start(attempt: &Attempt<'_>) -> Result<Stream, Setback> {
+    let settings = &attempt.profile.settings;
+    let expectation = Expectation::of(attempt.hostname, settings, &attempt.profile.trust);
+    if expectation.has_authority() {
+        return Err(Setback::NeedsOpenSsh(Failure::new(Stage::HostKey, "host certificates need OpenSSH's ssh")));
+    }
+    let deadline = attempt.deadline.renewed(1);
+    let mut addresses = tcp::look_up(attempt.hostname, settings.port, deadline)?;
+    addresses.retain(|address| is_permitted(address, settings));
+    let socket = tcp::connect(&addresses, deadline)?;
+    let address = socket.peer_addr();
+    let connection = handshake(socket, settings, &expectation, deadline.renewed(1))?;
+
+    let key = connection.session.host_key().map(|(key, _)| key).unwrap_or_default();
+    expectation.check(key)?;
+    if address.is_ok_and(|address| expectation.address_disagrees(address.ip(), key)) {
+        return Err(Setback::NeedsOpenSsh(Failure::changed_host_key()));
+    }
+    if !log_in(&connection, attempt, deadline.renewed(1))? {
+        let refusal = Failure::new(Stage::Login, format!("no key was accepted for {}", attempt.user));
+        return Err(Setback::NeedsOpenSsh(refusal));
+    }
+    Ok(run(connection, attempt, deadline.renewed(1))?)
+}
+
+fn is_permitted(address: &SocketAddr, settings: &Settings) -> bool {
+    match settings.get("addressfamily") {
+        Some("inet") => address.is_ipv4(),
+        Some("inet6") => address.is_ipv6(),
+        _ => true,
+    }
+}
+
+fn handshake(
+    socket: TcpStream,
+    settings: &Settings,
+    expectation: &Expectation<'_>,
+    deadline: Deadline,
+) -> Result<Connection, Setback> {
+    let unsupported = |error: ssh2::Error| Setback::NeedsOpenSsh(Failure::new(Stage::Connect, error.message()));
+    let socket = Arc::new(socket);
+    let mut session = Session::new().map_err(unsupported)?;
+    session.set_blocking(false);
+    session.set_tcp_stream(Arc::clone(&socket));
+    choose_algorithms(&session, settings, expectation).map_err(unsupported)?;
+    let connection = Connection { session: session.clone(), socket };
+    let silent = |failure: Failure| match failure.stage {
+        Stage::Connect => Failure::new(Stage::Connect, format!("the port is open, but SSH {}", failure.message))
+            .advise("the node may be hung or overloaded: check its console"),
+        _ => failure,
+    };
+    match complete(&connection, deadline, Stage::Connect, || session.handshake()).map_err(silent)? {
+        Ok(()) => Ok(connection),
+        Err(error) if matches!(error.code(), ErrorCode::Session(code) if CLOSED.contains(&code)) => {
+            Err(Setback::Dropped)
+        }
+        Err(error) => Err(unsupported(error)),
+    }
+}
+
+fn choose_algorithms(session: &Session, settings: &Settings, expectation: &Expectation<'_>) -> Result<(), ssh2::Error> {
+    let permitted = |key, fast: &[&str]| {
+        let mut names: Vec<_> = settings.list(key).collect();
+        names.sort_by_key(|name| !fast.contains(name));
+        names
+    };
+    let choices = [
+        (MethodType::Kex, permitted("kexalgorithms", &FAST_KEY_EXCHANGES)),
+        (MethodType::HostKey, expectation.algorithms()),
+        (MethodType::CryptCs, permitted("ciphers", &FAST_CIPHERS)),
+        (MethodType::CryptSc, permitted("ciphers", &FAST_CIPHERS)),
+        (MethodType::MacCs, permitted("macs", &[])),
+        (MethodType::MacSc, permitted("macs", &[])),
+    ];
+    let mut chosen = choices.into_iter().filter(|(_, names)| !names.is_empty());
+    chosen.try_for_each(|(method, names)| session.method_pref(method, &names.join(",")))
+}
+
+fn log_in(connection: &Connection, attempt: &Attempt<'_>, deadline: Deadline) -> Result<bool, Failure> {
+    if let Some(agent) = attempt.agent()
+        && log_in_with_agent(connection, attempt.user, agent, deadline)?
+    {
+        return Ok(true);
+    }
+    for key in &attempt.profile.keys.plain {
+        let offer = || connection.session.userauth_pubkey_memory(attempt.user, None, key, None);
+        if complete(connection, deadline, Stage::Login, offer)?.is_ok() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn log_in_with_agent(
+    connection: &Connection,
+    user: &str,
+    keys: &AgentKeys,
+    deadline: Deadline,
+) -> Result<bool, Failure> {
+    let Ok(agent) = open_agent(&connection.session, &keys.socket) else { return Ok(false) };
+    let held = agent.identities().unwrap_or_default();
+    for key in keys.blobs.iter().filter_map(|blob| held.iter().find(|key| key.blob() == blob)) {
+        if complete(connection, deadline, Stage::Login, || agent.userauth(user, key))?.is_ok() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn run(connection: Connection, attempt: &Attempt<'_>, deadline: Deadline) -> Result<Stream, Failure> {
+    let refused = |error: ssh2::Error| Failure::new(Stage::Start, format!("the server refused: {}", error.message()));
+    let opened = complete(&connection, deadline, Stage::Start, || connection.session.channel_session())?;
+    let mut channel = opened.map_err(refused)?;
+    for (name, value) in &attempt.profile.environment {
+        // Servers refuse the variables that they do not list.
+        let _ = complete(&connection, deadline, Stage::Start, || channel.setenv(name, value))?;
+    }
+    complete(&connection, deadline, Stage::Start, || channel.exec(attempt.command))?.map_err(refused)?;
+    Ok(Stream::new(SshChannel::new(connection, channel)))
+}
+
+/// Repeats a call until it no longer would block. The outer error is the deadline's.
+fn complete<T>(
+    connection: &Connection,
+    deadline: Deadline,
+    stage: Stage,
+    mut call: impl FnMut() -> Result<T, ssh2::Error>,
+) -> Result<Result<T, ssh2::Error>, Failure> {
+    loop {
+        match call() {
+            Err(error) if error.code() == WOULD_BLOCK => {
+                let events = if connection.is_blocked_sending() { PollFlags::OUT } else { PollFlags::IN };
+                tcp::wait(&connection.socket, events, deadline, stage)?;
+            }
+            outcome => return Ok(outcome),
+        }
+    }
+}

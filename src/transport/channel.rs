@@ -1,0 +1,128 @@
+//! A stream carried by a libssh2 channel.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags};
+use ssh2::{BlockDirections, Channel, Session};
+
+use super::stream::{Carrier, End, Input, Output, READ_SIZE, poll};
+
+/// A non-blocking session. Channels must be dropped after it, or freeing them waits for the server.
+pub struct Connection {
+    pub session: Session,
+    pub socket: Arc<TcpStream>,
+}
+
+impl Connection {
+    pub fn is_blocked_sending(&self) -> bool {
+        matches!(self.session.block_directions(), BlockDirections::Outbound | BlockDirections::Both)
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        let _ = self.session.disconnect(None, "done", None);
+        // libssh2 leaks a session whose teardown would block. On a dead socket it fails at once and frees all.
+        let _ = self.socket.shutdown(Shutdown::Both);
+    }
+}
+
+pub struct SshChannel {
+    connection: Connection,
+    channel: Channel,
+    stdin_open: bool,
+    /// What `watch` asks for, worked out by `pump` so that waiting on an idle channel calls no libssh2.
+    can_send: bool,
+    blocked_sending: bool,
+    buffered: bool,
+}
+
+impl SshChannel {
+    pub fn new(connection: Connection, channel: Channel) -> Self {
+        Self { connection, channel, stdin_open: true, can_send: true, blocked_sending: false, buffered: true }
+    }
+
+    /// A write that would block must be repeated as it was, which holds because the queue only grows at its back.
+    fn write(&mut self, input: &mut Input) {
+        while self.stdin_open && !input.queue.is_empty() {
+            match self.channel.write(input.queue.as_slices().0) {
+                Ok(0) => return,
+                Ok(written) => drop(input.queue.drain(..written)),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                // The command has gone, or the connection has. Reading tells which.
+                Err(_) => self.stdin_open = false,
+            }
+        }
+        input.queue.clear();
+        // libssh2 cannot resume a half-sent EOF, so it goes only when the socket has room.
+        let has_room = || poll(&mut [PollFd::new(&self.connection.socket, PollFlags::OUT)], Duration::ZERO);
+        if self.stdin_open && input.closing && has_room() {
+            self.stdin_open = would_block(self.channel.send_eof().map_err(io::Error::from)).unwrap_or(false);
+        }
+    }
+
+    fn exchange(&mut self, input: &mut Input, output: &mut Output) -> io::Result<Option<End>> {
+        self.write(input);
+        self.blocked_sending = self.connection.is_blocked_sending();
+        read(&mut self.channel, &mut output.stdout)?;
+        if self.has_buffered() {
+            read(&mut self.channel.stderr(), &mut output.stderr)?;
+        }
+        self.blocked_sending |= self.connection.is_blocked_sending();
+        if self.channel.eof() && !would_block(self.channel.wait_close().map_err(io::Error::from))? {
+            return self.end().map(Some);
+        }
+        self.buffered = self.has_buffered();
+        self.can_send = self.channel.write_window().remaining > 0;
+        Ok(None)
+    }
+
+    /// Any call may move data from the socket into libssh2, where `poll` cannot see it.
+    fn has_buffered(&self) -> bool {
+        self.channel.read_window().available > 0
+    }
+
+    fn end(&self) -> io::Result<End> {
+        Ok(match self.channel.exit_signal()?.exit_signal {
+            Some(name) => End::Signalled(signal_number(&name)),
+            None => End::Exited(self.channel.exit_status()?),
+        })
+    }
+}
+
+impl Carrier for SshChannel {
+    fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<End> {
+        self.exchange(input, output).unwrap_or_else(|_| Some(End::Broken("closed by the node".into())))
+    }
+
+    fn watch<'a>(&'a self, input: &Input, fds: &mut Vec<PollFd<'a>>) -> Option<Duration> {
+        let has_input = if input.queue.is_empty() { input.closing } else { self.can_send };
+        let sending = self.blocked_sending || (self.stdin_open && has_input);
+        let events = if sending { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN };
+        fds.push(PollFd::new(&self.connection.socket, events));
+        (self.buffered && !self.blocked_sending).then_some(Duration::ZERO)
+    }
+}
+
+fn read(from: &mut impl Read, into: &mut Vec<u8>) -> io::Result<()> {
+    thread_local!(static BUFFER: std::cell::RefCell<Vec<u8>> = vec![0; READ_SIZE].into());
+    BUFFER.with_borrow_mut(|buffer| {
+        would_block(from.read(buffer).map(|count| into.extend_from_slice(&buffer[..count]))).map(drop)
+    })
+}
+
+fn would_block(result: io::Result<()>) -> io::Result<bool> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(true),
+        other => other.map(|()| false),
+    }
+}
+
+/// SSH names only the common signals, and the rest count as SIGKILL.
+fn signal_number(name: &str) -> i32 {
+    let is_named = |&signal: &i32| signal_hook::low_level::signal_name(signal).is_some_and(|known| &known[3..] == name);
+    (1..32).find(is_named).unwrap_or(libc::SIGKILL)
+}

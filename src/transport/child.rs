@@ -1,0 +1,161 @@
+//! A stream carried by the pipes of a child process.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::ioctl_fionbio;
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use super::stream::{Carrier, End, Input, Output, READ_SIZE};
+
+pub struct ChildPipes {
+    child: Child,
+    stdin: Option<ChildStdin>,
+    stdout: Option<ChildStdout>,
+    stderr: Option<ChildStderr>,
+    /// Whether the end waits for stderr to close.
+    awaits_stderr: bool,
+    output_closed: Option<Instant>,
+    reaped: bool,
+}
+
+impl ChildPipes {
+    /// `command` must make the child the leader of a process group.
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let pipes = Self { child, stdin, stdout, stderr, awaits_stderr: true, output_closed: None, reaped: false };
+        for (fd, _) in pipes.open_pipes() {
+            ioctl_fionbio(fd, true)?;
+        }
+        Ok(pipes)
+    }
+
+    /// For `ssh`, whose proxy or control master may hold stderr open long after it has exited.
+    pub fn ending_with_stdout(mut self) -> Self {
+        self.awaits_stderr = false;
+        self
+    }
+
+    fn open_pipes(&self) -> impl Iterator<Item = (std::os::fd::BorrowedFd<'_>, PollFlags)> {
+        let stdin = self.stdin.iter().map(|pipe| (pipe.as_fd(), PollFlags::OUT));
+        let stdout = self.stdout.iter().map(|pipe| (pipe.as_fd(), PollFlags::IN));
+        stdin.chain(stdout).chain(self.stderr.iter().map(|pipe| (pipe.as_fd(), PollFlags::IN)))
+    }
+
+    fn write(&mut self, input: &mut Input) {
+        while let Some(pipe) = self.stdin.as_mut().filter(|_| !input.queue.is_empty()) {
+            match pipe.write(input.queue.as_slices().0) {
+                Ok(written) => drop(input.queue.drain(..written)),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                Err(_) => self.stdin = None,
+            }
+        }
+        input.queue.clear();
+        if input.closing {
+            self.stdin = None;
+        }
+    }
+}
+
+impl Carrier for ChildPipes {
+    fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<End> {
+        self.write(input);
+        read(&mut self.stdout, &mut output.stdout);
+        read(&mut self.stderr, &mut output.stderr);
+        if self.stdout.is_some() || (self.awaits_stderr && self.stderr.is_some()) {
+            return None;
+        }
+        self.output_closed.get_or_insert_with(Instant::now);
+        let status = self.child.try_wait().transpose()?;
+        self.reaped = true;
+        read(&mut self.stderr, &mut output.stderr);
+        Some(status.map_or_else(|error| End::Broken(error.to_string()), end_of))
+    }
+
+    fn watch<'a>(&'a self, input: &Input, fds: &mut Vec<PollFd<'a>>) -> Option<Duration> {
+        let writing = input.closing || !input.queue.is_empty();
+        let wanted = self.open_pipes().filter(|&(_, events)| writing || events == PollFlags::IN);
+        fds.extend(wanted.map(|(fd, events)| PollFd::from_borrowed_fd(fd, events)));
+        // Kernels still common on clusters have no pidfd, so the exit is polled for, ever less often.
+        self.output_closed.map(|since| since.elapsed().clamp(Duration::from_micros(100), Duration::from_millis(50)))
+    }
+
+    fn signal(&mut self, signal: Signal) {
+        // Once the child is reaped, its id may be someone else's.
+        if !self.reaped {
+            let _ = kill_process_group(Pid::from_child(&self.child), signal);
+        }
+    }
+}
+
+impl Drop for ChildPipes {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+        // A child stuck in the kernel, or one that has changed user, is left behind after a second.
+        let killed = Instant::now();
+        while matches!(self.child.try_wait(), Ok(None)) && killed.elapsed() < Duration::from_secs(1) {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+    }
+}
+
+fn read(pipe: &mut Option<impl Read>, into: &mut Vec<u8>) {
+    let Some(reader) = pipe else { return };
+    match reader.take(READ_SIZE as u64).read_to_end(into) {
+        Ok(READ_SIZE) => {}
+        Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+        _ => *pipe = None,
+    }
+}
+
+fn end_of(status: ExitStatus) -> End {
+    status.code().map_or_else(|| End::Signalled(status.signal().unwrap_or_default()), End::Exited)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::deadline::Deadline;
+    use super::super::{Stage, Stream};
+    use super::*;
+
+    fn sh(script: &str) -> Stream {
+        Stream::local(Command::new("sh").args(["-c", script])).unwrap()
+    }
+
+    fn finish(stream: Stream) -> (End, Output) {
+        stream.finish(Deadline::after(Duration::from_secs(60)), Stage::Start).unwrap()
+    }
+
+    #[test]
+    fn carries_more_than_a_pipe_holds_both_ways() {
+        let sent: Vec<u8> = (0..500_000u32).map(|n| n as u8).collect();
+        let mut stream = sh("cat; echo done >&2; exit 7");
+        stream.send(&sent);
+        let (end, output) = finish(stream);
+        assert_eq!((end, output.stderr), (End::Exited(7), b"done\n".to_vec()));
+        assert!(output.stdout == sent);
+    }
+
+    #[test]
+    fn input_that_is_never_read_is_dropped() {
+        let mut stream = sh("exec <&-; echo hi");
+        stream.send(&[0; 500_000]);
+        assert_eq!(finish(stream).0, End::Exited(0));
+    }
+
+    #[test]
+    fn kill_ends_the_whole_group() {
+        let mut stream = sh("sleep 600 & echo started; wait");
+        let mut output = Output::default();
+        while stream.pump(&mut output).is_none() && output.stdout.is_empty() {
+            stream.wait(Duration::from_secs(1));
+        }
+        stream.kill();
+        assert_eq!(finish(stream).0, End::Signalled(libc::SIGTERM));
+    }
+}

@@ -1,0 +1,24 @@
+//! Starts a command on a host, or on this machine, and gives one non-blocking stream for it.
+
+mod builtin;
+mod channel;
+mod child;
+mod config_scan;
+mod deadline;
+mod failure;
+mod host_key;
+mod keys;
+mod known_hosts;
+mod options;
+mod remote;
+mod settings;
+mod ssh;
+mod stream;
+mod system;
+mod tcp;
+
+pub use failure::{Failure, Stage};
+pub use options::{SshOptions, Via};
+pub use remote::RemoteCommand;
+pub use ssh::Ssh;
+pub use stream::{End, Output, Stream, wait_any};

@@ -1,0 +1,107 @@
+//! Ends a command on a host.
+//!
+//! Closing a channel leaves its command running, and SSH's own signal request is refused by old servers and under
+//! `ForceCommand`. So each command first reports its process id, and a second login kills that process group.
+
+use std::time::Duration;
+
+use super::deadline::Deadline;
+use super::{Ssh, Stage};
+
+const MARKER: &str = "shakedown-pid=";
+/// The marker, the longest process id and a newline.
+const MARKER_LINE: usize = MARKER.len() + 11;
+const KILL_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// `command`, after a prefix that means the same to sh, csh and fish.
+pub fn reporting_pid(command: &str) -> String {
+    format!("/bin/sh -c 'echo {MARKER}$PPID'; {command}")
+}
+
+/// A command that is running on a host.
+#[derive(Clone)]
+pub struct RemoteCommand {
+    ssh: Ssh,
+    host: String,
+    pid: u32,
+}
+
+impl RemoteCommand {
+    /// Sends SIGTERM to its process group, and SIGKILL a second later. Does nothing if the host cannot be reached.
+    pub fn kill(&self) {
+        let pid = self.pid;
+        let script = format!(
+            "exec /bin/sh -c 'p=-{pid}; kill -0 $p || p={pid}; kill -TERM $p; kill -CONT $p; \
+             for t in 0.02 0.08 0.2 0.7; do sleep $t; kill -0 $p || exit; done; kill -KILL $p'"
+        );
+        let deadline = Deadline::after(KILL_TIMEOUT).uninterruptible();
+        if let Ok(stream) = self.ssh.start_within(&self.host, &script, deadline) {
+            let _ = stream.finish(deadline.renewed(1), Stage::Start);
+        }
+    }
+}
+
+/// Takes the reported process id out of a command's stdout. Start-up files may print before it.
+pub struct PidFilter {
+    ssh: Ssh,
+    host: String,
+    pid: Option<u32>,
+    held: Vec<u8>,
+}
+
+impl PidFilter {
+    pub fn new(ssh: &Ssh, host: &str) -> Self {
+        Self { ssh: ssh.clone(), host: host.to_owned(), pid: None, held: Vec::new() }
+    }
+
+    pub fn command(&self) -> Option<RemoteCommand> {
+        Some(RemoteCommand { ssh: self.ssh.clone(), host: self.host.clone(), pid: self.pid? })
+    }
+
+    /// Filters `stdout[fresh..]`, holding back an unfinished line's end unless this is the `last` of it.
+    pub fn strip(&mut self, stdout: &mut Vec<u8>, fresh: usize, last: bool) {
+        if self.pid.is_some() {
+            return;
+        }
+        self.held.extend(stdout.drain(fresh..));
+        self.pid = take_pid(&mut self.held);
+        let unfinished = self.held.iter().rev().take(MARKER_LINE).take_while(|&&byte| byte != b'\n').count();
+        let kept = if last || self.pid.is_some() { 0 } else { unfinished };
+        stdout.extend(self.held.drain(..self.held.len() - kept));
+    }
+}
+
+fn take_pid(text: &mut Vec<u8>) -> Option<u32> {
+    let start = text.windows(MARKER.len()).position(|window| window == MARKER.as_bytes())?;
+    let end = start + text[start..].iter().position(|&byte| byte == b'\n')?;
+    // To `kill`, -0 and -1 mean far more than one group.
+    let pid = str::from_utf8(&text[start + MARKER.len()..end]).ok()?.parse().ok().filter(|&pid| pid > 1)?;
+    text.drain(start..=end);
+    Some(pid)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_marker_is_removed_however_the_output_is_split() {
+        let text = b"motd\nno newlineshakedown-pid=4242\nhello";
+        for size in 1..=text.len() {
+            let mut filter = PidFilter::new(&Ssh::new(&Default::default()), "node");
+            let mut stdout = Vec::new();
+            for piece in text.chunks(size) {
+                let fresh = stdout.len();
+                stdout.extend(piece);
+                filter.strip(&mut stdout, fresh, false);
+            }
+            assert_eq!((filter.pid, stdout.as_slice()), (Some(4242), &b"motd\nno newlinehello"[..]));
+        }
+    }
+
+    #[test]
+    fn ids_that_would_signal_everything_are_ignored() {
+        assert_eq!(take_pid(&mut b"shakedown-pid=1\n".to_vec()), None);
+        assert_eq!(take_pid(&mut b"shakedown-pid=0\n".to_vec()), None);
+    }
+}

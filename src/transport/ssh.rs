@@ -1,0 +1,252 @@
+//! Chooses how to reach each host: libssh2 where it will do, and otherwise the system's `ssh`.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use super::config_scan::{Class, ConfigScan};
+use super::deadline::Deadline;
+use super::host_key::Trust;
+use super::keys::{AgentKeys, Keyring, Keys};
+use super::remote::{PidFilter, reporting_pid};
+use super::settings::{LocalUser, Settings, WITHOUT_OPENSSH};
+use super::{End, Failure, SshOptions, Stage, Stream, builtin, system};
+use crate::sys::process::raise_open_file_limit;
+
+/// An SSH client for many hosts. Clones share the configuration and keys, which are read once.
+#[derive(Clone)]
+pub struct Ssh(Arc<Shared>);
+
+struct Shared {
+    options: SshOptions,
+    local: LocalUser,
+    config_file: Option<PathBuf>,
+    scan: ConfigScan,
+    profiles: Memo<Class, Profile>,
+    trust: Memo<Vec<PathBuf>, Trust>,
+    unlocked: OnceLock<Option<(Keyring, AgentKeys)>>,
+}
+
+/// What the hosts of one class have in common.
+pub(super) struct Profile {
+    pub settings: Settings,
+    pub trust: Arc<Trust>,
+    pub keys: Keys,
+    pub environment: Vec<(String, String)>,
+    has_openssh: bool,
+    /// Also set once `ssh` got in where libssh2 did not, which spares the other hosts a failed login each.
+    prefers_openssh: AtomicBool,
+}
+
+/// One try at starting a command.
+#[derive(Clone, Copy)]
+pub(super) struct Attempt<'a> {
+    pub host: &'a str,
+    /// The name after ssh_config's `HostName`.
+    pub hostname: &'a str,
+    pub user: &'a str,
+    pub command: &'a str,
+    pub profile: &'a Profile,
+    pub keyring: Option<&'a AgentKeys>,
+    /// Whether `ssh` would not find the key and known_hosts files by itself.
+    pub overrides_files: bool,
+    pub deadline: Deadline,
+}
+
+impl Attempt<'_> {
+    pub fn agent(&self) -> Option<&AgentKeys> {
+        self.keyring.or(self.profile.keys.agent.as_ref())
+    }
+}
+
+/// Why an attempt failed, by what to do next.
+pub(super) enum Setback {
+    Final(Failure),
+    /// The failure stands only if there is no `ssh` to try.
+    NeedsOpenSsh(Failure),
+    /// The server hung up before the handshake, as a busy sshd does past `MaxStartups`.
+    Dropped,
+}
+
+impl From<Failure> for Setback {
+    fn from(failure: Failure) -> Self {
+        Self::Final(failure)
+    }
+}
+
+impl Ssh {
+    /// Also raises the open-file limit, since each host takes a descriptor or three.
+    pub fn new(options: &SshOptions) -> Self {
+        raise_open_file_limit();
+        let local = LocalUser::current();
+        let under_home =
+            Some(local.home.join(".ssh/config")).filter(|file| local.home != local.account_home && file.exists());
+        let config_file = options.config_file.clone().or(under_home);
+        let mut scan = ConfigScan::default();
+        let own = local.account_home.join(".ssh");
+        scan.add_file(config_file.as_deref().unwrap_or(&own.join("config")), &own, &local.home);
+        if config_file.is_none() {
+            scan.add_file(Path::new("/etc/ssh/ssh_config"), Path::new("/etc/ssh"), &local.home);
+        }
+        let (profiles, trust, unlocked) = (Memo::new(), Memo::new(), OnceLock::new());
+        Self(Arc::new(Shared { options: options.clone(), local, config_file, scan, profiles, trust, unlocked }))
+    }
+
+    /// Logs in to `[user@]host` and has its login shell run `command`. Blocks until that has begun.
+    pub fn start(&self, target: &str, command: &str) -> Result<Stream, Failure> {
+        self.start_within(target, command, Deadline::after(self.0.options.connect_timeout))
+    }
+
+    pub(super) fn start_within(&self, target: &str, command: &str, deadline: Deadline) -> Result<Stream, Failure> {
+        deadline.slice(Stage::Connect)?;
+        let (user, host) = target.rsplit_once('@').map_or((None, target), |(user, host)| (Some(user), host));
+        let class = self.0.scan.class_of(host);
+        let is_alone = matches!(class, Class::Alone(_));
+        let profile = self.0.profiles.get(class, || self.read_profile(host, deadline))?;
+        let attempt = Attempt {
+            host,
+            hostname: profile.settings.get("hostname").filter(|_| is_alone).unwrap_or(host),
+            user: user.unwrap_or(&profile.settings.user),
+            command: &reporting_pid(command),
+            profile: &profile,
+            keyring: None,
+            overrides_files: self.0.options.known_hosts.is_some() || self.0.local.home != self.0.local.account_home,
+            deadline,
+        };
+        // Once a passphrase has been needed, the keys that failed are not offered first to every other host.
+        let unlocked = self.0.unlocked.get().and_then(Option::as_ref).map(|(_, keys)| keys);
+        match self.persist(target, &Attempt { keyring: unlocked, ..attempt }) {
+            Err(refusal) if refusal.stage == Stage::Login && unlocked.is_some() => self.persist(target, &attempt),
+            Err(refusal) if refusal.stage == Stage::Login && !profile.keys.encrypted.is_empty() => {
+                let advice =
+                    format!("{} needs its passphrase: load it with ssh-add", profile.keys.encrypted[0].display());
+                let keyring = self.unlock(&profile, deadline).ok_or_else(|| refusal.advise(advice))?;
+                self.persist(target, &Attempt { keyring: Some(keyring), ..attempt })
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn unlock(&self, profile: &Profile, deadline: Deadline) -> Option<&AgentKeys> {
+        let unlock = || {
+            let keyring = Keyring::unlock(&profile.keys.encrypted)?;
+            let keys = AgentKeys::list(keyring.socket(), &profile.settings, deadline.renewed(1))?;
+            Some((keyring, keys))
+        };
+        self.0.unlocked.get_or_init(unlock).as_ref().map(|(_, keys)| keys)
+    }
+
+    /// Tries again, at growing random intervals, for as long as the server drops the connection.
+    fn persist(&self, target: &str, attempt: &Attempt<'_>) -> Result<Stream, Failure> {
+        let deadline = attempt.deadline.renewed(1);
+        let mut longest_pause = Duration::from_millis(100);
+        loop {
+            match self.try_once(target, attempt) {
+                Ok(stream) => return Ok(stream),
+                Err(Setback::Final(failure) | Setback::NeedsOpenSsh(failure)) => return Err(failure),
+                Err(Setback::Dropped) if deadline.left().is_zero() => {
+                    return Err(Failure::new(
+                        Stage::Connect,
+                        "the server keeps closing the connection before SSH starts",
+                    )
+                    .advise("lower --fanout, or check MaxStartups and the log of the node's sshd"));
+                }
+                Err(Setback::Dropped) => std::thread::sleep(longest_pause.mul_f32(fastrand::f32())),
+            }
+            longest_pause = (longest_pause * 2).min(Duration::from_millis(800));
+        }
+    }
+
+    fn try_once(&self, target: &str, attempt: &Attempt<'_>) -> Result<Stream, Setback> {
+        let (profile, filter) = (attempt.profile, PidFilter::new(self, target));
+        if !profile.prefers_openssh.load(Ordering::Relaxed) {
+            match builtin::start(attempt) {
+                Ok(mut stream) => {
+                    stream.remote = Some(filter);
+                    return Ok(stream);
+                }
+                Err(Setback::NeedsOpenSsh(_)) if profile.has_openssh => {}
+                Err(setback) => return Err(setback),
+            }
+        }
+        let stream = system::start(self.openssh(), attempt, filter)?;
+        profile.prefers_openssh.store(true, Ordering::Relaxed);
+        Ok(stream)
+    }
+
+    /// `ssh`, with the options that affect which settings apply.
+    fn openssh(&self) -> Command {
+        let (mut ssh, options) = (Command::new("ssh"), &self.0.options);
+        if let Some(file) = &self.0.config_file {
+            ssh.arg("-F").arg(file);
+        }
+        for file in &options.identity_files {
+            ssh.arg("-i").arg(file);
+        }
+        ssh.args(options.port.map(|port| format!("-p{port}")));
+        ssh
+    }
+
+    fn read_profile(&self, host: &str, deadline: Deadline) -> Result<Profile, Failure> {
+        let printed = self.ask_openssh(host, deadline.renewed(1))?;
+        let settings = Settings::parse(printed.as_deref().unwrap_or(WITHOUT_OPENSSH), &self.0.options, &self.0.local);
+        let files = settings.known_hosts_files();
+        let read_trust = || Trust::read(&files).map_err(|error| Failure::from_io(Stage::Local, &error));
+        Ok(Profile {
+            trust: self.0.trust.get(files.clone(), read_trust)?,
+            keys: Keys::read(&settings, deadline.renewed(1)),
+            environment: settings.environment(),
+            has_openssh: printed.is_some(),
+            prefers_openssh: settings.needs_openssh().into(),
+            settings,
+        })
+    }
+
+    /// What `ssh -G` prints, or nothing if there is no `ssh`.
+    fn ask_openssh(&self, host: &str, deadline: Deadline) -> Result<Option<String>, Failure> {
+        let mut ssh = self.openssh();
+        ssh.args(self.0.options.user.iter().flat_map(|user| ["-l", user])).args(["-G", "-T", "--", host]);
+        let stream = match Stream::local(&mut ssh) {
+            Err(error) if error.kind() == ErrorKind::NotFound && self.0.options.config_file.is_none() => {
+                return Ok(None);
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Err(Failure::new(Stage::Local, "reading an ssh_config needs OpenSSH's ssh on the PATH"));
+            }
+            spawned => spawned.map_err(|error| Failure::from_io(Stage::Local, &error))?,
+        };
+        match stream.finish(deadline, Stage::Local)? {
+            (End::Exited(0), output) => Ok(Some(String::from_utf8_lossy(&output.stdout).into_owned())),
+            (_, output) => {
+                let stderr = String::from_utf8_lossy(&output.stderr);
+                let reason = stderr.lines().next().unwrap_or_default().trim();
+                let stage = if reason.contains("hostname") { Stage::NameLookup } else { Stage::Local };
+                Err(Failure::new(stage, format!("ssh -G: {reason}")))
+            }
+        }
+    }
+}
+
+/// Values made once for each key, by whichever thread asks first. A failure is not kept.
+struct Memo<K, V>(Mutex<HashMap<K, Arc<Slot<V>>>>);
+type Slot<V> = Mutex<Option<Arc<V>>>;
+
+impl<K: Hash + Eq, V> Memo<K, V> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn get(&self, key: K, make: impl FnOnce() -> Result<V, Failure>) -> Result<Arc<V>, Failure> {
+        let slot = Arc::clone(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
+        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*slot {
+            Some(value) => Ok(Arc::clone(value)),
+            None => Ok(Arc::clone(slot.insert(Arc::new(make()?)))),
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! A running command's stdin, stdout, stderr and exit, with no blocking.
+
+use std::collections::VecDeque;
+use std::os::fd::BorrowedFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+use std::{fmt, io};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::Signal;
+
+use super::child::ChildPipes;
+use super::deadline::Deadline;
+use super::remote::{PidFilter, RemoteCommand};
+use super::{Failure, Stage};
+
+/// The most that one `pump` reads from each of stdout and stderr.
+pub(super) const READ_SIZE: usize = 64 * 1024;
+
+/// Where `pump` appends what the command wrote. The caller empties it.
+#[derive(Debug, Default)]
+pub struct Output {
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+/// How a command ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum End {
+    Exited(i32),
+    Signalled(i32),
+    /// The connection broke, so the command's fate is unknown.
+    Broken(String),
+}
+
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited(code) => write!(f, "exited with status {code}"),
+            Self::Signalled(signal) => write!(f, "was killed by signal {signal}"),
+            Self::Broken(reason) => write!(f, "lost its connection ({reason})"),
+        }
+    }
+}
+
+/// Bytes on their way to the command's stdin.
+#[derive(Default)]
+pub(super) struct Input {
+    pub queue: VecDeque<u8>,
+    pub closing: bool,
+}
+
+/// What carries a stream: an SSH channel, or the pipes of a child process.
+pub(super) trait Carrier: Send {
+    fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<End>;
+
+    /// Adds the descriptors to wait on. Returns how soon to pump even if none becomes ready.
+    fn watch<'a>(&'a self, input: &Input, fds: &mut Vec<PollFd<'a>>) -> Option<Duration>;
+
+    fn signal(&mut self, _signal: Signal) {}
+}
+
+/// A running command. Call `pump` and `wait` in turn until `pump` gives its end.
+///
+/// Dropping it closes the connection, and kills a local child that is still running, with its process group.
+pub struct Stream {
+    carrier: Box<dyn Carrier>,
+    input: Input,
+    pub(super) remote: Option<PidFilter>,
+    /// Output that was read while starting, and is still to be handed on.
+    pub(super) early: Output,
+    end: Option<End>,
+}
+
+impl Stream {
+    pub(super) fn new(carrier: impl Carrier + 'static) -> Self {
+        Self { carrier: Box::new(carrier), input: Input::default(), remote: None, early: Output::default(), end: None }
+    }
+
+    /// Starts a child of this process, in a process group of its own.
+    pub fn local(command: &mut Command) -> io::Result<Self> {
+        ChildPipes::spawn(command.process_group(0)).map(Self::new)
+    }
+
+    /// Queues bytes for stdin. They are dropped if the command no longer reads it.
+    pub fn send(&mut self, bytes: &[u8]) {
+        if !self.input.closing {
+            self.input.queue.extend(bytes);
+        }
+    }
+
+    /// Bytes that `send` has queued and `pump` has yet to write.
+    pub fn queued(&self) -> usize {
+        self.input.queue.len()
+    }
+
+    /// Closes stdin once the queue has been written.
+    pub fn close_input(&mut self) {
+        self.input.closing = true;
+    }
+
+    /// Writes what it can, and appends a bounded piece of output. Gives the end once all output has been read.
+    pub fn pump(&mut self, output: &mut Output) -> Option<End> {
+        output.stdout.append(&mut self.early.stdout);
+        output.stderr.append(&mut self.early.stderr);
+        if self.end.is_none() {
+            let fresh = output.stdout.len();
+            self.end = self.carrier.pump(&mut self.input, output);
+            if let Some(filter) = &mut self.remote {
+                filter.strip(&mut output.stdout, fresh, self.end.is_some());
+            }
+        }
+        if self.end.is_some() {
+            self.input = Input { queue: VecDeque::new(), closing: true };
+        }
+        self.end.clone()
+    }
+
+    /// Blocks until `pump` has work, `timeout` has passed or a signal came.
+    pub fn wait(&self, timeout: Duration) {
+        wait_any([self], &[], timeout);
+    }
+
+    /// Sends a signal to a local child's process group. For a command on a host, see `kill`.
+    pub fn signal(&mut self, signal: Signal) {
+        self.carrier.signal(signal);
+    }
+
+    /// Ends the command and its process group. On a host this takes a second login, and blocks for a few seconds
+    /// at most. A local child gets SIGTERM now, and SIGKILL when the stream is dropped.
+    pub fn kill(&mut self) {
+        if self.remote.is_none() {
+            return self.signal(Signal::TERM);
+        }
+        // A command that has only just been started has yet to report its process id.
+        let deadline = Deadline::after(Duration::from_secs(2)).uninterruptible();
+        let mut early = Output::default();
+        while self.pump(&mut early).is_none() && self.remote_command().is_none() && early.stdout.len() < READ_SIZE {
+            let Ok(slice) = deadline.slice(Stage::Start) else { break };
+            self.wait(slice);
+        }
+        self.early = early;
+        if let Some(command) = self.remote_command() {
+            command.kill();
+        }
+    }
+
+    /// A handle with which another thread can end a command on a host, once it has started and until it has exited.
+    pub fn remote_command(&self) -> Option<RemoteCommand> {
+        let exited = matches!(self.end, Some(End::Exited(0..255) | End::Signalled(_)));
+        self.remote.as_ref().filter(|_| !exited)?.command()
+    }
+
+    /// Closes stdin and collects all the output of a short command.
+    pub(super) fn finish(mut self, deadline: Deadline, stage: Stage) -> Result<(End, Output), Failure> {
+        self.close_input();
+        let mut output = Output::default();
+        loop {
+            match self.pump(&mut output) {
+                Some(end) => return Ok((end, output)),
+                None if output.stdout.len() + output.stderr.len() > 16 * READ_SIZE => {
+                    return Err(Failure::new(stage, "too much output"));
+                }
+                None => self.wait(deadline.slice(stage)?),
+            }
+        }
+    }
+
+    fn watch<'a>(&'a self, fds: &mut Vec<PollFd<'a>>) -> Option<Duration> {
+        if self.end.is_some() || !self.early.stdout.is_empty() || !self.early.stderr.is_empty() {
+            return Some(Duration::ZERO);
+        }
+        self.carrier.watch(&self.input, fds)
+    }
+}
+
+/// Blocks until a stream has work or one of `also` is readable. Returns the positions of the streams to pump.
+pub fn wait_any<'a>(
+    streams: impl IntoIterator<Item = &'a Stream>,
+    also: &[BorrowedFd<'a>],
+    mut timeout: Duration,
+) -> Vec<usize> {
+    let mut fds: Vec<_> = also.iter().map(|&fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+    let mut watched = Vec::new();
+    for stream in streams {
+        let first = fds.len();
+        let due = stream.watch(&mut fds);
+        timeout = timeout.min(due.unwrap_or(timeout));
+        watched.push((first..fds.len(), due.is_some()));
+    }
+    poll(&mut fds, timeout);
+    let ready = watched.into_iter().map(|(own, due)| due || fds[own].iter().any(|fd| !fd.revents().is_empty()));
+    ready.enumerate().filter_map(|(position, ready)| ready.then_some(position)).collect()
+}
+
+/// Whether any descriptor became ready.
+pub(super) fn poll(fds: &mut [PollFd<'_>], timeout: Duration) -> bool {
+    rustix::event::poll(fds, Timespec::try_from(timeout).ok().as_ref()).is_ok_and(|ready| ready > 0)
+}
