@@ -70,3 +70,16 @@ impl fmt::Display for Memlock {
         }
     }
 }
+
+/// What became of one of the plan's commands on one node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CommandResult {
+    /// `None` when it did not start, or a signal ended it.
+    pub status: Option<i32>,
+    /// Standard output and standard error.
+    pub output: String,
+    /// Whether the end of the output was dropped.
+    pub truncated: bool,
+    pub timed_out: bool,
+}

@@ -37,6 +37,8 @@ pub struct Tests {
     pub soak: Switch<Soak>,
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub tcp: Switch<Tcp>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<super::NodeCommand>,
     /// How long each test may spend on rerunning slow pairs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rerun_budget: Option<Span>,

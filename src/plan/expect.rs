@@ -1,0 +1,118 @@
+//! The `expect` section: what the nodes should have and deliver.
+
+use std::fmt;
+use std::str::FromStr;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use super::values::{mtu, within};
+use crate::units::{LinkSpec, Mtu, PcieLink, RateMark, Span, serde_as_text};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "expectations such as {link: 4xHDR, bandwidth: 180 Gb/s}")]
+pub struct Expect {
+    #[serde(skip_serializing_if = "is_default")]
+    pub link: Option<LinkSpec>,
+    /// Active fabric ports per node. Zero is for a node that has no RDMA.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "within::<_, _, 0, 255>")]
+    pub ports: Option<usize>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pcie: Option<PcieLink>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub firmware: Option<Firmware>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub bandwidth: Option<RateMark>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub latency: Option<Span>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "mtu")]
+    pub mtu: Option<Mtu>,
+    /// For each port, with every node sending at once.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bisection: Option<RateMark>,
+}
+
+impl Expect {
+    /// These expectations, and `base`'s where these say nothing.
+    pub fn over(&self, base: &Self) -> Self {
+        let (own, base) = (self.clone(), base.clone());
+        Self {
+            link: own.link.or(base.link),
+            ports: own.ports.or(base.ports),
+            pcie: own.pcie.or(base.pcie),
+            firmware: own.firmware.or(base.firmware),
+            bandwidth: own.bandwidth.or(base.bandwidth),
+            latency: own.latency.or(base.latency),
+            mtu: own.mtu.or(base.mtu),
+            bisection: own.bisection.or(base.bisection),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Firmware {
+    /// The same on all cards of one board id.
+    Same,
+    Exactly(Version),
+    AtLeast(Version),
+}
+
+impl FromStr for Firmware {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let version = |text: &str| Version::leading(text).filter(|_| !text.trim().contains(|c| !is_version_char(c)));
+        let firmware = match text.strip_prefix(">=").or_else(|| text.strip_prefix('≥')) {
+            _ if text.eq_ignore_ascii_case("same") => Some(Self::Same),
+            Some(least) => version(least).map(Self::AtLeast),
+            None => version(text).map(Self::Exactly),
+        };
+        firmware.ok_or_else(|| format!("\"{text}\" is not a firmware rule; write same, 20.39.1002 or \">= 20.39\""))
+    }
+}
+
+impl fmt::Display for Firmware {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Same => f.write_str("same"),
+            Self::Exactly(version) => version.fmt(f),
+            Self::AtLeast(version) => write!(f, ">= {version}"),
+        }
+    }
+}
+
+serde_as_text!(Firmware, "same, a version such as 20.39.1002, or \">= 20.39\"");
+
+/// Numbers joined by dots, compared as numbers.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(Vec<u64>);
+
+fn is_version_char(c: char) -> bool {
+    c.is_ascii_digit() || c == '.'
+}
+
+impl Version {
+    /// The version that `text` starts with. Some drivers add a build name after it.
+    pub fn leading(text: &str) -> Option<Self> {
+        let numbers = text.trim().split(|c| !is_version_char(c)).next()?;
+        numbers.split('.').map(|number| number.parse().ok()).collect::<Option<_>>().map(Self)
+    }
+
+    /// 20.39.1002 is within 20.39.
+    pub fn is_within(&self, series: &Self) -> bool {
+        self.0.starts_with(&series.0)
+    }
+
+    /// The first number. On NVIDIA cards it names the chip, not the release.
+    pub fn family(&self) -> Option<u64> {
+        self.0.first().copied()
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().join("."))
+    }
+}
