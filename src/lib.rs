@@ -15,6 +15,7 @@ mod units;
 
 // Logic: pure functions.
 mod plan;
+mod protocol;
 
 // System: the only `unsafe`.
 #[allow(unsafe_code)]
@@ -24,6 +25,8 @@ mod targets;
 mod transport;
 
 // Remote: never prints.
+mod agent;
+mod deploy;
 mod fleet;
 
 // Workflows: emit events.

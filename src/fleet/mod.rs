@@ -1,6 +1,16 @@
 //! The controller's view of its agents: send an addressed frame, and poll until a deadline.
 
+mod direct;
+mod live;
+mod peers;
+mod slurm;
+mod srun;
+mod start;
+mod step;
+
 use std::time::Duration;
+
+pub use start::{Progress, Started, start, start_local, uses_slurm};
 
 use crate::node::NodeId;
 

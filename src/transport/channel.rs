@@ -98,6 +98,13 @@ impl Carrier for SshChannel {
         self.exchange(input, output).unwrap_or_else(|_| Some(End::Broken("closed by the node".into())))
     }
 
+    fn flush(&mut self, input: &mut Input) {
+        self.write(input);
+        self.blocked_sending = self.connection.is_blocked_sending();
+        self.can_send = self.channel.write_window().remaining > 0;
+        self.buffered = self.has_buffered() || self.channel.eof();
+    }
+
     fn watch<'a>(&'a self, input: &Input, fds: &mut Vec<PollFd<'a>>) -> Option<Duration> {
         let has_input = if input.queue.is_empty() { input.closing } else { self.can_send };
         let sending = self.blocked_sending || (self.stdin_open && has_input);

@@ -77,6 +77,10 @@ impl Carrier for ChildPipes {
         Some(status.map_or_else(|error| End::Broken(error.to_string()), end_of))
     }
 
+    fn flush(&mut self, input: &mut Input) {
+        self.write(input);
+    }
+
     fn watch<'a>(&'a self, input: &Input, fds: &mut Vec<PollFd<'a>>) -> Option<Duration> {
         let writing = input.closing || !input.queue.is_empty();
         let wanted = self.open_pipes().filter(|&(_, events)| writing || events == PollFlags::IN);

@@ -17,8 +17,9 @@ mod stream;
 mod system;
 mod tcp;
 
+pub use deadline::Deadline;
 pub use failure::{Failure, Stage};
 pub use options::{SshOptions, Via};
 pub use remote::RemoteCommand;
 pub use ssh::Ssh;
-pub use stream::{End, Output, Stream, wait_any};
+pub use stream::{End, Output, Stream, wait_any, wait_readable};

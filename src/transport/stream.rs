@@ -55,6 +55,8 @@ pub(super) struct Input {
 pub(super) trait Carrier: Send {
     fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<End>;
 
+    fn flush(&mut self, input: &mut Input);
+
     /// Adds the descriptors to wait on. Returns how soon to pump even if none becomes ready.
     fn watch<'a>(&'a self, input: &Input, fds: &mut Vec<PollFd<'a>>) -> Option<Duration>;
 
@@ -98,6 +100,13 @@ impl Stream {
     /// Closes stdin once the queue has been written.
     pub fn close_input(&mut self) {
         self.input.closing = true;
+    }
+
+    /// Writes what it can, and reads nothing.
+    pub fn flush(&mut self) {
+        if self.end.is_none() {
+            self.carrier.flush(&mut self.input);
+        }
     }
 
     /// Writes what it can, and appends a bounded piece of output. Gives the end once all output has been read.
@@ -192,6 +201,11 @@ pub fn wait_any<'a>(
     poll(&mut fds, timeout);
     let ready = watched.into_iter().map(|(own, due)| due || fds[own].iter().any(|fd| !fd.revents().is_empty()));
     ready.enumerate().filter_map(|(position, ready)| ready.then_some(position)).collect()
+}
+
+/// Whether `fd` became readable, or was closed, within `timeout`.
+pub fn wait_readable(fd: BorrowedFd<'_>, timeout: Duration) -> bool {
+    poll(&mut [PollFd::from_borrowed_fd(fd, PollFlags::IN)], timeout)
 }
 
 /// Whether any descriptor became ready.

@@ -1,0 +1,4 @@
+//! What runs on a node.
+
+pub mod channel;
+pub mod relay;

@@ -1,0 +1,4 @@
+//! What the controller and its agents say to each other.
+
+pub mod frame;
+pub mod shared;
