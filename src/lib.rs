@@ -16,6 +16,7 @@ mod units;
 // Logic: pure functions.
 mod plan;
 mod protocol;
+mod topology;
 
 // System: the only `unsafe`.
 #[allow(unsafe_code)]

@@ -1,0 +1,92 @@
+//! The switches and cables that no host can see: reading them, judging them, and tracing routes through them.
+
+mod cable_list;
+mod cabling;
+mod capture;
+mod capture_line;
+mod counters;
+mod description;
+#[cfg(test)]
+#[path = "../../tests/fabric/fat_tree.rs"]
+pub mod fat_tree;
+mod generation;
+mod graph;
+mod layout;
+mod likeness;
+mod links;
+pub mod managers;
+mod routes;
+pub mod slurm;
+mod summary;
+mod tiers;
+pub mod wording;
+
+pub use cable_list::CableList;
+pub use capture::Capture;
+pub use counters::Counters;
+pub use graph::{CableId, Hop, Topology};
+pub use routes::Routes;
+pub use summary::Summary;
+
+use crate::finding::Finding;
+use crate::units::Link;
+
+/// Why a text could not be used. It reads on from the name of the file.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct ReadError(String);
+
+/// Judges where the cables go, and how fast those that `is_judged` picks run.
+pub fn judge(
+    capture: &Capture,
+    link: Option<Link>,
+    list: Option<&CableList>,
+    is_judged: impl Fn(CableId) -> bool,
+) -> Vec<Finding> {
+    let topology = &capture.topology;
+    let mut findings = capture.flaws.clone();
+    let mut marks = links::Marks { every: link, ..Default::default() };
+    match list {
+        Some(list) => {
+            let comparison = cabling::compare(capture, list);
+            findings.extend(comparison.findings);
+            *(if list.is_capture { &mut marks.earlier } else { &mut marks.listed }) = comparison.links;
+        }
+        // In a partial capture every leaf may look short.
+        None if capture.is_whole => findings.extend(layout::judge(topology)),
+        None => {}
+    }
+    let cables: Vec<_> = topology.cables().map(|(id, _)| id).filter(|&id| is_judged(id)).collect();
+    findings.extend(links::judge(topology, &cables, &marks));
+    findings
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::fat_tree::FatTree;
+    use super::*;
+    use crate::finding::Status;
+
+    pub fn parsed(tree: &FatTree) -> Topology {
+        Capture::parse(&tree.capture()).unwrap().topology
+    }
+
+    fn failures(now: &str, list: &str) -> usize {
+        let findings = judge(&Capture::parse(now).unwrap(), None, Some(&CableList::parse(list).unwrap()), |_| true);
+        findings.iter().filter(|finding| finding.status == Status::Fail).count()
+    }
+
+    #[test]
+    fn a_listed_link_excuses_a_slow_cable_but_an_earlier_capture_does_not() {
+        let mut tree = FatTree::two_tier(2, 1, 2);
+        tree.set_link("leaf1", 1, "4xEDR");
+        assert_eq!(failures(&tree.capture(), &tree.cable_list()), 0);
+        assert_eq!(failures(&tree.capture(), &tree.capture()), 1);
+    }
+
+    #[test]
+    fn an_earlier_capture_shows_a_fabric_that_slowed_down_evenly() {
+        let before = FatTree::two_tier(2, 1, 2).capture();
+        assert_eq!(failures(&before.replace("4xHDR", "4xEDR"), &before), 8);
+    }
+}

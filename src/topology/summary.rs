@@ -1,0 +1,88 @@
+//! The fabric at a glance.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::graph::{DeviceId, Hop, Kind, Topology};
+use super::managers::SubnetManager;
+use super::tiers::Tiers;
+use crate::hostset::natural_cmp;
+use crate::units::Gbps;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub switches: usize,
+    pub adapters: usize,
+    pub links: usize,
+    /// How many of the links join two switches.
+    pub switch_links: usize,
+    /// How many links run at each width and speed.
+    pub speeds: BTreeMap<String, usize>,
+    /// How many switches each tier has, leaves first.
+    pub tiers: Vec<usize>,
+    pub leaves: Vec<Leaf>,
+    /// Empty for a capture, which does not show them.
+    pub subnet_managers: Vec<SubnetManager>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leaf {
+    pub name: String,
+    /// Host ports: a host with two rails on this leaf counts twice.
+    pub hosts: usize,
+    pub uplinks: usize,
+    /// What the hosts can send, over what the uplinks can carry. `None` with no uplinks, or unknown speeds.
+    pub oversubscription: Option<f64>,
+}
+
+impl Summary {
+    pub fn of(topology: &Topology, subnet_managers: &[SubnetManager]) -> Self {
+        let tiers = Tiers::of(topology);
+        let speeds = topology.cables().map(|(_, cable)| cable.link).counts();
+        let leaves = tiers.at(1).map(|id| leaf(topology, &tiers, id));
+        Self {
+            switches: topology.switches().count(),
+            adapters: topology.devices().filter(|(_, device)| device.kind == Kind::Adapter).count(),
+            links: topology.cables().count(),
+            switch_links: topology.cables().filter(|&(id, _)| topology.is_trunk(id)).count(),
+            speeds: speeds
+                .into_iter()
+                .map(|(link, n)| (link.map_or("unknown".to_owned(), |l| l.to_string()), n))
+                .collect(),
+            tiers: (1..).map(|height| tiers.at(height).count()).take_while(|&switches| switches > 0).collect(),
+            leaves: leaves.sorted_by(|a, b| natural_cmp(&a.name, &b.name)).collect(),
+            subnet_managers: subnet_managers.to_vec(),
+        }
+    }
+}
+
+fn leaf(topology: &Topology, tiers: &Tiers<'_>, id: DeviceId) -> Leaf {
+    let (down, up) = (topology.exits_to(id, Kind::Adapter).collect_vec(), tiers.uplinks(id).collect_vec());
+    let rate =
+        |hops: &[Hop]| hops.iter().map(|hop| Some(topology[hop.cable()].link?.data_rate())).sum::<Option<Gbps>>();
+    Leaf {
+        name: topology[id].to_string(),
+        hosts: down.len(),
+        uplinks: up.len(),
+        oversubscription: rate(&down).zip(rate(&up)).filter(|_| !up.is_empty()).map(|(down, up)| down / up),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fat_tree::FatTree;
+    use super::super::tests::parsed;
+    use super::*;
+
+    #[test]
+    fn oversubscription_goes_by_rate_and_not_by_count() {
+        let mut tree = FatTree::two_tier(2, 2, 4);
+        (5..=8).for_each(|port| tree.set_link("leaf2", port, "4xEDR"));
+        let summary = Summary::of(&parsed(&tree), &[]);
+        assert_eq!((summary.switches, summary.adapters, summary.links, summary.switch_links), (4, 8, 16, 8));
+        assert_eq!(summary.tiers, [2, 2]);
+        assert_eq!(summary.leaves.iter().map(|leaf| leaf.oversubscription).collect_vec(), [Some(1.0), Some(2.0)]);
+    }
+}
