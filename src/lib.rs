@@ -10,10 +10,14 @@ mod facts;
 mod finding;
 mod hostset;
 mod node;
+mod tally;
 mod text;
 mod units;
 
 // Logic: pure functions.
+mod addressing;
+mod ceiling;
+mod inventory;
 mod plan;
 mod protocol;
 mod topology;

@@ -32,6 +32,18 @@ pub struct DeviceFacts {
     pub ports: Vec<PortFacts>,
 }
 
+impl DeviceFacts {
+    /// The shortest name that picks out one of this device's ports.
+    pub fn port_label(&self, number: u8) -> String {
+        if self.ports.len() > 1 { format!("{}:{number}", self.name) } else { self.name.clone() }
+    }
+
+    /// The model, or the PCI id where the driver gives none.
+    pub fn chip(&self) -> &str {
+        self.pci.as_ref().filter(|_| self.model.is_empty()).map_or(&self.model, |pci| &pci.id)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum DeviceKind {
@@ -77,6 +89,12 @@ pub struct PciHop {
     pub address: String,
     pub current: Option<PcieLink>,
     pub max: Option<PcieLink>,
+}
+
+impl PciHop {
+    pub fn slot(&self) -> &str {
+        slot_of(&self.address)
+    }
 }
 
 /// An RDMA card with no RDMA device.

@@ -70,10 +70,13 @@ pub fn idle_cards(root: &Path, devices: &[DeviceFacts]) -> Vec<IdleCard> {
 fn rdma_card(address: String, dir: &Path) -> Option<IdleCard> {
     const MELLANOX: u32 = 0x15b3;
     const ETHERNET: u32 = 0x0200;
+    /// What a ConnectX-3 that can do either protocol calls itself.
+    const OTHER_NETWORK: u32 = 0x0280;
     const INFINIBAND_OR_FABRIC: [u32; 3] = [0x0207, 0x0208, 0x0c06];
     let class = hex(dir, "class")? >> 8;
-    let ethernet = class == ETHERNET && hex(dir, "vendor")? == MELLANOX;
-    if !ethernet && !INFINIBAND_OR_FABRIC.contains(&class) {
+    let ethernet = class == ETHERNET;
+    let is_mellanox_nic = (ethernet || class == OTHER_NETWORK) && hex(dir, "vendor")? == MELLANOX;
+    if !is_mellanox_nic && !INFINIBAND_OR_FABRIC.contains(&class) {
         return None;
     }
     let driver = link_name(&dir.join("driver"));
