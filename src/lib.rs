@@ -17,6 +17,7 @@ mod units;
 // Logic: pure functions.
 mod addressing;
 mod ceiling;
+mod check;
 mod inventory;
 mod plan;
 mod protocol;

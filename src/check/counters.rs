@@ -1,0 +1,92 @@
+//! What each counter means, and the ones that can count no further.
+
+use itertools::Itertools;
+
+use super::{Cluster, Notes, warn};
+use crate::facts::PortFacts;
+use crate::finding::Check;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Meaning {
+    /// The port's own link lost or damaged packets.
+    LinkError,
+    /// A healthy link has a few of these, so they are judged as a rate.
+    SymbolError,
+    /// Packets arrived already marked as bad.
+    UpstreamError,
+    Discard,
+    Partition,
+    /// Both ends count these, whichever of them is at fault.
+    Retransmission,
+    Congestion,
+}
+
+/// The counters that are worth watching.
+pub fn meaning(counter: &str) -> Option<Meaning> {
+    Some(match counter {
+        "link_error_recovery"
+        | "link_downed"
+        | "port_rcv_errors"
+        | "local_link_integrity_errors"
+        | "excessive_buffer_overrun_errors" => Meaning::LinkError,
+        "symbol_error" => Meaning::SymbolError,
+        "port_rcv_remote_physical_errors" | "rx_icrc_encapsulated" => Meaning::UpstreamError,
+        "port_xmit_discards" => Meaning::Discard,
+        "port_xmit_constraint_errors" | "port_rcv_constraint_errors" => Meaning::Partition,
+        // mlx5, then Soft-RoCE, then bnxt_re.
+        "out_of_sequence"
+        | "packet_seq_err"
+        | "local_ack_timeout_err"
+        | "implied_nak_seq_err"
+        | "duplicate_request"
+        | "roce_adp_retrans"
+        | "out_of_seq_request"
+        | "rcvd_seq_err"
+        | "completer_retry_err"
+        | "retry_exceeded_err"
+        | "to_retransmits"
+        | "seq_err_naks_rcvd" => Meaning::Retransmission,
+        "port_xmit_wait" | "np_cnp_sent" | "rp_cnp_handled" | "np_ecn_marked_roce_packets" => Meaning::Congestion,
+        _ => return None,
+    })
+}
+
+/// The value at which an error counter stops.
+fn maximum(counter: &str) -> Option<u64> {
+    let bits = match counter {
+        "local_link_integrity_errors" | "excessive_buffer_overrun_errors" => 4,
+        "link_error_recovery" | "link_downed" | "port_xmit_constraint_errors" | "port_rcv_constraint_errors" => 8,
+        "symbol_error" | "port_rcv_errors" | "port_rcv_remote_physical_errors" | "port_xmit_discards" => 16,
+        _ => return None,
+    };
+    Some((1 << bits) - 1)
+}
+
+/// The watched counters of both directories, with their values.
+pub fn watched(port: &PortFacts) -> impl Iterator<Item = (&str, Meaning, u64)> {
+    let all =
+        port.counters.iter().chain(port.hw_counters.iter().filter(|(name, _)| !port.counters.contains_key(*name)));
+    all.filter_map(|(name, &value)| Some((name.as_str(), meaning(name)?, value)))
+}
+
+/// The error counters that are not zero, as in "symbol_error 12".
+pub fn errors_so_far(port: &PortFacts) -> Vec<String> {
+    let errors = watched(port).filter(|&(_, meaning, value)| value > 0 && meaning < Meaning::Retransmission);
+    let full = |name, value| if maximum(name) == Some(value) { " (full)" } else { "" };
+    errors.map(|(name, _, value)| format!("{name} {value}{}", full(name, value))).collect()
+}
+
+pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
+    for port in cluster.ports() {
+        let full = port.facts.counters.iter().filter(|&(name, &value)| maximum(name) == Some(value));
+        let full = full.map(|(name, value)| format!("{name} at {value}")).join(", ");
+        if !full.is_empty() {
+            let finding =
+                warn(Check::Counters, format!("new errors cannot be seen, because counting stopped with {full}"));
+            notes.blame(
+                port,
+                finding.advise("clear the counters with perfquery -R, run again, and suspect the cable if they rise"),
+            );
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The speed and width at which each link trained.
+
+use itertools::Itertools;
+
+use super::{Cluster, Notes, Port, distinct, fail, inconclusive, nodes_of, warn};
+use crate::ceiling::{Card, data_rate};
+use crate::facts::DeviceKind;
+use crate::finding::{Check, Finding};
+use crate::inventory::{LinkShortfall, Standard};
+use crate::tally::{Tally, grouped};
+use crate::units::{Lanes, LinkSpec};
+
+const WIDEN: &str = "reseat the cable at both ends, swap it, then check the switch port's width and split settings";
+
+pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
+    let mut held = Vec::new();
+    for port in cluster.ports() {
+        let link = port.facts.trained_link().filter(|_| port.device.kind != DeviceKind::Software);
+        let findings = match (port.fabric.link_shortfall, link, port.expect.link) {
+            (Some(shortfall), ..) => failures(cluster, port, shortfall),
+            (None, None, None) => continue,
+            (None, None, Some(planned)) => vec![
+                inconclusive(Check::LinkSpeed, format!("the device has no real link rate to compare with {planned}"))
+                    .advise("remove expect.link for these nodes"),
+            ],
+            (None, Some(link), Some(planned)) => other_shape(link, planned).into_iter().collect(),
+            (None, Some(link), None) => below_the_card(port, link).into_iter().collect(),
+        };
+        held.extend(link.filter(|_| findings.is_empty()).map(|link| (port, link)));
+        findings.into_iter().for_each(|finding| notes.blame(port, finding));
+    }
+    mixed_speeds(&held, notes);
+    if !held.is_empty() {
+        notes.held(Check::LinkSpeed, format!("links are {}", distinct(held.iter().map(|(_, link)| link))));
+    }
+    let widths = held.iter().filter_map(|(_, link)| match link {
+        LinkSpec::InfiniBand(link) => Some(link.lanes),
+        LinkSpec::Ethernet(_) => None,
+    });
+    if widths.clone().next().is_some() {
+        notes.held(Check::LinkWidth, format!("links are {} wide", distinct(widths)));
+    }
+}
+
+fn failures(cluster: &Cluster, port: Port, LinkShortfall { found, wanted, by }: LinkShortfall) -> Vec<Finding> {
+    let shares_cable =
+        cluster.inventory.ports_of(port.fabric.node).filter(|p| p.cable == port.fabric.cable).count() > 1;
+    let message = format!(
+        "{} trained at {found} ({}); {} {wanted} ({})",
+        if shares_cable { "a cable that they share" } else { "the link" },
+        data_rate(found),
+        if by == Standard::Plan { "the plan expects" } else { "like ports have" },
+        data_rate(wanted),
+    );
+    match (found, wanted) {
+        (LinkSpec::InfiniBand(has), LinkSpec::InfiniBand(wants)) => {
+            let slow = fail(Check::LinkSpeed, &message).advise(speed_up(&wants.speed.to_string()));
+            let narrow = fail(Check::LinkWidth, &message).advise(WIDEN);
+            [(has.speed < wants.speed).then_some(slow), (has.lanes < wants.lanes).then_some(narrow)]
+                .into_iter()
+                .flatten()
+                .collect()
+        }
+        (LinkSpec::Ethernet(_), LinkSpec::Ethernet(_)) => vec![fail(Check::LinkSpeed, message).advise(format!(
+            "check speed, autonegotiation and FEC with ethtool and on the switch, then try a cable rated for {wanted}"
+        ))],
+        _ => vec![
+            fail(Check::LinkSpeed, message)
+                .advise("correct expect.link, or switch the port between InfiniBand and Ethernet with mlxconfig"),
+        ],
+    }
+}
+
+fn speed_up(speed: &str) -> String {
+    format!(
+        "reseat the cable, try one rated for {speed}, update the card's and the switch's firmware, \
+         then cable two cards back to back to rule out the switch"
+    )
+}
+
+/// A link that carries enough, but is slower or narrower than the one that the plan names.
+fn other_shape(found: LinkSpec, planned: LinkSpec) -> Option<Finding> {
+    let (LinkSpec::InfiniBand(has), LinkSpec::InfiniBand(wants)) = (found, planned) else { return None };
+    let check = if has.lanes < wants.lanes { Check::LinkWidth } else { Check::LinkSpeed };
+    (has.lanes < wants.lanes || has.speed < wants.speed).then(|| {
+        warn(check, format!("the link trained at {has}, which carries enough but is not the plan's {wants}"))
+            .advise(format!("correct expect.link, or {WIDEN}"))
+    })
+}
+
+/// With no plan and no faster peers, a whole cluster can still have trained low.
+fn below_the_card(port: Port, found: LinkSpec) -> Option<Finding> {
+    let LinkSpec::InfiniBand(has) = found else { return None };
+    let card = Card::of(&port.device.model).and_then(|card| Some((card.name, card.at_least?)));
+    if has.lanes == Lanes(1) {
+        let finding = warn(Check::LinkWidth, format!("the link trained at {has}, on a single lane"));
+        return Some(finding.advise(format!("set expect.link if this is intended; otherwise {WIDEN}")));
+    }
+    let (card, least) = card.filter(|(_, least)| has.data_rate() < least.data_rate())?;
+    let message =
+        format!("the link trained at {has}, below what the card supports: every {card} can do {least} or more");
+    let (check, cure) = if has.speed < least.speed {
+        (Check::LinkSpeed, speed_up("the card's speed"))
+    } else {
+        (Check::LinkWidth, WIDEN.into())
+    };
+    Some(warn(check, message).advise(format!("set expect.link if this is intended; otherwise {cure}")))
+}
+
+/// Ports of one chip that differ where neither the plan nor a majority of one board says which is right.
+fn mixed_speeds(held: &[(Port, LinkSpec)], notes: &mut Notes) {
+    let unplanned = held.iter().filter(|(port, _)| port.expect.link.is_none());
+    for ((_, chip), ports) in
+        grouped(unplanned.map(|&(port, link)| ((port.fabric.rail, port.device.chip()), (link, port))))
+    {
+        let Tally(rates) = ports.into_iter().map(|(link, port)| (data_rate(link).0.to_bits(), (link, port))).collect();
+        if rates.len() > 1 {
+            let side = |(_, side): (u64, Vec<(LinkSpec, Port)>)| {
+                let (links, ports): (Vec<_>, Vec<_>) = side.into_iter().unzip();
+                format!("{} on {}", distinct(links), nodes_of(&ports))
+            };
+            let message = format!("{} links differ: {}", Card::name_of(chip), rates.into_iter().map(side).join("; "));
+            notes.add(warn(Check::LinkSpeed, message).advise("set expect.link, with groups if the mix is intended"));
+        }
+    }
+}

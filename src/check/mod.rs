@@ -1,0 +1,151 @@
+//! Checks that need no traffic: each is a pure function from the nodes' facts to findings.
+//!
+//! Messages leave the node's name out, so that like nodes fold into one finding.
+
+mod changes;
+mod commands;
+mod counters;
+mod devices;
+mod firmware;
+mod host;
+mod links;
+mod marks;
+mod network;
+mod pcie;
+#[cfg(test)]
+mod tests;
+
+use itertools::Itertools;
+
+pub use changes::changes;
+pub use commands::command;
+pub use counters::errors_so_far;
+
+use crate::facts::{DeviceFacts, Node, NodeFacts, PortFacts};
+use crate::finding::{Check, Finding, Status, merge_alike};
+use crate::hostset;
+use crate::inventory::{FabricPort, Inventory};
+use crate::node::{NodeId, PortName};
+use crate::plan::{Expect, NodePlan, Plan};
+use crate::tally::grouped;
+use crate::text::printable;
+
+/// Judges every node that was reached. `inventory` must have been taken from the other three.
+pub fn nodes(plan: &Plan, wanted: &[NodePlan], nodes: &[Node], inventory: &Inventory) -> Vec<Finding> {
+    let cluster = Cluster { plan, wanted, nodes, inventory };
+    let mut notes = Notes::default();
+    for check in [
+        devices::check,
+        links::check,
+        pcie::check,
+        marks::check,
+        network::check,
+        firmware::check,
+        host::check,
+        counters::check,
+    ] {
+        check(&cluster, &mut notes);
+    }
+    notes.into_findings()
+}
+
+struct Cluster<'a> {
+    plan: &'a Plan,
+    wanted: &'a [NodePlan],
+    nodes: &'a [Node],
+    inventory: &'a Inventory,
+}
+
+/// A usable fabric port, with all that is known of it.
+#[derive(Clone, Copy)]
+struct Port<'a> {
+    fabric: &'a FabricPort,
+    device: &'a DeviceFacts,
+    facts: &'a PortFacts,
+    expect: &'a Expect,
+}
+
+impl<'a> Cluster<'a> {
+    fn ports(&self) -> impl Iterator<Item = Port<'a>> + Clone {
+        self.inventory.ports.iter().map(|fabric| {
+            let (device, facts) = fabric.facts(self.nodes);
+            Port { fabric, device, facts, expect: &self.wanted[fabric.node.index()].expect }
+        })
+    }
+
+    fn reached(&self) -> impl Iterator<Item = (NodeId, &'a str, &'a NodeFacts)> {
+        let nodes = self.nodes.iter().enumerate();
+        nodes.filter_map(|(index, node)| Some((NodeId::at(index), node.name.as_str(), node.facts.as_ref()?)))
+    }
+}
+
+/// Findings as they are made.
+#[derive(Default)]
+struct Notes {
+    general: Vec<Finding>,
+    /// Each with its port's name and label.
+    on_ports: Vec<(PortName, String, Finding)>,
+    /// Kept only for checks that find nothing else.
+    passes: Vec<Finding>,
+}
+
+impl Notes {
+    fn add(&mut self, finding: Finding) {
+        self.general.push(finding);
+    }
+
+    fn blame(&mut self, port: Port, finding: Finding) {
+        self.blame_port(&port.fabric.name, port.device, finding);
+    }
+
+    fn blame_port(&mut self, name: &PortName, device: &DeviceFacts, finding: Finding) {
+        self.on_ports.push((name.clone(), device.port_label(name.port), finding));
+    }
+
+    fn held(&mut self, check: Check, message: impl Into<String>) {
+        self.passes.push(Finding::new(check, Status::Pass, message));
+    }
+
+    /// The ports of one node that have the same trouble get one finding, which starts with their labels.
+    fn into_findings(self) -> Vec<Finding> {
+        let Self { general: mut findings, on_ports, mut passes } = self;
+        let alike =
+            grouped(on_ports.iter().map(|note @ (port, _, f)| ((&port.node, f.check, f.status, &f.message), note)));
+        for notes in alike.values() {
+            let mut finding = notes.iter().fold(notes[0].2.clone(), |finding, (port, ..)| finding.on_port(port));
+            finding.message = format!("{}: {}", notes.iter().map(|(_, label, _)| label).join(", "), finding.message);
+            findings.push(finding);
+        }
+        passes.retain(|pass| findings.iter().all(|finding| finding.check != pass.check));
+        findings.append(&mut passes);
+        for finding in &mut findings {
+            finding.message = printable(&finding.message).into_owned();
+        }
+        merge_alike(findings)
+    }
+}
+
+fn fail(check: Check, message: impl Into<String>) -> Finding {
+    Finding::new(check, Status::Fail, message)
+}
+
+fn warn(check: Check, message: impl Into<String>) -> Finding {
+    Finding::new(check, Status::Warn, message)
+}
+
+fn inconclusive(check: Check, message: impl Into<String>) -> Finding {
+    Finding::new(check, Status::Inconclusive, message)
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Each different value once, as in "4xEDR, 4xHDR".
+fn distinct(values: impl IntoIterator<Item = impl ToString>) -> String {
+    values.into_iter().map(|value| value.to_string()).unique().sorted().join(", ")
+}
+
+fn nodes_of(ports: &[Port]) -> String {
+    hostset::fold(ports.iter().map(|port| &port.fabric.name.node))
+}

@@ -1,0 +1,100 @@
+//! The PCIe path behind each port.
+
+use super::{Cluster, Notes, Port, distinct, fail, inconclusive, warn};
+use crate::ceiling::{Limit, PciePath, pcie_data_rate};
+use crate::finding::{Check, Finding};
+use crate::inventory::{PcieShortfall, Standard};
+use crate::units::PcieLink;
+
+pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
+    let mut held = Vec::new();
+    for port in cluster.ports() {
+        let path = port.device.pci.as_ref().and_then(PciePath::of);
+        let finding = match (&port.fabric.pcie_shortfall, &path, port.expect.pcie) {
+            (Some(shortfall), ..) => Some(failure(port, shortfall)),
+            (None, Some(path), _) => doubt(port, path),
+            (None, None, planned) => planned.map(|planned| {
+                inconclusive(Check::Pcie, format!("the kernel does not show the PCIe link; the plan expects {planned}"))
+                    .advise("read LnkSta in lspci -vv, and remove expect.pcie for virtual machines and old kernels")
+            }),
+        };
+        match finding {
+            Some(finding) => notes.blame(port, finding),
+            None => held.extend(path.map(|path| summary(port, &path))),
+        }
+    }
+    if !held.is_empty() {
+        notes.held(Check::Pcie, distinct(held));
+    }
+}
+
+fn summary(port: Port, path: &PciePath) -> String {
+    match port.fabric.ceiling.filter(|ceiling| ceiling.limited_by() == Limit::Pcie) {
+        Some(ceiling) => format!("{} (the limit, at {})", path.slowest, ceiling.rate()),
+        None => path.slowest.to_string(),
+    }
+}
+
+/// Such as "PCIe trained at gen1 x8 (13.1 Gb/s), which limits the link".
+fn observed(port: Port, path: &PciePath) -> String {
+    let place = path.bridge.as_ref().map(|bridge| format!(" above the bridge at {bridge}")).unwrap_or_default();
+    let effect = port.fabric.ceiling.map(|ceiling| {
+        let limits = if ceiling.limited_by() == Limit::Pcie { ", which limits the link" } else { "" };
+        format!(" ({}){limits}", ceiling.through(path.slowest))
+    });
+    format!("PCIe{place} trained at {}{}", path.slowest, effect.unwrap_or_default())
+}
+
+fn supporters(path: &PciePath) -> &'static str {
+    if path.bridge.is_some() { "the path supports" } else { "card and slot support" }
+}
+
+fn failure(port: Port, PcieShortfall { path, wanted, by }: &PcieShortfall) -> Finding {
+    let standard = match by {
+        Standard::Plan => "the plan expects",
+        Standard::LikePorts => "like nodes have",
+        Standard::Hardware => supporters(path),
+    };
+    fail(Check::Pcie, format!("{}; {standard} {wanted}", observed(port, path))).advise(advice(path, *wanted))
+}
+
+fn advice(path: &PciePath, wanted: PcieLink) -> String {
+    let is_enough = |link: PcieLink| pcie_data_rate(link) >= pcie_data_rate(wanted);
+    if let Some(card) = path.card_supports.filter(|&card| !is_enough(card)) {
+        format!("the card itself supports only {card}: correct the plan, or fit another card")
+    } else if !is_enough(path.supported) {
+        format!("check the slot's generation and bifurcation in the BIOS, then move the card to a {wanted} slot")
+    } else if path.slowest.lanes() < wanted.lanes() {
+        "check the slot's bifurcation in the BIOS, reseat the card and its riser, then try another slot".into()
+    } else {
+        "check the slot's generation in the BIOS, update the BIOS and the card's firmware, then reseat the card or try \
+         another slot"
+            .into()
+    }
+}
+
+/// What is worth knowing about a path that does not fail.
+fn doubt(port: Port, path: &PciePath) -> Option<Finding> {
+    let is_better = |link: &PcieLink| pcie_data_rate(*link) > pcie_data_rate(path.slowest);
+    let about =
+        |standard: &str, wanted: PcieLink| warn(Check::Pcie, format!("{}; {standard} {wanted}", observed(port, path)));
+    if let Some(planned) = port.expect.pcie.filter(|planned| !is_better(planned) && path.slowest != *planned) {
+        let is_other_shape = path.slowest.lanes() < planned.lanes() || path.slowest.generation() < planned.generation();
+        if is_other_shape {
+            return Some(
+                about("that carries enough, but the plan expects", planned)
+                    .advise("correct expect.pcie, or reseat the card"),
+            );
+        }
+    }
+    if is_better(&path.supported) {
+        return Some(about(supporters(path), path.supported).advise(advice(path, path.supported)));
+    }
+    // A slot that is too small may be the design, so it is raised only when it surely costs bandwidth.
+    let ceiling =
+        port.fabric.ceiling.filter(|ceiling| port.expect.pcie.is_none() && ceiling.possible() < ceiling.link_rate())?;
+    let card = path.card_supports.filter(is_better)?;
+    let limit = if path.slowest.lanes() < card.lanes() { "width" } else { "generation" };
+    let advice = format!("set expect.pcie if {} is intended; otherwise {}", ceiling.rate(), advice(path, card));
+    Some(about(&format!("the slot's {limit} is the limit, and the card supports"), card).advise(advice))
+}
