@@ -21,6 +21,7 @@ mod check;
 mod inventory;
 mod plan;
 mod protocol;
+mod report;
 mod topology;
 
 // System: the only `unsafe`.
@@ -36,6 +37,7 @@ mod deploy;
 mod fleet;
 
 // Workflows: emit events.
+mod survey;
 
 // Edge: alone parses flags, prints and picks exit codes.
 #[doc(hidden)]

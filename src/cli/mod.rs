@@ -2,6 +2,7 @@
 
 mod agent;
 mod connect;
+mod fabric;
 mod targets;
 
 use std::process::ExitCode;
@@ -17,12 +18,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Judge every cable, live or from `ibnetdiscover` output
+    Fabric(fabric::Args),
     #[command(hide = true)]
     Agent(agent::Args),
 }
 
 pub fn main() -> ExitCode {
     match Cli::parse().command {
+        Command::Fabric(args) => fabric::main(&args),
         Command::Agent(args) => agent::main(&args),
     }
 }

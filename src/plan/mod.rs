@@ -3,6 +3,7 @@
 mod commands;
 mod devices;
 mod expect;
+mod fabric;
 mod pairs;
 mod settings;
 mod suite;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use commands::{CommandExpect, NodeCommand};
 pub use devices::{DeviceChoice, DevicePattern};
 pub use expect::{Expect, Firmware, Version};
+pub use fabric::Fabric;
 pub use pairs::{Pairs, Sample};
 pub use settings::{Partition, Rdma, Ssh};
 pub use suite::*;

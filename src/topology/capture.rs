@@ -28,10 +28,11 @@ impl Capture {
             reader.take(index + 1, line);
         }
         if reader.topology.cables.is_empty() {
-            return Err(ReadError(match reader.topology.devices.len() {
-                0 => "holds no fabric; expected the output of `ibnetdiscover` or `ibnetdiscover --ports`".to_owned(),
-                devices => format!("holds no fabric: {} and no cable; is the port up?", count(devices, "device")),
-            }));
+            let why = match reader.topology.devices.is_empty() && !reader.last.1 {
+                true => "expected the output of `ibnetdiscover` or `ibnetdiscover --ports`",
+                false => "no port in it has a cable",
+            };
+            return Err(ReadError(format!("holds no fabric: {why}")));
         }
         Ok(reader.finish(text))
     }

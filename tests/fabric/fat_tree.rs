@@ -11,6 +11,7 @@ type Port = (usize, u8);
 #[derive(Clone)]
 struct Device {
     name: String,
+    guid: u64,
     is_switch: bool,
     model: u32,
     /// Each cabled port's peer and link.
@@ -51,7 +52,8 @@ impl FatTree {
 
     fn add(&mut self, name: String, is_switch: bool) -> usize {
         let model = if is_switch { 0xd2f0 } else { 0x101b };
-        self.devices.push(Device { name, is_switch, model, ports: BTreeMap::new() });
+        let guid = 0x0002_c903_0000_0000 + 16 * (self.devices.len() as u64 + 1);
+        self.devices.push(Device { name, guid, is_switch, model, ports: BTreeMap::new() });
         self.devices.len() - 1
     }
 
@@ -97,6 +99,13 @@ impl FatTree {
         self.devices[device].model = model;
     }
 
+    /// Gives the hosts the GUIDs that the nodes of a mocklab have.
+    pub fn with_mocklab_guids(mut self) -> Self {
+        let hosts = self.devices.iter_mut().filter(|device| !device.is_switch);
+        hosts.zip(2..).for_each(|(host, lid)| host.guid = 0xb83f_d203_0000_0000 + lid);
+        self
+    }
+
     pub fn set_link(&mut self, name: &str, port: u8, link: &'static str) {
         let (peer, _) = self.pull(name, port);
         self.join((self.find(name), port), peer, link);
@@ -118,7 +127,7 @@ impl FatTree {
     }
 
     pub fn guid(&self, name: &str) -> u64 {
-        guid(self.find(name))
+        self.devices[self.find(name)].guid
     }
 
     /// What `ibnetdiscover` and ibsim call the device.
@@ -127,7 +136,7 @@ impl FatTree {
     }
 
     fn id_of(&self, device: usize) -> String {
-        format!("{}-{:016x}", if self.devices[device].is_switch { 'S' } else { 'H' }, guid(device))
+        format!("{}-{:016x}", if self.devices[device].is_switch { 'S' } else { 'H' }, self.devices[device].guid)
     }
 
     fn cabled(&self) -> impl Iterator<Item = (usize, &Device)> {
@@ -137,10 +146,11 @@ impl FatTree {
     /// As `ibnetdiscover` prints it.
     pub fn capture(&self) -> String {
         let mut text = "#\n# Topology file: generated\n#\n".to_owned();
-        let port_guid =
-            |at: usize| if self.devices[at].is_switch { String::new() } else { format!("({:x}) ", guid(at)) };
-        for (index, Device { name, is_switch, model, ports }) in self.cabled() {
-            let (id, guid, lid) = (self.id_of(index), guid(index), index + 1);
+        let port_guid = |at: usize| {
+            if self.devices[at].is_switch { String::new() } else { format!("({:x}) ", self.devices[at].guid) }
+        };
+        for (index, Device { name, guid, is_switch, model, ports }) in self.cabled() {
+            let (id, lid) = (self.id_of(index), index + 1);
             write!(text, "\nvendid=0x2c9\ndevid={model:#x}\nsysimgguid={guid:#x}\n").unwrap();
             let own_lid = if *is_switch {
                 let size = ports.keys().fold(8, |size, &port| port.max(size));
@@ -164,7 +174,7 @@ impl FatTree {
     pub fn ports_capture(&self) -> String {
         let end = |(device, port): Port| {
             let kind = if self.devices[device].is_switch { "SW" } else { "CA" };
-            format!("{kind} {:5} {port:2} {:#018x}", device + 1, guid(device))
+            format!("{kind} {:5} {port:2} {:#018x}", device + 1, self.devices[device].guid)
         };
         let mut text = String::new();
         for (index, device) in self.cabled() {
@@ -199,7 +209,7 @@ impl FatTree {
         }
         let mut text = String::new();
         for (index, switch) in self.cabled().filter(|(_, device)| device.is_switch) {
-            let (lids, guid) = (self.devices.len(), guid(index));
+            let (lids, guid) = (self.devices.len(), switch.guid);
             writeln!(
                 text,
                 "Unicast lids [0x0-{lids:#x}] of switch Lid {} guid {guid:#018x} ({}):",
@@ -240,8 +250,4 @@ impl FatTree {
         }
         distances
     }
-}
-
-fn guid(device: usize) -> u64 {
-    0x0002_c903_0000_0000 + 16 * (device as u64 + 1)
 }

@@ -1,0 +1,131 @@
+//! `shakedown fabric`: judges every cable, live or from a capture.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use super::connect::ConnectArgs;
+use crate::finding::{Finding, Verdict, merge_alike};
+use crate::node::LocalPort;
+use crate::survey::files::{self, LARGEST_CAPTURE};
+use crate::survey::{Diags, Inspection, Standard};
+use crate::sys::interrupt;
+use crate::text::printable;
+use crate::topology::{CableList, Capture, Summary};
+use crate::transport::Ssh;
+use crate::units::{Link, Span};
+use crate::{report, targets};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Read saved `ibnetdiscover` output instead of the live fabric; - is standard input
+    #[arg(long, value_name = "CAPTURE", conflicts_with_all = ["node", "device", "sudo", "watch"])]
+    file: Option<PathBuf>,
+
+    /// Fail every cable that is slower or narrower than this, such as 4xHDR [default: than like cables]
+    #[arg(long)]
+    link: Option<Link>,
+
+    /// Compare the cabling with a CSV cable list or an earlier capture
+    #[arg(long, value_name = "FILE")]
+    cables: Option<PathBuf>,
+
+    /// Run infiniband-diags on this node [default: this machine]
+    #[arg(short = 'w', long, value_parser = one_node)]
+    node: Option<String>,
+
+    /// Sweep through this adapter, such as mlx5_1 or mlx4_0:2; repeat it for each subnet [default: the first that is up]
+    #[arg(long, value_parser = local_port)]
+    device: Vec<LocalPort>,
+
+    /// Run infiniband-diags through `sudo -n`
+    #[arg(long)]
+    sudo: bool,
+
+    /// Also judge how far the switches' error counters rise in this time
+    #[arg(long, value_name = "TIME")]
+    watch: Option<Span>,
+
+    /// Write the report as JSON; - is standard output, in place of the table
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+
+    #[command(flatten)]
+    connect: ConnectArgs,
+}
+
+#[derive(Serialize)]
+struct Report {
+    format: u32,
+    verdict: Verdict,
+    simulated: bool,
+    findings: Vec<Finding>,
+    /// No traffic is sent, but every report has this key.
+    measurements: [(); 0],
+    fabric: Option<Summary>,
+}
+
+pub fn main(args: &Args) -> ExitCode {
+    match run(args) {
+        Ok(Verdict::Pass) => ExitCode::SUCCESS,
+        Ok(Verdict::Fail) => ExitCode::from(1),
+        Ok(Verdict::Incomplete) => ExitCode::from(3),
+        Err(error) => {
+            eprintln!("shakedown: {error}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(args: &Args) -> Result<Verdict, Box<dyn std::error::Error>> {
+    let Inspection { summary, findings } = inspect(args)?;
+    let findings = merge_alike(findings);
+    let report = Report {
+        format: 1,
+        verdict: Verdict::of(&findings),
+        simulated: false,
+        findings,
+        measurements: [],
+        fabric: summary,
+    };
+    let json = serde_json::to_string_pretty(&report)? + "\n";
+    let mut out = std::io::stdout();
+    if args.json.as_deref() == Some(Path::new("-")) {
+        let _ = out.write_all(json.as_bytes());
+        return Ok(report.verdict);
+    }
+    let _ = writeln!(out, "{}", report.fabric.as_ref().map(report::fabric::summary).unwrap_or_default());
+    for f in &report.findings {
+        let _ = writeln!(out, "{} {} {}", f.status, f.check, printable(&f.message));
+    }
+    if let Some(path) = &args.json {
+        std::fs::write(path, json)?;
+    }
+    Ok(report.verdict)
+}
+
+fn inspect(args: &Args) -> Result<Inspection, files::FileError> {
+    let capture = args.file.as_ref().map(|path| files::load(path, LARGEST_CAPTURE, Capture::parse)).transpose()?;
+    let cables = args.cables.as_ref().map(|path| files::load(path, LARGEST_CAPTURE, CableList::parse)).transpose()?;
+    let standard = Standard { link: args.link, cables };
+    if let Some(capture) = capture {
+        return Ok(Inspection::of_capture(&capture, &standard));
+    }
+    interrupt::install();
+    let node = args.node.clone().map(|node| (Ssh::new(&args.connect.options()), node));
+    Ok(Inspection::live(Diags { node, sudo: args.sudo }, &args.device, &standard, args.watch.map(|time| time.0)))
+}
+
+fn one_node(text: &str) -> Result<String, String> {
+    let nodes = targets::resolve(&[text], &[""; 0], Path::new("")).map_err(|error| error.to_string())?;
+    let [node] = nodes.try_into().map_err(|_| "name one node; it sees the whole subnet")?;
+    Ok(node)
+}
+
+fn local_port(text: &str) -> Result<LocalPort, String> {
+    let (device, port) = text.split_once(':').unwrap_or((text, "1"));
+    let port = port.parse().map_err(|_| "expected an adapter such as mlx5_1, or a port such as mlx4_0:2")?;
+    Ok(LocalPort { device: device.to_owned(), port })
+}

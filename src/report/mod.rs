@@ -1,0 +1,3 @@
+//! Renders results for people and for other programs.
+
+pub mod fabric;
