@@ -19,12 +19,16 @@ mod addressing;
 mod ceiling;
 mod check;
 mod inventory;
+mod placement;
 mod plan;
+mod pmi;
 mod protocol;
 mod report;
 mod topology;
 
 // System: the only `unsafe`.
+#[allow(unsafe_code)]
+mod pmix;
 #[allow(unsafe_code)]
 mod sys;
 mod sysfs;
@@ -37,6 +41,7 @@ mod deploy;
 mod fleet;
 
 // Workflows: emit events.
+mod launch;
 mod survey;
 
 // Edge: alone parses flags, prints and picks exit codes.

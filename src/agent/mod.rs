@@ -1,4 +1,5 @@
 //! What runs on a node.
 
 pub mod channel;
+pub mod launch;
 pub mod relay;

@@ -8,6 +8,7 @@ mod counters;
 mod devices;
 mod firmware;
 mod host;
+pub mod job;
 mod links;
 mod marks;
 mod network;

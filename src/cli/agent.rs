@@ -17,6 +17,7 @@ pub struct Args {
 pub fn main(args: &Args) -> ExitCode {
     let outcome = match args.role.as_str() {
         role if args.relay => agent::relay::serve(role),
+        "launch" => agent::launch::serve(),
         role => Err(io::Error::other(format!("there is no agent role \"{role}\""))),
     };
     match outcome {

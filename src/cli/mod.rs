@@ -3,6 +3,7 @@
 mod agent;
 mod connect;
 mod fabric;
+mod launch;
 mod targets;
 
 use std::process::ExitCode;
@@ -20,13 +21,20 @@ struct Cli {
 enum Command {
     /// Judge every cable, live or from `ibnetdiscover` output
     Fabric(fabric::Args),
+    /// Start an MPI or plain parallel job
+    Launch(Box<launch::LaunchArgs>),
     #[command(hide = true)]
     Agent(agent::Args),
 }
 
 pub fn main() -> ExitCode {
+    let program = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    if let Some(name @ ("mpiexec" | "mpirun")) = program.file_name().and_then(|name| name.to_str()) {
+        return launch::mpiexec::main(name, std::env::args_os().skip(1));
+    }
     match Cli::parse().command {
         Command::Fabric(args) => fabric::main(&args),
+        Command::Launch(args) => launch::main(*args),
         Command::Agent(args) => agent::main(&args),
     }
 }

@@ -4,6 +4,7 @@ mod commands;
 mod devices;
 mod expect;
 mod fabric;
+mod jobs;
 mod pairs;
 mod settings;
 mod suite;
@@ -23,6 +24,7 @@ pub use commands::{CommandExpect, NodeCommand};
 pub use devices::{DeviceChoice, DevicePattern};
 pub use expect::{Expect, Firmware, Version};
 pub use fabric::Fabric;
+pub use jobs::{Job, Mark};
 pub use pairs::{Pairs, Sample};
 pub use settings::{Partition, Rdma, Ssh};
 pub use suite::*;
@@ -134,7 +136,7 @@ fn may_be_blank(keys: &[String]) -> bool {
     match keys {
         [] => true,
         [section] => ["exclude", "ssh", "rdma", "groups", "tests", "simulate"].contains(&section.as_str()),
-        [section, test] => section == "tests" && test != "commands" && test != "rerun_budget",
+        [section, test] => section == "tests" && test != "commands" && test != "jobs" && test != "rerun_budget",
         _ => false,
     }
 }

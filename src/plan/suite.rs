@@ -39,6 +39,8 @@ pub struct Tests {
     pub tcp: Switch<Tcp>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<super::NodeCommand>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<super::Job>,
     /// How long each test may spend on rerunning slow pairs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rerun_budget: Option<Span>,

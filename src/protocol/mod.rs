@@ -1,4 +1,5 @@
 //! What the controller and its agents say to each other.
 
 pub mod frame;
+pub mod launch;
 pub mod shared;

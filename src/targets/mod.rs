@@ -84,7 +84,7 @@ fn check_host_name(name: &str) -> Result<(), TargetError> {
 }
 
 /// Reads a text file, or stdin for `-`.
-fn read_text(path: &Path) -> Result<String, TargetError> {
+pub fn read_text(path: &Path) -> Result<String, TargetError> {
     let read = || {
         let source: Box<dyn Read> =
             if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };

@@ -1,0 +1,167 @@
+//! The flags of `shakedown launch`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::value_parser;
+
+use super::printer::Style;
+use super::request::{self, Request, Section};
+use crate::cli::connect::ConnectArgs;
+use crate::cli::targets::TargetArgs;
+use crate::placement::{Host, Order, hosts};
+use crate::targets;
+use crate::units::Span;
+
+#[derive(Debug, clap::Args)]
+pub struct LaunchArgs {
+    /// How many ranks to start [default: one for each slot]
+    #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    ranks: Option<u32>,
+
+    /// Put this many ranks on each node
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    ranks_per_node: Option<u32>,
+
+    #[command(flatten)]
+    targets: TargetArgs,
+
+    /// Take nodes and slots from lines of `HOST`, `HOST:N` or `HOST slots=N`
+    #[arg(long, value_name = "FILE", conflicts_with = "nodes")]
+    hostfile: Option<PathBuf>,
+
+    /// block puts neighbouring ranks on one node, and cyclic deals them out in turn [default: block]
+    #[arg(long, value_parser = order())]
+    order: Option<Order>,
+
+    /// Allow more ranks than slots
+    #[arg(long)]
+    oversubscribe: bool,
+
+    /// Bind each rank to a part of its node [default: none]
+    #[arg(long, value_name = "UNIT", value_parser = ["none", "hwthread", "core", "numa", "socket"])]
+    bind_to: Option<String>,
+
+    /// Bind each rank to this many cores
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), conflicts_with = "bind_to")]
+    cores_per_rank: Option<u32>,
+
+    /// Print each node's ranks, and start nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Set a variable, or with no value pass it on from here (may be repeated)
+    #[arg(short, long, value_name = "NAME[=VALUE]", help_heading = "Environment")]
+    env: Vec<OsString>,
+
+    /// Pass on only the variables named with --env
+    #[arg(long, help_heading = "Environment")]
+    clean_env: bool,
+
+    /// Run in this directory [default: the current one, or home on a node that lacks it]
+    #[arg(long, value_name = "DIR", help_heading = "Environment")]
+    wdir: Option<OsString>,
+
+    /// Copy the program to the nodes for the length of the job
+    #[arg(long, help_heading = "Environment")]
+    copy: bool,
+
+    /// The libpmix for Open MPI to start through [default: the program's own, or else the system's]
+    #[arg(long, value_name = "FILE", help_heading = "Environment")]
+    pmix_library: Option<OsString>,
+
+    /// Start each line of output with its rank
+    #[arg(long, help_heading = "Life cycle")]
+    label: bool,
+
+    /// Print identical output once, when the job has ended
+    #[arg(short = 'b', long, conflicts_with = "label", help_heading = "Life cycle")]
+    fold: bool,
+
+    /// Do not pass stdin to rank 0
+    #[arg(long, help_heading = "Life cycle")]
+    no_stdin: bool,
+
+    /// End the job after this long, such as 30min
+    #[arg(long, value_name = "TIME", help_heading = "Life cycle")]
+    timeout: Option<Span>,
+
+    /// Time between telling ranks to end and killing them [default: 3s]
+    #[arg(long, value_name = "TIME", help_heading = "Life cycle")]
+    kill_after: Option<Span>,
+
+    /// Succeed even if the program has an MPI library and no rank joins the job
+    #[arg(long, help_heading = "Life cycle")]
+    allow_singletons: bool,
+
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+
+    #[command(flatten)]
+    connect: ConnectArgs,
+}
+
+impl LaunchArgs {
+    pub(super) fn into_request(self) -> Result<Request, String> {
+        let variables = self.env.iter().map(|setting| request::variable(setting)).collect::<Result<_, _>>()?;
+        let unit = self.bind_to.as_deref().or(self.cores_per_rank.map(|_| "core"));
+        if self.timeout.is_some_and(|limit| limit.0.is_zero()) {
+            return Err("--timeout must be more than zero".into());
+        }
+        Ok(Request {
+            hosts: self.hosts()?,
+            per_node: self.ranks_per_node,
+            order: self.order.unwrap_or_default(),
+            oversubscribe: self.oversubscribe,
+            unit: unit.map(request::cpu_unit).transpose()?.flatten(),
+            units_per_rank: self.cores_per_rank,
+            sections: vec![Section { ranks: self.ranks, command: self.command, ..Section::default() }],
+            variables,
+            clean_environment: self.clean_env,
+            directory: self.wdir,
+            copy: self.copy,
+            pmix_library: self.pmix_library,
+            style: if self.fold {
+                Style::Folded
+            } else if self.label {
+                Style::Labelled
+            } else {
+                Style::Plain
+            },
+            no_stdin: self.no_stdin,
+            time_limit: self.timeout.map(|limit| limit.0),
+            grace: self.kill_after.map(|grace| grace.0),
+            allow_singletons: self.allow_singletons,
+            dry_run: self.dry_run,
+            ssh: self.connect.options(),
+        })
+    }
+
+    fn hosts(&self) -> Result<Option<Vec<Host>>, String> {
+        let TargetArgs { nodes, exclude } = &self.targets;
+        let states_slots = nodes.iter().any(|list| list.contains(':') && !list.contains(['@', '^']));
+        let hosts = match &self.hostfile {
+            Some(file) => request::read_host_file(file)?,
+            None if states_slots => hosts::parse_list(&nodes.join(",")).map_err(|error| format!("-w: {error}"))?,
+            None => match request::allocation().filter(|_| nodes.is_empty()) {
+                Some(allocation) => allocation?,
+                None if nodes.is_empty() && exclude.is_empty() => return Ok(None),
+                None => {
+                    let names = self.targets.resolve().map_err(|error| error.to_string())?;
+                    return Ok(Some(names.into_iter().map(Host::named).collect()));
+                }
+            },
+        };
+        let names: Vec<_> = hosts.iter().map(|host| &host.name).collect();
+        let kept = targets::resolve(&names, exclude, "".as_ref()).map_err(|error| error.to_string())?;
+        let kept: std::collections::HashSet<_> = kept.into_iter().collect();
+        Ok(Some(hosts.into_iter().filter(|host| kept.contains(&host.name)).collect()))
+    }
+}
+
+fn order() -> impl TypedValueParser<Value = Order> {
+    PossibleValuesParser::new(["block", "cyclic"])
+        .map(|word| if word == "block" { Order::Block } else { Order::Cyclic })
+}

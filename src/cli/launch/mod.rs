@@ -1,0 +1,108 @@
+//! `shakedown launch`, which is also `mpiexec` and `mpirun`.
+
+mod args;
+pub mod mpiexec;
+mod printer;
+mod request;
+mod terminal;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use itertools::Itertools;
+
+pub use args::LaunchArgs;
+use request::Request;
+use terminal::Terminal;
+
+use crate::hostset;
+use crate::launch::{self, Failure, Launch};
+use crate::protocol::launch::End;
+use crate::text::printable;
+
+const BAD_USAGE: u8 = 2;
+const CANNOT_START: u8 = 127;
+const NODE_FAILED: u8 = 255;
+
+/// What differs between the names that the launcher goes by.
+struct Manner<'a> {
+    name: &'a str,
+    timed_out: u8,
+}
+
+impl Manner<'_> {
+    fn complain(&self, message: impl Display) {
+        let _ = writeln!(io::stderr(), "{}: {message}", self.name);
+    }
+
+    fn refuse(&self, message: &str) -> ExitCode {
+        self.complain(printable(message));
+        BAD_USAGE.into()
+    }
+
+    fn exit_code(&self, failure: &Failure) -> u8 {
+        match failure {
+            Failure::Unreachable(_) | Failure::Lost { .. } => NODE_FAILED,
+            Failure::Refused(_) => CANNOT_START,
+            Failure::TimedOut(_) => self.timed_out,
+            Failure::Interrupted { signal } | Failure::Rank { end: End::Signalled(signal), .. } => 128 + *signal as u8,
+            Failure::Rank { end: End::Exited { code, .. } | End::Aborted { code, .. }, .. } => (*code as u8).max(1),
+            Failure::Rank { end: End::Unsupported(_), .. } | Failure::Singletons { .. } => 1,
+        }
+    }
+}
+
+pub fn main(args: LaunchArgs) -> ExitCode {
+    // 124 is what timeout(1) gives.
+    execute(args.into_request(), &Manner { name: "shakedown", timed_out: 124 })
+}
+
+fn execute(request: Result<Request, String>, manner: &Manner) -> ExitCode {
+    let (launch, request) = match request.and_then(|request| Ok((request.to_launch()?, request))) {
+        Ok(both) => both,
+        Err(message) => return manner.refuse(&message),
+    };
+    if request.dry_run {
+        let _ = io::stdout().write_all(map(&launch).as_bytes());
+        return ExitCode::SUCCESS;
+    }
+
+    let mut terminal = Terminal::open(request.style, launch.job.placement.size(), !request.no_stdin);
+    let outcome = launch::run(&launch, &mut terminal);
+    let printed = terminal.close();
+    let code = match (&outcome.failure, printed) {
+        // A reader that has seen enough, such as `head`, needs no message.
+        (_, Err(error)) if error.kind() == io::ErrorKind::BrokenPipe => 128 + libc::SIGPIPE as u8,
+        (_, Err(error)) => {
+            manner.complain(format_args!("cannot write the job's output: {error}"));
+            1
+        }
+        (Some(failure), Ok(())) => {
+            let singletons = matches!(failure, Failure::Singletons { .. });
+            manner.complain(format_args!("{failure}{}", if singletons { ", or pass --allow-singletons" } else { "" }));
+            manner.exit_code(failure)
+        }
+        (None, Ok(())) => 0,
+    };
+    if !outcome.silent_nodes.is_empty() {
+        manner.complain(format_args!("{} went silent while the job was ending", hostset::fold(&outcome.silent_nodes)));
+    }
+    code.into()
+}
+
+/// One line for each node, such as `node001: ranks 0-3`.
+fn map(launch: &Launch) -> String {
+    let placement = &launch.job.placement;
+    let nodes = placement.nodes.iter().zip(placement.ranks_by_node());
+    nodes.map(|(node, ranks)| format!("{node}: {}\n", name_ranks(&ranks))).collect()
+}
+
+/// `rank 3` or `ranks 0-2,7`, from ranks in rising order.
+fn name_ranks(ranks: &[u32]) -> String {
+    let runs = ranks.chunk_by(|earlier, later| earlier + 1 == *later).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run.iter().join(""),
+    });
+    format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, runs.format(","))
+}

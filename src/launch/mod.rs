@@ -1,0 +1,99 @@
+//! Running an MPI or plain parallel job as one world, from the first login to the last rank's exit.
+
+mod attendance;
+pub mod environment;
+mod exchange;
+mod failure;
+pub mod lines;
+pub mod planned;
+mod preparation;
+mod program_file;
+mod supervisor;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use failure::Failure;
+pub use program_file::ProgramFile;
+
+use crate::fleet::{self, Started};
+use crate::placement::Rank;
+use crate::protocol::launch::{Job, Pipe};
+use crate::transport::SshOptions;
+
+const ROLE: &str = "launch";
+pub const DEFAULT_GRACE: Duration = Duration::from_secs(3);
+
+pub struct Launch {
+    pub job: Arc<Job>,
+    /// `None` runs the job on this machine, with no login.
+    pub reach: Option<SshOptions>,
+    /// Nothing, or the file of each of the job's programs.
+    pub copies: Vec<ProgramFile>,
+    pub time_limit: Option<Duration>,
+    /// How long ranks have between the signal to end and SIGKILL.
+    pub grace: Duration,
+    /// Ranks that have an MPI library and never use it are not a failure.
+    pub allow_singletons: bool,
+}
+
+/// Part of what a rank wrote. It may begin and end in the middle of a line.
+pub struct Output {
+    pub rank: Rank,
+    pub pipe: Pipe,
+    pub bytes: Vec<u8>,
+}
+
+/// The job's ties to whoever started it. No method may block.
+pub trait Console {
+    fn emit(&mut self, output: Output);
+
+    /// While it is, ranks that write are held back.
+    fn is_backed_up(&self) -> bool {
+        false
+    }
+
+    /// Bytes for rank 0, if any have come. No bytes mean that there will be no more.
+    fn input(&mut self) -> Option<Vec<u8>> {
+        Some(Vec::new())
+    }
+
+    /// A signal for the ranks. Any but SIGUSR1 and SIGUSR2 also ends the job.
+    fn signal(&mut self) -> Option<i32>;
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// The first one.
+    pub failure: Option<Failure>,
+    /// Nodes that went silent while the failed job was being ended. One of them may be the real cause.
+    pub silent_nodes: Vec<String>,
+}
+
+pub fn run(launch: &Launch, console: &mut dyn Console) -> Outcome {
+    let nodes = &launch.job.placement.nodes;
+    let Started { mut fleet, failures } = match &launch.reach {
+        Some(options) => fleet::start(nodes, options, ROLE, &|_, _| {}),
+        None => fleet::start_local(ROLE),
+    };
+    let prepared = match ending_signal(console) {
+        Some(signal) => Err(Failure::Interrupted { signal }),
+        None if failures.is_empty() => preparation::prepare(launch, fleet.as_mut(), console),
+        None => {
+            Err(Failure::Unreachable(failures.into_iter().map(|(id, why)| (nodes[id.index()].clone(), why)).collect()))
+        }
+    };
+    match prepared {
+        Ok(master_port) => supervisor::supervise(launch, fleet.as_mut(), console, master_port),
+        Err(failure) => Outcome { failure: Some(failure), ..Outcome::default() },
+    }
+}
+
+fn ends_job(signal: i32) -> bool {
+    !matches!(signal, libc::SIGUSR1 | libc::SIGUSR2)
+}
+
+/// Until ranks run, other signals have nobody to go to.
+fn ending_signal(console: &mut dyn Console) -> Option<i32> {
+    std::iter::from_fn(|| console.signal()).find(|&signal| ends_job(signal))
+}

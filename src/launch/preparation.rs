@@ -1,0 +1,80 @@
+//! Brings every agent to the point where its ranks can start, or gathers why some cannot.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::{Console, Failure, Launch, ending_signal};
+use crate::fleet::{Arrival, Fleet};
+use crate::node::NodeId;
+use crate::protocol::frame;
+use crate::protocol::launch::{Order, PIECE, Report};
+use crate::sys::interrupt::CHECK_EVERY;
+use crate::units::Span;
+
+/// A hung file system shows as an agent that lives and gets no further.
+const STALL: Duration = Duration::from_secs(120);
+
+/// Returns a port that is free on rank 0's node.
+pub fn prepare(launch: &Launch, fleet: &mut dyn Fleet, console: &mut dyn Console) -> Result<u16, Failure> {
+    let nodes = &launch.job.placement.nodes;
+    let name = format!("shakedown-{:016x}", fastrand::u64(..));
+    let mut orders: BTreeMap<_, _> =
+        (0..nodes.len()).map(NodeId::at).map(|node| (node, orders_for(launch, &name, node))).collect();
+    for (&node, orders) in &mut orders {
+        send_next(fleet, node, orders);
+    }
+
+    let (mut master_port, mut refusals, mut last_progress) = (0, Vec::new(), Instant::now());
+    while !orders.is_empty() && last_progress.elapsed() < STALL {
+        if let Some(signal) = ending_signal(console) {
+            return Err(Failure::Interrupted { signal });
+        }
+        for arrival in fleet.poll(CHECK_EVERY) {
+            last_progress = Instant::now();
+            match read(arrival) {
+                (node, Ok(Report::Stored)) => {
+                    orders.get_mut(&node).into_iter().for_each(|rest| send_next(fleet, node, rest))
+                }
+                (node, Ok(Report::Ready { free_port })) => {
+                    orders.remove(&node);
+                    master_port = master_port.max(free_port);
+                }
+                (node, Ok(Report::Refused(reason))) => {
+                    orders.remove(&node);
+                    refusals.push((nodes[node.index()].clone(), reason));
+                }
+                (node, Err(reason)) => return Err(Failure::Lost { node: nodes[node.index()].clone(), reason }),
+                (_, Ok(_)) => {}
+            }
+        }
+    }
+    let stalled = format!("no progress for {}; check for a hung file system", Span(STALL));
+    refusals.extend(orders.keys().map(|node| (nodes[node.index()].clone(), stalled.clone())));
+    if refusals.is_empty() { Ok(master_port) } else { Err(Failure::Refused(refusals)) }
+}
+
+/// A report, or why none will come again.
+pub fn read(arrival: Arrival) -> (NodeId, Result<Report, String>) {
+    match arrival {
+        Arrival::Frame(node, bytes) => (node, frame::decode(&bytes).map_err(|error| error.to_string())),
+        Arrival::Lost(node, reason) => (node, Err(reason)),
+    }
+}
+
+/// Each is sent when the one before is answered, so that a large program is never queued whole for every node.
+fn orders_for<'a>(launch: &'a Launch, name: &str, here: NodeId) -> impl Iterator<Item = Order> + use<'a> {
+    let stores = launch.copies.iter().enumerate().flat_map(|(program, file)| {
+        file.bytes.chunks(PIECE).map(move |bytes| Order::Store {
+            program,
+            name: file.name.clone(),
+            bytes: bytes.into(),
+        })
+    });
+    stores.chain([Order::Prepare { name: name.to_owned(), job: launch.job.clone(), here }])
+}
+
+fn send_next(fleet: &mut dyn Fleet, node: NodeId, orders: &mut impl Iterator<Item = Order>) {
+    if let Some(order) = orders.next() {
+        fleet.send(node, &frame::encode(&order));
+    }
+}

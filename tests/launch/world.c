@@ -1,0 +1,32 @@
+/* Each rank adds its number, counted from 1, and rank 0 prints the sum. An argument makes the last rank misbehave. */
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+int main(int argc, char **argv) {
+    const char *mode = argc > 1 ? argv[1] : "";
+    int rank, size, sum, neighbours, last_program, known, *program;
+    MPI_Comm node;
+
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    if (rank == size - 1 && !strcmp(mode, "abort")) MPI_Abort(MPI_COMM_WORLD, 7);
+    if (rank == size - 1 && !strcmp(mode, "vanish")) _exit(0);
+    /* Waiting outside MPI keeps the others from noticing the loss, and failing, before the launcher does. */
+    if (!strcmp(mode, "abort") || !strcmp(mode, "vanish")) pause();
+    if (!strcmp(mode, "slow")) sleep(2);
+
+    int share = rank + 1;
+    MPI_Allreduce(&share, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &program, &known);
+    int own_program = known ? *program : -1;
+    MPI_Allreduce(&own_program, &last_program, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_size(node, &neighbours);
+    MPI_Comm_free(&node);
+    if (rank == 0) printf("ranks %d sum %d per-node %d programs %d\n", size, sum, neighbours, last_program + 1);
+    return MPI_Finalize();
+}
