@@ -115,7 +115,7 @@ fn read_table(text: &str, delimiter: u8) -> Option<Result<Vec<ListedCable>, Read
     let mut rows = reader.from_reader(text.as_bytes()).into_records().flatten();
     let columns = rows.by_ref().find_map(|row| Columns::of(&row))?;
     let is_cable = |row: &csv::StringRecord| {
-        row.iter().any(|cell| !cell.is_empty()) && !row[0].starts_with('#') && Columns::of(row).is_none()
+        row.iter().any(|cell| !cell.is_empty()) && !row[0].starts_with(['#', '`']) && Columns::of(row).is_none()
     };
     let cables = rows.filter(is_cable).map(|row| {
         // The reader's position is before any blank lines that it skipped.

@@ -24,7 +24,7 @@ pub struct Capture {
 impl Capture {
     pub fn parse(text: &str) -> Result<Self, ReadError> {
         let mut reader = Reader::default();
-        for (index, line) in text.lines().enumerate() {
+        for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
             reader.take(index + 1, line);
         }
         if reader.topology.cables.is_empty() {
@@ -261,6 +261,7 @@ mod tests {
         for text in [tree.capture(), tree.ports_capture()] {
             let saved = [
                 format!("\u{feff}{}", text.replace('\n', "\r\n")),
+                text.replace('\n', "\r").replace("4x", "\x1b[31m4x\x1b[0m"),
                 text.replace('\n', "\n\n").replace('\t', "\u{a0} "),
                 text.lines().map(|line| format!("> {line}")).join("\n"),
                 text.replace('"', "”").replace('\'', "’").replace(" - ", " – "),

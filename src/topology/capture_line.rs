@@ -81,7 +81,7 @@ pub fn read(line: &str) -> Line {
     read.unwrap_or_else(|| Line::Unreadable { opens_block: ["Sw", "Ca", "Rt"].iter().any(|s| line.starts_with(s)) })
 }
 
-/// Undoes the typography that forums and mail programs apply to a paste.
+/// Undoes the typography and colours that forums, mail programs and terminals give to a paste.
 fn straighten(line: &str) -> Cow<'_, str> {
     let plain = |c| match c {
         '“' | '”' | '„' | '″' => '"',
@@ -91,7 +91,8 @@ fn straighten(line: &str) -> Cow<'_, str> {
         '\u{a0}' => ' ',
         other => other,
     };
-    if line.is_ascii() { Cow::Borrowed(line) } else { line.chars().map(plain).collect() }
+    let is_plain = line.is_ascii() && !line.contains('\x1b');
+    if is_plain { Cow::Borrowed(line) } else { console::strip_ansi_codes(line).chars().map(plain).collect() }
 }
 
 fn block_port(found: &Captures<'_>, comment: &str) -> Option<Line> {

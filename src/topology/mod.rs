@@ -5,6 +5,7 @@ mod cabling;
 mod capture;
 mod capture_line;
 mod counters;
+pub mod coverage;
 mod description;
 #[cfg(test)]
 #[path = "../../tests/fabric/fat_tree.rs"]
@@ -15,9 +16,11 @@ mod layout;
 mod likeness;
 mod links;
 pub mod managers;
+mod map;
 mod routes;
 pub mod slurm;
 mod summary;
+pub mod suspects;
 mod tiers;
 pub mod wording;
 
@@ -25,6 +28,7 @@ pub use cable_list::CableList;
 pub use capture::Capture;
 pub use counters::Counters;
 pub use graph::{CableId, Hop, Topology};
+pub use map::{Map, PortPair};
 pub use routes::Routes;
 pub use summary::Summary;
 
@@ -64,6 +68,7 @@ pub fn judge(
 #[cfg(test)]
 pub mod tests {
     use super::fat_tree::FatTree;
+    pub use super::map::tests::{all_pairs, mapped};
     use super::*;
     use crate::finding::Status;
 

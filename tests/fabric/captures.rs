@@ -105,7 +105,7 @@ fn what_is_not_a_fabric_is_bad_usage() {
 fn a_description_cannot_steer_the_terminal() {
     let mut tree = FatTree::two_tier(1, 0, 3);
     tree.set_link("leaf1", 1, "1xHDR");
-    let capture = tree.capture().replace("node001", "\x1b[2Jnode001");
+    let capture = tree.capture().replace("node001", "\x1b[2J\x08node001");
     let table = shakedown().args(["fabric", "--file", "-"]).feed(capture).expect_code(1).stdout;
-    assert!(table.contains("node001") && !table.contains('\x1b'), "{table}");
+    assert!(table.contains("node001") && !table.contains(['\x1b', '\x08']), "{table}");
 }
