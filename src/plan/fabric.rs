@@ -33,7 +33,36 @@ pub struct Fabric {
 }
 
 impl Fabric {
+    /// Why the keys do not go together, if they do not.
+    pub(super) fn conflict(&self) -> Option<&'static str> {
+        let judges_cables = self.link.is_some() || self.cables.is_some();
+        if self.capture.is_some() && (self.node.is_some() || self.sudo) {
+            Some("fabric: `node` and `sudo` are for live discovery, so leave out either them or `capture`")
+        } else if self.routes.is_some() && self.capture.is_none() {
+            Some("fabric: `routes` needs the `capture` that was saved with it")
+        } else if judges_cables && self.capture.is_none() && !self.is_live() {
+            Some("fabric: topology.conf shows no cables, so `link` and `cables` need a `node` or a `capture`")
+        } else {
+            None
+        }
+    }
+
     pub fn is_live(&self) -> bool {
-        self.node.is_some() || (self.capture.is_none() && self.topology_conf.is_none())
+        self.node.is_some() || self.sudo || (self.capture.is_none() && self.topology_conf.is_none())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::plan::Plan;
+
+    #[test]
+    fn keys_that_would_be_ignored_are_refused() {
+        let read = |section: &str| Plan::parse(&format!("nodes: n1\nfabric: {section}\n"), "plan.yaml");
+        assert!(read("{}").unwrap().fabric.unwrap().is_live());
+        assert!(!read("{capture: a, routes: b, link: HDR}").unwrap().fabric.unwrap().is_live());
+        for section in ["{capture: a, node: n1}", "{routes: b}", "{topology_conf: c, link: HDR}", ""] {
+            assert!(read(section).unwrap_err().to_string().contains("fabric"), "{section}");
+        }
     }
 }

@@ -63,6 +63,8 @@ pub struct Plan {
     #[serde(skip_serializing_if = "is_default")]
     pub rdma: Rdma,
     #[serde(skip_serializing_if = "is_default")]
+    pub fabric: Option<Fabric>,
+    #[serde(skip_serializing_if = "is_default")]
     pub tests: Option<Tests>,
 }
 
@@ -109,6 +111,9 @@ impl Plan {
         let refuse = |error: YamlError| PlanError(error.in_file(file));
         let plan: Option<Self> = from_yaml(text).map_err(refuse)?;
         yaml::refuse_blanks(text, may_be_blank).map_err(refuse)?;
+        if let Some(conflict) = plan.as_ref().and_then(|plan| plan.fabric.as_ref()?.conflict()) {
+            return Err(PlanError(format!("{}: {conflict}", printable(file))));
+        }
         plan.ok_or_else(|| {
             PlanError(format!("{}: the plan is empty; the smallest one is `nodes: node[01-16]`", printable(file)))
         })

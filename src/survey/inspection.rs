@@ -58,5 +58,5 @@ fn watch_counters(live: &Live, topology: &Topology, time: Duration) -> Result<Ve
     while let Some(left) = time.checked_sub(started.elapsed()).filter(|_| !interrupt::requested()) {
         std::thread::sleep(left.min(interrupt::CHECK_EVERY));
     }
-    Ok(live.counters(false)?.judge_since(&before, topology).into_iter().map(|(_, finding)| finding).collect())
+    Ok(live.counters(false)?.judge_since(&before, topology, |_| true).into_iter().map(|(_, finding)| finding).collect())
 }

@@ -76,12 +76,18 @@ impl Counters {
     }
 
     /// Each finding comes with the cable that it is about, if there is one.
-    pub fn judge_since(&self, before: &Self, topology: &Topology) -> Vec<(Option<CableId>, Finding)> {
+    pub fn judge_since(
+        &self,
+        before: &Self,
+        topology: &Topology,
+        is_judged: impl Fn(CableId) -> bool,
+    ) -> Vec<(Option<CableId>, Finding)> {
         let switches: HashMap<_, _> = topology.switches().map(|(_, switch)| (switch.guid, switch)).collect();
         let mut findings = Vec::new();
         let mut full = Vec::new();
         for (key @ (guid, port), now) in &self.ports {
-            let Some(hop) = switches.get(guid).and_then(|switch| switch.exit(*port)) else { continue };
+            let hop = switches.get(guid).and_then(|switch| switch.exit(*port));
+            let Some(hop) = hop.filter(|hop| is_judged(hop.cable())) else { continue };
             let then = match before.ports.get(key) {
                 Some(then) => then.errors,
                 // Its old total would look like a rise.
@@ -163,7 +169,7 @@ mod tests {
     }
 
     fn judged(before: &Counters, after: &Counters) -> Vec<String> {
-        let findings = after.judge_since(before, &parsed(&FatTree::two_tier(2, 1, 2)));
+        let findings = after.judge_since(before, &parsed(&FatTree::two_tier(2, 1, 2)), |_| true);
         findings.iter().map(|(_, f)| format!("{} [{}] {}", f.status, f.nodes.join(","), f.message)).collect()
     }
 

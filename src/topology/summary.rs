@@ -25,6 +25,9 @@ pub struct Summary {
     pub leaves: Vec<Leaf>,
     /// Empty for a capture, which does not show them.
     pub subnet_managers: Vec<SubnetManager>,
+    /// The cables between switches that no test crossed, after a run that could tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uncrossed: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +57,7 @@ impl Summary {
             tiers: (1..).map(|height| tiers.at(height).count()).take_while(|&switches| switches > 0).collect(),
             leaves: leaves.sorted_by(|a, b| natural_cmp(&a.name, &b.name)).collect(),
             subnet_managers: subnet_managers.to_vec(),
+            uncrossed: None,
         }
     }
 }

@@ -1,0 +1,99 @@
+//! What the switches add to a run's findings once its traffic is over.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::opening::Survey;
+use crate::finding::{Check, Finding, Status};
+use crate::inventory::FabricPort;
+use crate::topology::wording::some_of;
+use crate::topology::{Counters, Map, PortPair, Summary, coverage, suspects};
+
+/// How the bandwidth test's pairs did.
+#[derive(Default)]
+pub struct Traffic {
+    /// Every pair that carried data.
+    pub measured: Vec<PortPair>,
+    /// Slow even alone, with neither port to blame.
+    pub slow: Vec<PortPair>,
+    pub fast: Vec<PortPair>,
+}
+
+impl Survey {
+    /// Adds its own findings, and tells the others where to look. Gives the fabric as the record keeps it.
+    pub fn close(mut self, ports: &[FabricPort], traffic: &Traffic, findings: &mut Vec<Finding>) -> Option<Summary> {
+        self.name_suspects(traffic, findings);
+        let readings = self.read_counters_again();
+        if let Some(map) = &self.map {
+            say_where_to_walk(map, ports, findings);
+            if let Some([before, after]) = &readings {
+                findings.extend(rises(map, ports, before, after));
+            }
+            let covered = coverage::judge(map, &traffic.measured, readings.as_ref().map(<[_; 2]>::each_ref));
+            if let (Some(covered), Some(summary)) =
+                (covered.filter(|_| !traffic.measured.is_empty()), &mut self.summary)
+            {
+                findings.push(covered.finding);
+                summary.uncrossed = Some(covered.uncrossed);
+            }
+        }
+        findings.append(&mut self.findings);
+        self.summary
+    }
+
+    fn name_suspects(&self, traffic: &Traffic, findings: &mut [Finding]) {
+        let by_routes = self.map.as_ref().and_then(|map| suspects::by_routes(map, &traffic.slow, &traffic.fast));
+        let Some(suspects) = by_routes.or_else(|| suspects::by_leaf(&self.leaves, self.map.as_ref(), &traffic.slow))
+        else {
+            return;
+        };
+        let about_the_way =
+            |f: &&mut Finding| matches!(f.check, Check::Uplink | Check::Path) && f.status == Status::Fail;
+        for finding in findings.iter_mut().filter(about_the_way).filter(|finding| finding.nodes.is_empty()) {
+            finding.message += &format!("; {suspects}");
+        }
+    }
+
+    fn read_counters_again(&mut self) -> Option<[Counters; 2]> {
+        let (live, before) = self.watch.take()?;
+        let after = live.counters(true);
+        let after =
+            after.inspect_err(|error| self.could_not_see(Status::Warn, "the switches' counters after the run", error));
+        Some([before, after.ok()?])
+    }
+}
+
+/// The findings about the cables that the run used. A host's cable is blamed on the port that the plan knows.
+fn rises(map: &Map, ports: &[FabricPort], before: &Counters, after: &Counters) -> Vec<Finding> {
+    let own: HashMap<_, _> =
+        map.exits.iter().zip(ports).filter_map(|(exit, port)| Some(((*exit)?.cable(), &port.name))).collect();
+    let is_used = |cable| map.topology.is_trunk(cable) || own.contains_key(&cable);
+    let in_plan = |(cable, finding): (_, Finding)| match Option::and_then(cable, |cable| own.get(&cable)) {
+        Some(port) if !finding.nodes.is_empty() => Finding { nodes: Vec::new(), ..finding }.on_port(port),
+        _ => finding,
+    };
+    after.judge_since(before, &map.topology, is_used).into_iter().map(in_plan).collect()
+}
+
+fn say_where_to_walk(map: &Map, ports: &[FabricPort], findings: &mut [Finding]) {
+    let far_ends: HashMap<_, _> = ports
+        .iter()
+        .zip(&map.exits)
+        .filter_map(|(port, exit)| Some((&port.name, map.topology.far((*exit)?))))
+        .collect();
+    let is_about_a_cable = |check| {
+        use Check::*;
+        matches!(check, LinkState | LinkSpeed | LinkWidth | Counters | Path | Integrity | Bandwidth | Latency)
+    };
+    for finding in
+        findings.iter_mut().filter(|finding| finding.status <= Status::Warn && is_about_a_cable(finding.check))
+    {
+        let cabled = finding.ports.iter().filter_map(|port| Some((port, far_ends.get(port)?)));
+        let places = some_of(cabled.map(|(port, &end)| format!("{port} is cabled to {}", map.topology.name_end(end))));
+        if !finding.advice.is_empty() && !places.is_empty() {
+            finding.advice += "; ";
+        }
+        finding.advice += &places;
+    }
+}

@@ -1,0 +1,172 @@
+//! What a run learns about the switches before it sends traffic.
+
+use std::collections::{HashMap, HashSet};
+
+use itertools::Itertools;
+
+use super::diags::{Diags, ToolError};
+use super::live::Live;
+use super::saved::Saved;
+use crate::facts::{LinkLayer, Node};
+use crate::finding::{Check, Finding, Status};
+use crate::inventory::FabricPort;
+use crate::topology::wording::{count, some_of};
+use crate::topology::{self, Capture, Counters, Hop, Map, Summary, Topology};
+use crate::transport::Ssh;
+
+/// The switches, as far as a run can see them.
+#[derive(Default)]
+pub struct Survey {
+    pub map: Option<Map>,
+    /// The leaf switch of each of the run's ports.
+    pub leaves: Vec<Option<String>>,
+    pub(super) summary: Option<Summary>,
+    /// The live fabric, with its counters as they were before the run.
+    pub(super) watch: Option<(Live, Counters)>,
+    pub(super) findings: Vec<Finding>,
+}
+
+/// The run that is being surveyed.
+#[derive(Clone, Copy)]
+pub struct Scope<'r> {
+    pub nodes: &'r [Node],
+    pub ports: &'r [FabricPort],
+    /// `None` where the nodes are simulated.
+    pub ssh: Option<&'r Ssh>,
+}
+
+impl Survey {
+    pub fn open(mut saved: Saved, scope: Scope<'_>) -> Self {
+        let mut survey = Self::default();
+        let live = saved.settings.is_live().then(|| discover(&saved, scope));
+        match (live, saved.capture.take()) {
+            (Some(Ok((live, capture))), _) => survey.read_live(live, capture, &saved, scope),
+            (Some(Err(error)), _) => survey.note_blindness(&error, &saved),
+            (None, Some(capture)) => survey.read_saved(capture, &mut saved, scope),
+            (None, None) => {}
+        }
+        let leaf = |(position, port): (usize, &FabricPort)| {
+            let mapped =
+                survey.map.as_ref().and_then(|map| Some(&map.topology[map.topology.far(map.exits[position]?).device]));
+            mapped.map(ToString::to_string).or_else(|| saved.leaves.get(&port.name.node).cloned())
+        };
+        survey.leaves = scope.ports.iter().enumerate().map(leaf).collect();
+        if survey.map.is_none() && !saved.leaves.is_empty() {
+            survey.note_leaves_only(scope);
+        }
+        survey
+    }
+
+    fn read_live(&mut self, live: Live, capture: Capture, saved: &Saved, scope: Scope<'_>) {
+        let (managers, findings) = live.managers(&capture.topology);
+        self.findings.extend(findings.into_iter().map(|finding| match finding.status {
+            // The nodes' own ports show whether the subnet works, and that is checked from there.
+            Status::Fail if managers.is_empty() => Finding { status: Status::Warn, ..finding },
+            _ => finding,
+        }));
+        let mut map = self.judge_and_map(capture, saved, scope);
+        self.summary = Some(Summary::of(&map.topology, &managers));
+        match live.routes(&map.topology) {
+            Ok(routes) => map.routes = Some(routes),
+            Err(error) => self.could_not_see(Status::Warn, "the routes, so flows may share links", &error),
+        }
+        match live.counters(true) {
+            Ok(counters) => self.watch = Some((live, counters)),
+            Err(error) => self.could_not_see(Status::Warn, "the switches' counters", &error),
+        }
+        self.map = Some(map);
+    }
+
+    fn read_saved(&mut self, capture: Capture, saved: &mut Saved, scope: Scope<'_>) {
+        let map = Map { routes: saved.routes.take(), ..self.judge_and_map(capture, saved, scope) };
+        let unseen = if map.routes.is_some() { "" } else { " and routes" };
+        let message = format!("the fabric was read from a capture, so the switches' counters{unseen} were not seen");
+        self.findings.push(Finding::new(Check::FabricLink, Status::Skip, message));
+        let mut mapped = scope.ports.iter().zip(&map.exits).filter_map(|(port, exit)| Some((port, (*exit)?)));
+        let has_moved = |(port, exit): &(&FabricPort, Hop)| {
+            port.facts(scope.nodes).1.lid != u32::from(map.topology.near(*exit).lid)
+        };
+        if let Some((port, _)) = mapped.find(has_moved).filter(|_| map.routes.is_some()) {
+            let message =
+                format!("{} has another LID than in the capture, so the saved routes may be stale", port.name);
+            self.findings.push(Finding::new(Check::FabricLink, Status::Warn, message).advise("save both files again"));
+        }
+        self.summary = Some(Summary::of(&map.topology, &[]));
+        self.map = Some(map);
+    }
+
+    fn judge_and_map(&mut self, mut capture: Capture, saved: &Saved, scope: Scope<'_>) -> Map {
+        let guids = scope.ports.iter().map(|port| (&port.name, port.facts(scope.nodes).1.guid()));
+        let exits = capture.topology.locate(guids);
+        let (topology, link) = (&capture.topology, saved.settings.link);
+        // Each node judges its own cable, and knows its group's expectations. Only `link` asks for more.
+        let own: HashSet<_> = exits.iter().flatten().map(|exit| exit.cable()).filter(|_| link.is_some()).collect();
+        let findings = topology::judge(&capture, link, saved.cables.as_ref(), |cable| {
+            topology.is_trunk(cable) || own.contains(&cable)
+        });
+        let names = names_in_plan(topology, &exits, scope);
+        self.findings.extend(findings.into_iter().map(|finding| within_plan(finding, &names)));
+        let absent =
+            scope.ports.iter().zip(&exits).filter(|(_, exit)| exit.is_none()).map(|(port, _)| &port.name).collect_vec();
+        if !absent.is_empty() {
+            let message =
+                format!("the fabric does not show {}: {}", count(absent.len(), "tested port"), some_of(absent));
+            let advice = "they may be virtual functions, on another subnet, or newer than the capture";
+            self.findings.push(Finding::new(Check::FabricLink, Status::Warn, message).advise(advice));
+        }
+        Map { topology: capture.topology, routes: None, exits }
+    }
+
+    fn note_blindness(&mut self, error: &ToolError, saved: &Saved) {
+        let was_required = saved.settings.link.is_some() || saved.cables.is_some();
+        let status = if was_required { Status::Inconclusive } else { Status::Warn };
+        self.could_not_see(status, "the switches' cables, routes or counters", error);
+    }
+
+    fn note_leaves_only(&mut self, scope: Scope<'_>) {
+        let message = "topology.conf gave each node's switch; cables, routes and switch counters were not seen";
+        self.findings.push(Finding::new(Check::FabricLink, Status::Skip, message));
+        let unlisted = scope.ports.iter().zip(&self.leaves).filter(|(_, leaf)| leaf.is_none());
+        let unlisted = crate::hostset::fold(unlisted.map(|(port, _)| &port.name.node));
+        if !unlisted.is_empty() {
+            self.findings.push(Finding::new(
+                Check::FabricLink,
+                Status::Warn,
+                format!("topology.conf does not list {unlisted}"),
+            ));
+        }
+    }
+
+    pub(super) fn could_not_see(&mut self, status: Status, what: &str, error: &ToolError) {
+        let message = format!("could not see {what}: {}", error.message);
+        self.findings.push(Finding { message, ..error.finding(Check::FabricLink, status) });
+    }
+}
+
+fn discover(saved: &Saved, scope: Scope<'_>) -> Result<(Live, Capture), ToolError> {
+    let ssh = scope.ssh.ok_or_else(|| ToolError::new("a simulation has no switches to ask", "give fabric.capture"))?;
+    let facts = |port: &FabricPort| port.facts(scope.nodes).1;
+    let infiniband = || scope.ports.iter().filter(|port| facts(port).link_layer == LinkLayer::InfiniBand);
+    let node = saved.settings.node.as_ref().or(infiniband().next().map(|port| &port.name.node));
+    let node = node.ok_or_else(|| ToolError::new("no tested port is InfiniBand", "give fabric.topology_conf"))?;
+    let ports = infiniband().filter(|port| port.name.node == *node).map(|port| (port.name.local(), facts(port).guid()));
+    let diags = Diags { node: (node != "localhost").then(|| (ssh.clone(), node.clone())), sudo: saved.settings.sudo };
+    Live::discover(diags, &ports.collect_vec())
+}
+
+/// The plan's name for each of its nodes, by that name and by the one in the node's descriptions.
+fn names_in_plan<'r>(topology: &'r Topology, exits: &[Option<Hop>], scope: Scope<'r>) -> HashMap<&'r str, &'r str> {
+    let described = scope
+        .ports
+        .iter()
+        .zip(exits)
+        .filter_map(|(port, &exit)| Some((topology[topology.near(exit?).device].host()?, port.name.node.as_str())));
+    scope.nodes.iter().map(|node| (node.name.as_str(), node.name.as_str())).chain(described).collect()
+}
+
+/// Hosts that the plan leaves out are not culprits, and cannot fail it.
+fn within_plan(finding: Finding, names: &HashMap<&str, &str>) -> Finding {
+    let nodes = finding.nodes.iter().filter_map(|host| Some((*names.get(host.as_str())?).to_owned())).collect_vec();
+    let is_outside = nodes.is_empty() && !finding.nodes.is_empty();
+    Finding { nodes, status: if is_outside { finding.status.max(Status::Warn) } else { finding.status }, ..finding }
+}
