@@ -20,6 +20,7 @@ mod ceiling;
 mod check;
 mod inventory;
 mod placement;
+mod meter;
 mod plan;
 mod pmi;
 mod protocol;
@@ -34,6 +35,8 @@ mod sys;
 mod sysfs;
 mod targets;
 mod transport;
+#[allow(unsafe_code)]
+mod verbs;
 
 // Remote: never prints.
 mod agent;

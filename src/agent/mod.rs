@@ -2,4 +2,5 @@
 
 pub mod channel;
 pub mod launch;
+pub mod measure;
 pub mod relay;

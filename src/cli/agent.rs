@@ -18,6 +18,7 @@ pub fn main(args: &Args) -> ExitCode {
     let outcome = match args.role.as_str() {
         role if args.relay => agent::relay::serve(role),
         "launch" => agent::launch::serve(),
+        "measure" => agent::measure::serve(),
         role => Err(io::Error::other(format!("there is no agent role \"{role}\""))),
     };
     match outcome {

@@ -2,4 +2,5 @@
 
 pub mod frame;
 pub mod launch;
+pub mod measure;
 pub mod shared;

@@ -1,0 +1,91 @@
+//! The node that the agent really runs on.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::rdma::{Adapter, RdmaEnd};
+use super::tcp::TcpEnd;
+use super::worker::{Cpus, Report, Worker};
+use super::{Connection, Device, command};
+use crate::evidence::{Fault, FaultKind};
+use crate::facts::{CommandResult, DeviceFacts, DeviceKind, NodeFacts};
+use crate::protocol::measure::{Address, Endpoint, Route, Side, TransferId};
+use crate::sysfs;
+use crate::verbs::{Context, VerbsError};
+
+pub struct Hardware {
+    report: Report,
+    /// Opened by the first probe, and kept for the whole run.
+    adapters: HashMap<String, Adapter>,
+}
+
+impl Hardware {
+    pub fn new(report: Report) -> Self {
+        // Any job can do the same, so the hard limit is the one that matters. Failing, the probe shows what is left.
+        let most = getrlimit(Resource::Memlock).maximum;
+        setrlimit(Resource::Memlock, Rlimit { current: most, maximum: most }).ok();
+        Self { report, adapters: HashMap::new() }
+    }
+
+    fn add_verbs_facts(&mut self, device: &mut DeviceFacts) -> Result<(), VerbsError> {
+        if !self.adapters.contains_key(&device.name) {
+            let adapter = Adapter::new(Context::open(&device.name)?, Cpus::among(&device.local_cpus));
+            self.adapters.insert(device.name.clone(), adapter);
+        }
+        for port in &mut device.ports {
+            port.mtu = self.adapters[&device.name].context.active_mtu(port.number);
+        }
+        Ok(())
+    }
+}
+
+impl Device for Hardware {
+    fn probe(&mut self) -> NodeFacts {
+        let mut facts = sysfs::probe(Path::new("/"));
+        if let Err(error) = Context::load_library() {
+            facts.verbs_error = Some(error.to_string());
+            return facts;
+        }
+        for device in facts.devices.iter_mut().filter(|device| device.kind != DeviceKind::Unsupported) {
+            device.open_error = self.add_verbs_facts(device).err().map(|error| error.to_string());
+        }
+        facts
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        let connection = std::env::var("SSH_CONNECTION").unwrap_or_default();
+        let login: Option<IpAddr> = connection.split(' ').nth(2).and_then(|server| server.parse().ok());
+        let interfaces = if_addrs::get_if_addrs().unwrap_or_default().into_iter();
+        let address = |found: if_addrs::Interface| Address {
+            ip: found.ip(),
+            is_login: Some(found.ip()) == login,
+            interface: found.name,
+        };
+        interfaces.filter(|found| !found.is_link_local()).map(address).collect()
+    }
+
+    fn run(&mut self, command: &str, timeout: Duration) -> CommandResult {
+        command::run(command, timeout)
+    }
+
+    fn open(&mut self, id: TransferId, side: Side) -> Result<(Box<dyn Connection>, Endpoint), Fault> {
+        let report = self.report.clone();
+        match side.route.clone() {
+            Route::Rdma(path) => {
+                let not_open = || Fault::new(FaultKind::Setup, format!("{} is not open", path.port.device));
+                let adapter = self.adapters.get_mut(&path.port.device).ok_or_else(not_open)?;
+                let cpus = adapter.cpus;
+                let (end, endpoint) = cpus.visit(|| RdmaEnd::open(adapter, path, side))?;
+                Ok((Box::new(Worker::new(end, id, cpus, report)), endpoint))
+            }
+            Route::Tcp(host) => {
+                let (end, endpoint) = TcpEnd::open(host, side)?;
+                Ok((Box::new(Worker::new(end, id, Cpus::among(&[]), report)), endpoint))
+            }
+        }
+    }
+}
