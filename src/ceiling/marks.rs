@@ -19,20 +19,27 @@ pub struct Marks {
 impl Marks {
     /// `None` when there is neither a rate in the plan nor a ceiling.
     pub fn new(planned: Option<&RateMark>, ceiling: Option<&Ceiling>) -> Option<Self> {
-        let share_of = |share: Percent, ceiling: &Ceiling, whose: &str| Self {
-            fail_below: ceiling.rate() * share.fraction(),
-            warn_below: None,
-            source: format!("{whose}{share} of the {} ceiling", ceiling.rate()),
-        };
         match planned {
             Some(RateMark::Rate(rate)) => {
                 Some(Self { fail_below: rate.gbps(), warn_below: None, source: format!("the plan's {rate}") })
             }
-            Some(RateMark::OfCeiling(share)) => Some(share_of(*share, ceiling?, "the plan's ")),
-            None => ceiling.map(|ceiling| Self {
-                warn_below: ceiling.is_modern_and_link_bound().then(|| ceiling.rate() * MODERN_SHARE.fraction()),
-                ..share_of(DEFAULT_SHARE, ceiling, "")
-            }),
+            Some(RateMark::OfCeiling(share)) => Some(Self::share_of(ceiling?.rate(), *share, "the plan's ")),
+            None => ceiling.map(|ceiling| Self::by_default(ceiling.rate(), ceiling.is_modern_and_link_bound())),
+        }
+    }
+
+    pub(super) fn by_default(ceiling: Gbps, warns: bool) -> Self {
+        Self {
+            warn_below: warns.then(|| ceiling * MODERN_SHARE.fraction()),
+            ..Self::share_of(ceiling, DEFAULT_SHARE, "")
+        }
+    }
+
+    fn share_of(ceiling: Gbps, share: Percent, whose: &str) -> Self {
+        Self {
+            fail_below: ceiling * share.fraction(),
+            warn_below: None,
+            source: format!("{whose}{share} of the {ceiling} ceiling"),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The most that a port can deliver, worked out from its link and its PCIe path.
 
 mod cards;
+mod load;
 mod marks;
 mod path;
 mod steps;
@@ -10,6 +11,7 @@ mod tests;
 use serde::Serialize;
 
 pub use cards::Card;
+pub use load::Load;
 pub use marks::Marks;
 pub use path::PciePath;
 pub use steps::Step;

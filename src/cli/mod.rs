@@ -1,9 +1,11 @@
 //! The command line.
 
 mod agent;
+mod ceiling;
 mod connect;
 mod fabric;
 mod launch;
+mod output;
 mod targets;
 
 use std::process::ExitCode;
@@ -19,6 +21,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Work out what a link and a slot can give, and judge a measured rate
+    Ceiling(ceiling::Args),
     /// Judge every cable, live or from `ibnetdiscover` output
     Fabric(fabric::Args),
     /// Start an MPI or plain parallel job
@@ -35,6 +39,7 @@ pub fn main() -> ExitCode {
     match Cli::parse().command {
         Command::Fabric(args) => fabric::main(&args),
         Command::Launch(args) => launch::main(*args),
+        Command::Ceiling(args) => ceiling::main(&args),
         Command::Agent(args) => agent::main(&args),
     }
 }

@@ -1,3 +1,4 @@
 //! Renders results for people and for other programs.
 
+pub mod ceiling;
 pub mod fabric;

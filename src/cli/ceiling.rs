@@ -1,0 +1,60 @@
+//! `shakedown ceiling`: what some hardware can give, and why.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::output;
+use crate::ceiling::{Ceiling, Load};
+use crate::finding::Verdict;
+use crate::report::ceiling::{Summary, text};
+use crate::units::{LinkSpec, Mtu, PcieLink, Rate};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  shakedown ceiling --link 4xDDR --pcie 'gen1 x8' --measured '1410 MiB/s'")]
+pub struct Args {
+    /// The link, such as 4xHDR, HDR100 or 100GbE
+    #[arg(long)]
+    link: LinkSpec,
+
+    /// The slowest PCIe link between card and CPU, such as 'gen4 x16'
+    #[arg(long)]
+    pcie: Option<PcieLink>,
+
+    /// PCIe's largest payload: MaxPayload under DevCtl in lspci -vv [default: 128 for marks, up to 512 as possible]
+    #[arg(long, value_name = "BYTES", requires = "pcie", value_parser = payload())]
+    payload: Option<u32>,
+
+    /// The RDMA MTU. An Ethernet MTU of 1500 gives 1024
+    #[arg(long, value_name = "BYTES", default_value_t = Mtu::LARGEST)]
+    mtu: Mtu,
+
+    /// Add up this many ports that share the slot
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=8))]
+    ports: u32,
+
+    /// Add up both directions, as perftest's -b does
+    #[arg(long)]
+    bidirectional: bool,
+
+    /// A rate to judge, such as '1410 MiB/s' or '95 Gb/s'
+    #[arg(long, value_name = "RATE")]
+    measured: Option<Rate>,
+
+    /// Write the result as JSON; - is standard output, in place of the table
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+}
+
+pub fn main(args: &Args) -> ExitCode {
+    let port = Ceiling { link: args.link, mtu: args.mtu, pcie: args.pcie, payload: args.payload, cables: 1 };
+    let load = Load { port, ports: args.ports, both_directions: args.bidirectional };
+    let summary = Summary::new(&load, args.measured.as_ref());
+    let shown = output::show(&text(&load, args.measured.as_ref()), &summary, args.json.as_deref());
+    output::exit(shown.map(|()| summary.verdict.unwrap_or(Verdict::Pass)))
+}
+
+fn payload() -> impl TypedValueParser<Value = u32> {
+    PossibleValuesParser::new(["128", "256", "512", "1024", "2048", "4096"]).try_map(|bytes| bytes.parse::<u32>())
+}
