@@ -9,6 +9,7 @@ use std::{mem, ptr};
 pub struct Account {
     pub name: String,
     pub home: PathBuf,
+    pub shell: PathBuf,
 }
 
 pub fn current() -> Option<Account> {
@@ -21,6 +22,7 @@ pub fn current() -> Option<Account> {
         libc::getpwuid_r(libc::getuid(), &mut entry, strings.as_mut_ptr(), strings.len(), &mut found);
         (!found.is_null()).then(|| Account {
             name: CStr::from_ptr(entry.pw_name).to_string_lossy().into_owned(),
+            shell: OsStr::from_bytes(CStr::from_ptr(entry.pw_shell).to_bytes()).into(),
             home: OsStr::from_bytes(CStr::from_ptr(entry.pw_dir).to_bytes()).into(),
         })
     }

@@ -37,7 +37,7 @@ pub fn take() -> Option<i32> {
     Some(SIGNAL.swap(0, Ordering::Relaxed)).filter(|&signal| signal != 0)
 }
 
-fn is_ignored(signal: i32) -> bool {
+pub fn is_ignored(signal: i32) -> bool {
     // SAFETY: all zeroes is a valid `sigaction`, and a null new action only reads the current one.
     unsafe {
         let mut current: libc::sigaction = mem::zeroed();

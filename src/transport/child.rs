@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use super::stream::{Carrier, End, Input, Output, READ_SIZE};
 
 pub struct ChildPipes {
-    child: Child,
+    pub child: Child,
     stdin: Option<ChildStdin>,
     stdout: Option<ChildStdout>,
     stderr: Option<ChildStderr>,
@@ -39,6 +39,13 @@ impl ChildPipes {
     pub fn ending_with_stdout(mut self) -> Self {
         self.awaits_stderr = false;
         self
+    }
+
+    /// How the child ended, once it has.
+    pub fn exit(&mut self) -> Option<End> {
+        let status = self.child.try_wait().transpose()?;
+        self.reaped = true;
+        Some(status.map_or_else(|error| End::Broken(error.to_string()), end_of))
     }
 
     fn open_pipes(&self) -> impl Iterator<Item = (std::os::fd::BorrowedFd<'_>, PollFlags)> {
@@ -71,10 +78,9 @@ impl Carrier for ChildPipes {
             return None;
         }
         self.output_closed.get_or_insert_with(Instant::now);
-        let status = self.child.try_wait().transpose()?;
-        self.reaped = true;
+        let end = self.exit()?;
         read(&mut self.stderr, &mut output.stderr);
-        Some(status.map_or_else(|error| End::Broken(error.to_string()), end_of))
+        Some(end)
     }
 
     fn flush(&mut self, input: &mut Input) {

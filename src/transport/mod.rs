@@ -5,6 +5,7 @@ mod channel;
 mod child;
 mod config_scan;
 mod deadline;
+mod detached;
 mod failure;
 mod host_key;
 mod keys;
