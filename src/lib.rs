@@ -18,9 +18,10 @@ mod units;
 mod addressing;
 mod ceiling;
 mod check;
+mod gather;
 mod inventory;
-mod placement;
 mod meter;
+mod placement;
 mod plan;
 mod pmi;
 mod protocol;
@@ -30,6 +31,7 @@ mod topology;
 // System: the only `unsafe`.
 #[allow(unsafe_code)]
 mod pmix;
+mod spool;
 #[allow(unsafe_code)]
 mod sys;
 mod sysfs;
@@ -44,6 +46,8 @@ mod deploy;
 mod fleet;
 
 // Workflows: emit events.
+mod copy;
+mod exec;
 mod launch;
 mod survey;
 

@@ -1,6 +1,7 @@
 //! What runs on a node.
 
 pub mod channel;
+pub mod exec;
 pub mod launch;
 pub mod measure;
 pub mod relay;

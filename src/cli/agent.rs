@@ -19,6 +19,7 @@ pub fn main(args: &Args) -> ExitCode {
         role if args.relay => agent::relay::serve(role),
         "launch" => agent::launch::serve(),
         "measure" => agent::measure::serve(),
+        "exec" => agent::exec::serve(),
         role => Err(io::Error::other(format!("there is no agent role \"{role}\""))),
     };
     match outcome {

@@ -3,11 +3,19 @@
 mod agent;
 mod ceiling;
 mod connect;
+mod copy;
+mod exec;
 mod fabric;
+mod gather;
+mod hosts;
 mod launch;
+mod link;
 mod output;
+mod pdsh;
+mod shell;
 mod targets;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -27,19 +35,38 @@ enum Command {
     Fabric(fabric::Args),
     /// Start an MPI or plain parallel job
     Launch(Box<launch::LaunchArgs>),
+    /// Run a command on many nodes
+    Exec(exec::Args),
+    /// Fold the labelled lines that a parallel shell has printed
+    Gather(gather::Args),
+    /// Copy files to or from many nodes
+    Copy(copy::Args),
+    /// Fold, expand and count hostlists
+    Hosts(hosts::Args),
+    /// Make the symlinks that stand in for pdsh, dshbak, pdcp, rpdcp, mpiexec and mpirun
+    Link(link::Args),
     #[command(hide = true)]
     Agent(agent::Args),
 }
 
 pub fn main() -> ExitCode {
-    let program = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
-    if let Some(name @ ("mpiexec" | "mpirun")) = program.file_name().and_then(|name| name.to_str()) {
+    let called_as = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let program = called_as.file_name().unwrap_or_default().to_string_lossy();
+    if let name @ ("mpiexec" | "mpirun") = &*program {
         return launch::mpiexec::main(name, std::env::args_os().skip(1));
+    }
+    if let Some(status) = pdsh::main(&program) {
+        return status;
     }
     match Cli::parse().command {
         Command::Fabric(args) => fabric::main(&args),
         Command::Launch(args) => launch::main(*args),
         Command::Ceiling(args) => ceiling::main(&args),
+        Command::Exec(args) => exec::main(&args),
+        Command::Gather(args) => gather::main(&args),
+        Command::Copy(args) => copy::main(&args),
+        Command::Hosts(args) => hosts::main(&args),
+        Command::Link(args) => link::main(&args),
         Command::Agent(args) => agent::main(&args),
     }
 }

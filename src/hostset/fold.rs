@@ -35,6 +35,8 @@ pub fn fold_last_number(names: impl IntoIterator<Item = impl AsRef<str>>) -> Str
     let written = groups.into_iter().map(|((suffix, prefix, _), mut numbers)| {
         numbers.sort_unstable();
         numbers.dedup();
+        let ranges = numbers.chunk_by(|a, b| a.precedes(*b)).sorted_by_key(|range| range[0].value);
+        let numbers = ranges.flatten().copied().collect_vec();
         [prefix, &bracket(&numbers), suffix].concat()
     });
     written.collect_vec().join(",")

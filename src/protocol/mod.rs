@@ -1,5 +1,6 @@
 //! What the controller and its agents say to each other.
 
+pub mod exec;
 pub mod frame;
 pub mod launch;
 pub mod measure;

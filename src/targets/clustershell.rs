@@ -79,7 +79,7 @@ impl ClusterShell {
     }
 
     fn add_yaml(&mut self, path: &Path) -> Result<(), TargetError> {
-        let sources: Option<BTreeMap<String, BTreeMap<String, Value>>> = serde_yaml::from_str(&read_text(path)?)
+        let sources: Option<BTreeMap<String, BTreeMap<String, Value>>> = crate::plan::from_yaml(&read_text(path)?)
             .map_err(|error| TargetError::Invalid(format!("{}: {error}", path.display())))?;
         for (name, groups) in sources.unwrap_or_default() {
             let groups = groups.into_iter().map(|(group, members)| (group, hostlist(&members)));

@@ -5,6 +5,7 @@ mod expression;
 pub mod genders;
 mod groups;
 pub mod hostfile;
+pub mod netgroup;
 pub mod slurm;
 mod upcall;
 

@@ -14,7 +14,8 @@ pub fn allocation() -> Option<String> {
 }
 
 /// The nodes of these running jobs; `all` stands for every one. A job that Slurm does not know has none.
-pub fn jobs(ids: &[&str]) -> Result<Vec<String>, TargetError> {
+pub fn jobs(ids: &[impl AsRef<str>]) -> Result<Vec<String>, TargetError> {
+    let ids = ids.iter().map(|id| id.as_ref().trim()).collect_vec();
     if let Some(id) = ids.iter().find(|id| **id != "all" && id.parse::<u32>().is_err()) {
         return Err(TargetError::Invalid(format!("a Slurm job id is a number, not \"{id}\"")));
     }
@@ -28,9 +29,9 @@ pub fn partition(name: &str) -> Result<Vec<String>, TargetError> {
 }
 
 /// The nodes that have any of these features.
-pub fn with_features(wanted: &[&str]) -> Result<Vec<String>, TargetError> {
+pub fn with_features(wanted: &[String]) -> Result<Vec<String>, TargetError> {
     let listing = ask("sinfo", &["--Node", "--format=%f %N"])?;
-    nodes_where(&listing, |features| features.split(',').any(|feature| wanted.contains(&feature)))
+    nodes_where(&listing, |features| features.split(',').any(|feature| wanted.iter().any(|name| name == feature)))
 }
 
 fn ask(program: &str, arguments: &[&str]) -> Result<String, TargetError> {

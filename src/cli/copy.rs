@@ -1,0 +1,76 @@
+//! `shakedown copy`: files to every node, or from every node.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use super::connect::ConnectArgs;
+use super::exec::LimitArgs;
+use super::shell::{Layout, Refusal, Report, exit_status};
+use super::targets::TargetArgs;
+use crate::copy::{BOOTSTRAP, CopyOptions, CopySink, Expansion, Fetch, Push, Replies};
+use crate::exec::{self, Input, InputFor, NodeJob};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    targets: TargetArgs,
+
+    /// Copy from the nodes, to DESTINATION/NAME.NODE
+    #[arg(long)]
+    fetch: bool,
+
+    /// Copy directories and what they hold
+    #[arg(short, long)]
+    recursive: bool,
+
+    /// Keep modes and times
+    #[arg(short, long)]
+    preserve: bool,
+
+    #[command(flatten)]
+    limits: LimitArgs,
+
+    /// What to copy. With --fetch, a quoted *, ? or [...] is matched on each node
+    #[arg(required = true, value_name = "SOURCE")]
+    sources: Vec<OsString>,
+
+    /// A file or a directory. Several sources, and --fetch, need a directory that exists
+    #[arg(required = true)]
+    destination: OsString,
+
+    #[command(flatten)]
+    connect: ConnectArgs,
+}
+
+pub fn main(args: &Args) -> ExitCode {
+    exit_status(args.run())
+}
+
+impl Args {
+    fn run(&self) -> Result<u8, Refusal> {
+        let hosts = self.targets.resolve()?;
+        let options = CopyOptions { recursive: self.recursive, preserve: self.preserve };
+        if self.fetch {
+            let fetch = Fetch::new(Path::new(&self.destination), options)?;
+            self.copy(&hosts, &|_| Box::new(fetch.input(&self.sources)), &mut fetch.downloads(&hosts))
+        } else {
+            let push = Push::new(&self.sources.iter().map(PathBuf::from).collect::<Vec<_>>(), options)?;
+            self.copy(&hosts, &|_| Box::new(push.input(&self.destination, Expansion::None)), &mut push.receipts())
+        }
+    }
+
+    fn copy(&self, hosts: &[String], input: InputFor, replies: &mut dyn Replies) -> Result<u8, Refusal> {
+        let options = self.connect.options();
+        let input = |host| -> Box<dyn Input> { input(host) };
+        let job = NodeJob {
+            hosts,
+            options: &options,
+            command: BOOTSTRAP,
+            input: &input,
+            limits: self.limits.limits(&options),
+        };
+        let report = Report::new(hosts, Layout::Lines { labelled: true }, None)?;
+        Ok(report.of(|board, report| exec::run_on_nodes(&job, board, &mut CopySink { replies, report }))?)
+    }
+}

@@ -1,0 +1,218 @@
+//! How the native commands show a job: lines, folded output, files or JSON, with progress and a summary of failures.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use indexmap::IndexMap;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+
+use super::folding::create;
+use super::{Console, CtrlC, Folding, Lines, Style, supervise};
+use crate::exec::{Board, Channel, Ending, Outcome, Sink};
+use crate::gather::file_name;
+use crate::hostset;
+use crate::spool::{Draft, Stored};
+use crate::transport::End;
+
+const FAILED: u8 = 1;
+const INTERRUPTED: u8 = 3;
+/// A host that prints more than this where it has to be kept is stopped, so that it cannot fill the disk.
+const MAX_KEPT_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    Lines {
+        labelled: bool,
+    },
+    Gathered(Style),
+    Json,
+    /// Stdout goes only to its file.
+    FilesOnly,
+}
+
+pub struct Report<'a> {
+    hosts: &'a [String],
+    layout: Layout,
+    directory: Option<&'a Path>,
+    console: Console,
+    lines: Lines<'a>,
+    folding: Folding,
+    drafts: HashMap<(usize, Channel), Draft>,
+    kept: HashMap<(usize, Channel), Stored>,
+    /// The hosts that did not succeed, by what is to be said of them.
+    troubles: IndexMap<String, Vec<&'a str>>,
+    failures: usize,
+    progress: ProgressBar,
+}
+
+impl<'a> Report<'a> {
+    /// With a directory, each host's output is saved there too.
+    pub fn new(hosts: &'a [String], layout: Layout, directory: Option<&'a Path>) -> io::Result<Self> {
+        directory.map_or(Ok(()), |directory| prepare(directory, hosts))?;
+        // Redrawing would erase an unlabelled last line that has no newline.
+        let labelled = layout != Layout::Lines { labelled: false };
+        let progress = if labelled { ProgressBar::new(hosts.len() as u64) } else { ProgressBar::hidden() };
+        progress.set_style(ProgressStyle::with_template("{pos}/{len} nodes done{msg}").map_err(io::Error::other)?);
+        Ok(Self {
+            hosts,
+            layout,
+            directory,
+            console: Console::native(),
+            lines: Lines::new(hosts, labelled),
+            folding: Folding::default(),
+            drafts: HashMap::new(),
+            kept: HashMap::new(),
+            troubles: IndexMap::new(),
+            failures: 0,
+            progress,
+        })
+    }
+
+    /// Runs a job into this report, and returns the exit status.
+    pub fn of(mut self, job: impl FnOnce(&Board, &mut dyn Sink) -> io::Result<()>) -> io::Result<u8> {
+        let board = Arc::new(Board::new(self.hosts.len()));
+        self.progress.tick();
+        let signal = supervise(&board, CtrlC::Stops, INTERRUPTED, || job(&board, &mut self));
+        self.progress.finish_and_clear();
+        let signal = signal?;
+        if let Layout::Gathered(style) = self.layout {
+            self.folding.show(style, &mut self.console)?;
+        }
+        if let Some(status) = self.console.loss() {
+            return Ok(status);
+        }
+        for (trouble, hosts) in &self.troubles {
+            self.console.say(format_args!("{}: {trouble}", hostset::fold(hosts)));
+        }
+        Ok(if self.failures > 0 { FAILED } else { signal.map_or(0, |_| INTERRUPTED) })
+    }
+
+    fn keep(&mut self, host: usize, channel: Channel, bytes: &[u8]) -> io::Result<()> {
+        let draft = self.drafts.entry((host, channel)).or_default();
+        if draft.size() > MAX_KEPT_BYTES {
+            let limit = MAX_KEPT_BYTES >> 20;
+            return Err(io::Error::other(format!("stopped after {limit} MiB of output; --outdir alone has no limit")));
+        }
+        self.folding.spool.append(draft, bytes)
+    }
+
+    fn print_json(&mut self, host: usize, ending: &Ending) -> io::Result<()> {
+        let (exit_code, signal) = match ending.outcome {
+            Outcome::Ended(End::Exited(code)) => (Some(code), None),
+            Outcome::Ended(End::Signalled(signal)) => (None, Some(signal)),
+            _ => (None, None),
+        };
+        let mut line = json!({
+            "format": 1,
+            "host": self.hosts[host],
+            "status": status_word(&ending.outcome),
+            "exit_code": exit_code,
+            "signal": signal,
+            "error": (!ending.outcome.succeeded()).then(|| ending.outcome.to_string()),
+            "seconds": (ending.connecting + ending.running).as_micros() as f64 / 1e6,
+        });
+        for (key, channel) in [("stdout", Channel::Stdout), ("stderr", Channel::Stderr)] {
+            let bytes = self.folding.spool.read(&self.kept.remove(&(host, channel)).unwrap_or_default())?;
+            line[key] = match String::from_utf8(bytes) {
+                Ok(text) => text.into(),
+                Err(binary) => {
+                    line[format!("{key}_base64")] = BASE64_STANDARD.encode(binary.as_bytes()).into();
+                    String::from_utf8_lossy(binary.as_bytes()).into()
+                }
+            };
+        }
+        let out = &mut self.console.stdout;
+        self.progress.suspend(|| writeln!(out, "{line}").and_then(|()| out.flush()))
+    }
+
+    fn note(&mut self, host: usize, trouble: String) {
+        self.troubles.entry(trouble).or_default().push(&self.hosts[host]);
+    }
+}
+
+impl Sink for Report<'_> {
+    fn output(&mut self, host: usize, channel: Channel, bytes: &[u8]) -> io::Result<()> {
+        if let Some(directory) = self.directory {
+            let path = output_file(directory, &self.hosts[host], channel);
+            let file = File::options().append(true).create(true).open(&path);
+            file.and_then(|mut file| file.write_all(bytes)).map_err(|error| about(&path, error))?;
+        }
+        match (self.layout, channel) {
+            (Layout::Json, _) | (Layout::Gathered(_), Channel::Stdout) => self.keep(host, channel, bytes),
+            (Layout::FilesOnly, Channel::Stdout) => Ok(()),
+            _ => self.progress.suspend(|| self.lines.print(&mut self.console, host, channel, bytes)),
+        }
+    }
+
+    fn close(&mut self, host: usize, _: &Ending) -> io::Result<()> {
+        for channel in [Channel::Stdout, Channel::Stderr] {
+            if let Some(draft) = self.drafts.remove(&(host, channel)) {
+                self.kept.insert((host, channel), self.folding.spool.finish(draft)?);
+            }
+        }
+        self.progress.suspend(|| self.lines.close(&mut self.console, host))
+    }
+
+    fn finished(&mut self, host: usize, ending: &Ending) {
+        let mut failed = ending.outcome.failed();
+        if self.layout != Layout::Json {
+            // A host that never got to answer has not given an empty answer.
+            let answered = matches!(ending.outcome, Outcome::Ended(End::Exited(_))).then(Stored::default);
+            if let Some(output) = self.kept.remove(&(host, Channel::Stdout)).or(answered) {
+                self.folding.add(&self.hosts[host], output);
+            }
+        } else if let Err(error) = self.print_json(host, ending) {
+            self.note(host, error.to_string());
+            failed = true;
+        }
+        match &ending.outcome {
+            Outcome::Unreachable(failure) => self.note(host, format!("{failure} ({})", failure.advice)),
+            outcome if !outcome.succeeded() => self.note(host, outcome.to_string()),
+            _ => {}
+        }
+        if failed {
+            self.failures += 1;
+            self.progress.set_message(format!(", {} failed", self.failures));
+        }
+        self.progress.inc(1);
+    }
+}
+
+fn status_word(outcome: &Outcome) -> &'static str {
+    match outcome {
+        Outcome::Ended(End::Exited(0)) => "ok",
+        Outcome::Ended(End::Broken(_)) => "lost",
+        Outcome::Ended(_) | Outcome::Dropped(_) => "failed",
+        Outcome::Unreachable(_) => "unreachable",
+        Outcome::TimedOut => "timeout",
+        Outcome::Interrupted => "interrupted",
+        Outcome::Cancelled => "not-started",
+    }
+}
+
+/// Makes the directory, and clears these hosts' files so that an earlier run's output cannot pass for this one's.
+fn prepare(directory: &Path, hosts: &[String]) -> io::Result<()> {
+    fs::create_dir_all(directory).map_err(|error| about(directory, error))?;
+    for host in hosts {
+        let [stdout, stderr] = [Channel::Stdout, Channel::Stderr].map(|channel| output_file(directory, host, channel));
+        create(&stdout).map_err(|error| about(&stdout, error))?;
+        match fs::remove_file(&stderr) {
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(about(&stderr, error)),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn output_file(directory: &Path, host: &str, channel: Channel) -> PathBuf {
+    directory.join(file_name(host) + if channel == Channel::Stderr { ".stderr" } else { "" })
+}
+
+fn about(path: &Path, error: io::Error) -> io::Error {
+    io::Error::other(format!("{}: {error}", path.display()))
+}

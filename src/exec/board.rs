@@ -1,0 +1,113 @@
+//! Where each host of a running job stands, shared between its workers, its sink and whoever handles signals.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::mpsc::Sender;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::{Channel, Ending, Event, Limits, Outcome};
+use crate::sys::interrupt;
+
+/// A host is not read while this much of its output waits for the sink.
+const BACKLOG_BYTES: usize = 256 * 1024;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Phase {
+    #[default]
+    Waiting,
+    Connecting,
+    Running,
+    Done,
+    Failed,
+    Cancelled,
+}
+
+pub struct Board {
+    phases: Mutex<Vec<Phase>>,
+    flows: Vec<Flow>,
+    failed_fast: AtomicBool,
+}
+
+#[derive(Default)]
+struct Flow {
+    backlog: AtomicUsize,
+    dropped: AtomicBool,
+}
+
+impl Board {
+    pub fn new(hosts: usize) -> Self {
+        let flows = std::iter::repeat_with(Flow::default).take(hosts).collect();
+        Self { phases: vec![Phase::Waiting; hosts].into(), flows, failed_fast: false.into() }
+    }
+
+    pub fn hosts(&self) -> usize {
+        self.flows.len()
+    }
+
+    pub fn phases(&self) -> Vec<Phase> {
+        self.lock().clone()
+    }
+
+    /// Keeps the hosts that have not started from starting, and returns how many they are.
+    pub fn cancel_waiting(&self) -> usize {
+        self.lock().iter_mut().filter(|phase| **phase == Phase::Waiting).map(|phase| *phase = Phase::Cancelled).count()
+    }
+
+    /// Whether the job was stopped by one host's failure.
+    pub fn failed_fast(&self) -> bool {
+        self.failed_fast.load(Relaxed)
+    }
+
+    /// Whether the host may start.
+    pub(super) fn begin(&self, host: usize) -> bool {
+        let phase = &mut self.lock()[host];
+        let may_start = *phase == Phase::Waiting && !interrupt::requested();
+        *phase = if may_start { Phase::Connecting } else { Phase::Cancelled };
+        may_start
+    }
+
+    pub(super) fn started(&self, host: usize) {
+        self.lock()[host] = Phase::Running;
+    }
+
+    pub(super) fn finish(&self, events: &Sender<Event>, host: usize, ending: Ending, limits: Limits) {
+        let outcome = &ending.outcome;
+        self.lock()[host] = match outcome {
+            Outcome::Cancelled => Phase::Cancelled,
+            _ if outcome.succeeded() => Phase::Done,
+            _ => Phase::Failed,
+        };
+        if limits.fail_fast && outcome.failed() && !interrupt::requested() {
+            self.failed_fast.store(true, Relaxed);
+            interrupt::request(libc::SIGTERM);
+        }
+        let _ = events.send(Event::Finished(host, ending));
+    }
+
+    pub(super) fn drop_host(&self, host: usize) {
+        self.flows[host].dropped.store(true, Relaxed);
+    }
+
+    pub(super) fn must_stop(&self, host: usize) -> bool {
+        interrupt::requested() || self.flows[host].dropped.load(Relaxed)
+    }
+
+    pub(super) fn pass_on(&self, events: &Sender<Event>, host: usize, channel: Channel, bytes: Vec<u8>) {
+        if !bytes.is_empty() {
+            self.flows[host].backlog.fetch_add(bytes.len(), Relaxed);
+            let _ = events.send(Event::Output(host, channel, bytes));
+        }
+    }
+
+    pub(super) fn delivered(&self, host: usize, bytes: usize) {
+        self.flows[host].backlog.fetch_sub(bytes, Relaxed);
+    }
+
+    pub(super) fn is_backed_up(&self, host: usize) -> bool {
+        self.flows[host].backlog.load(Relaxed) >= BACKLOG_BYTES
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Phase>> {
+        self.phases.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,122 @@
+//! One host's turn: start its command, feed it, pass its output on, and stop it if need be.
+
+use std::io::{self, ErrorKind};
+use std::sync::mpsc::Sender;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::launch::Process;
+use super::{Board, Channel, Ending, Event, Input, Job, Launcher, Outcome};
+use crate::sys::interrupt::CHECK_EVERY;
+use crate::transport::{End, Output, Stage, wait_any};
+
+pub(super) const INPUT_BYTES: usize = 128 * 1024;
+const BACKLOG_PAUSE: Duration = Duration::from_millis(1);
+/// How long a stopped command has to say its last words and leave.
+const GRACE: Duration = Duration::from_secs(1);
+/// More than an SSH window holds, so that all that it printed before it was stopped is kept.
+const LAST_WORDS_BYTES: usize = 4 << 20;
+
+pub(super) fn run(
+    host: usize,
+    job: &Job,
+    launcher: &Launcher,
+    board: &Board,
+    events: &Sender<Event>,
+    buffer: &mut [u8],
+) -> Ending {
+    if !board.begin(host) {
+        return Ending::at_once(Outcome::Cancelled);
+    }
+    let began = Instant::now();
+    let started = launcher.start((job.launch)(host));
+    let connecting = began.elapsed();
+    let mut turn = match started {
+        Ok(process) => Turn { host, process, board, events, buffer },
+        Err(failure) if failure.stage == Stage::Interrupted => return Ending::at_once(Outcome::Interrupted),
+        Err(failure) => return Ending { connecting, ..Ending::at_once(Outcome::Unreachable(failure)) },
+    };
+    board.started(host);
+    let outcome = turn.converse((job.input)(host), job.limits.timeout);
+    let running = began.elapsed() - connecting;
+    let may_still_run = !matches!(outcome, Outcome::Ended(_)) && !turn.stop();
+    Ending { outcome, connecting, running, may_still_run }
+}
+
+struct Turn<'a> {
+    host: usize,
+    process: Process,
+    board: &'a Board,
+    events: &'a Sender<Event>,
+    buffer: &'a mut [u8],
+}
+
+impl Turn<'_> {
+    fn converse(&mut self, input: Box<dyn Input + '_>, timeout: Option<Duration>) -> Outcome {
+        let began = Instant::now();
+        let mut input = Some(input);
+        loop {
+            let left = timeout.map_or(CHECK_EVERY, |timeout| timeout.saturating_sub(began.elapsed()));
+            if self.board.must_stop(self.host) {
+                return Outcome::Interrupted;
+            }
+            if left.is_zero() {
+                return Outcome::TimedOut;
+            }
+            if self.board.is_backed_up(self.host) {
+                thread::sleep(BACKLOG_PAUSE);
+                continue;
+            }
+            let starved = match self.feed(&mut input) {
+                Ok(starved) => starved,
+                Err(error) => return Outcome::Dropped(error.to_string()),
+            };
+            if let (Some(end), _) = self.pump() {
+                return Outcome::Ended(end);
+            }
+            let source = input.as_ref().filter(|_| starved).and_then(|input| input.source());
+            if input.is_none() || starved || self.process.stream.queued() > 0 {
+                wait_any([&self.process.stream], source.as_slice(), left.min(CHECK_EVERY));
+            }
+        }
+    }
+
+    /// Queues more input once the last has gone. Returns whether there was none to be had yet.
+    fn feed(&mut self, input: &mut Option<Box<dyn Input + '_>>) -> io::Result<bool> {
+        let stream = &mut self.process.stream;
+        let Some(reader) = input.as_mut().filter(|_| stream.queued() == 0) else { return Ok(false) };
+        match reader.read(self.buffer) {
+            Ok(0) => {
+                stream.close_input();
+                *input = None;
+            }
+            Ok(count) => stream.send(&self.buffer[..count]),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(true),
+            Err(error) => return Err(error),
+        }
+        Ok(false)
+    }
+
+    /// Also returns how many bytes were passed on.
+    fn pump(&mut self) -> (Option<End>, usize) {
+        let mut output = Output::default();
+        let end = self.process.stream.pump(&mut output);
+        let count = output.stdout.len() + output.stderr.len();
+        self.board.pass_on(self.events, self.host, Channel::Stdout, output.stdout);
+        self.board.pass_on(self.events, self.host, Channel::Stderr, output.stderr);
+        (end, count)
+    }
+
+    /// Returns whether the command is known to be gone.
+    fn stop(&mut self) -> bool {
+        let found = self.process.kill();
+        let began = Instant::now();
+        let mut passed_on = 0;
+        while began.elapsed() < GRACE && passed_on < LAST_WORDS_BYTES {
+            let (None, count) = self.pump() else { return found };
+            passed_on += count;
+            self.process.stream.wait(CHECK_EVERY);
+        }
+        found
+    }
+}

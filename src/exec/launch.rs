@@ -1,0 +1,72 @@
+//! The three ways to start a host's command.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+
+use super::openssh::Session;
+use crate::transport::{Failure, Ssh, SshOptions, Stage, Stream};
+
+pub enum Launch {
+    /// Through our own transport, to `[user@]host`.
+    Builtin { target: String, port: Option<u16>, command: OsString },
+    /// As `ssh ARGUMENTS COMMAND`, with nothing added to either.
+    OpenSsh { arguments: Vec<OsString>, command: Vec<OsString> },
+    /// On this machine, with no shell.
+    Local { program: OsString, arguments: Vec<OsString> },
+}
+
+/// Starts commands, and reads the SSH configuration only if one needs it.
+pub struct Launcher {
+    options: SshOptions,
+    clients_by_port: Mutex<HashMap<Option<u16>, Ssh>>,
+}
+
+pub(super) struct Process {
+    pub stream: Stream,
+    session: Option<Session>,
+}
+
+impl Launcher {
+    pub fn new(options: SshOptions) -> Self {
+        Self { options, clients_by_port: Mutex::default() }
+    }
+
+    pub(super) fn start(&self, launch: Launch) -> Result<Process, Failure> {
+        let (stream, session) = match launch {
+            Launch::Builtin { target, port, command } => {
+                let refusal = || Failure::new(Stage::Local, "the command is not UTF-8");
+                (self.client(port).start(&target, command.to_str().ok_or_else(refusal)?)?, None)
+            }
+            Launch::OpenSsh { arguments, command } => {
+                let (stream, pid) = spawn(Command::new("ssh").args(&arguments).args(command))?;
+                (stream, Some(Session::new(pid, arguments)))
+            }
+            Launch::Local { program, arguments } => (spawn(Command::new(program).args(arguments))?.0, None),
+        };
+        Ok(Process { stream, session })
+    }
+
+    fn client(&self, port: Option<u16>) -> Ssh {
+        let mut clients = self.clients_by_port.lock().unwrap_or_else(PoisonError::into_inner);
+        let connect = || Ssh::new(&SshOptions { port: port.or(self.options.port), ..self.options.clone() });
+        clients.entry(port).or_insert_with(connect).clone()
+    }
+}
+
+impl Process {
+    /// Returns whether the command could be found on its host.
+    pub fn kill(&mut self) -> bool {
+        let found = self.session.as_ref().is_none_or(Session::kill);
+        self.stream.kill();
+        found
+    }
+}
+
+fn spawn(command: &mut Command) -> Result<(Stream, u32), Failure> {
+    Stream::detached(command).map_err(|error| {
+        let failure = Failure::from_io(Stage::Local, &error);
+        Failure { message: format!("cannot run {}: {}", command.get_program().display(), failure.message), ..failure }
+    })
+}

@@ -1,0 +1,197 @@
+//! Runs a command on many hosts, a window of them at a time, and reports what they print and how they end.
+
+mod board;
+mod host;
+mod input;
+mod launch;
+mod openssh;
+mod step;
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+use std::{fmt, io, thread};
+
+pub use board::{Board, Phase};
+pub use input::{Broadcast, Input};
+pub use launch::{Launch, Launcher};
+
+use crate::fleet;
+use crate::sys::process::raise_open_file_limit;
+use crate::transport::{End, Failure, SshOptions};
+
+/// Three pipes, as many again while a child starts or a second login ends it, and files being copied or spooled.
+const FILES_PER_HOST: u64 = 10;
+/// For stdio, signals, spools and whatever was inherited.
+const FILES_RESERVED: u64 = 16;
+
+/// Gives each host its stdin.
+pub type InputFor<'a> = &'a (dyn Fn(usize) -> Box<dyn Input + 'a> + Sync);
+
+/// What to run. Hosts are known by their position.
+pub struct Job<'a> {
+    pub launch: &'a (dyn Fn(usize) -> Launch + Sync),
+    pub input: InputFor<'a>,
+    pub limits: Limits,
+}
+
+/// One shell command for every node.
+pub struct NodeJob<'a> {
+    pub hosts: &'a [String],
+    pub options: &'a SshOptions,
+    pub command: &'a str,
+    pub input: InputFor<'a>,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub fanout: usize,
+    /// For each host, from when its command has started.
+    pub timeout: Option<Duration>,
+    /// Whether one host's failure stops them all.
+    pub fail_fast: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Channel {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Ended(End),
+    /// The command never started.
+    Unreachable(Failure),
+    TimedOut,
+    /// Stopped because its input or output could not be handled here.
+    Dropped(String),
+    /// Stopped along with the whole job.
+    Interrupted,
+    /// Its turn never came.
+    Cancelled,
+}
+
+impl Outcome {
+    pub fn succeeded(&self) -> bool {
+        *self == Self::Ended(End::Exited(0))
+    }
+
+    /// Whether it went wrong by itself, and not because the job was stopped.
+    pub fn failed(&self) -> bool {
+        !self.succeeded() && !matches!(self, Self::Interrupted | Self::Cancelled)
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ended(end) => end.fmt(f),
+            Self::Unreachable(failure) => failure.fmt(f),
+            Self::TimedOut => f.write_str("command timeout"),
+            Self::Dropped(reason) => f.write_str(reason),
+            Self::Interrupted => f.write_str("interrupted"),
+            Self::Cancelled => f.write_str("not started"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub connecting: Duration,
+    pub running: Duration,
+    /// It was to be stopped, and could not be found on its host.
+    pub may_still_run: bool,
+}
+
+impl Ending {
+    fn at_once(outcome: Outcome) -> Self {
+        Self { outcome, connecting: Duration::ZERO, running: Duration::ZERO, may_still_run: false }
+    }
+}
+
+/// Takes a job's output, on the thread that called [`run`]. While it blocks, hosts are held back but still time out.
+pub trait Sink {
+    /// An error stops this host alone, and becomes its outcome.
+    fn output(&mut self, host: usize, channel: Channel, bytes: &[u8]) -> io::Result<()>;
+
+    /// The host has printed all that it will. An error becomes its outcome.
+    fn close(&mut self, host: usize, ending: &Ending) -> io::Result<()>;
+
+    /// Called once for every host, with its final outcome.
+    fn finished(&mut self, host: usize, ending: &Ending);
+}
+
+enum Event {
+    Output(usize, Channel, Vec<u8>),
+    Finished(usize, Ending),
+}
+
+/// Runs the job on each of the board's hosts, in order, and returns when all have ended.
+pub fn run(job: &Job, launcher: &Launcher, board: &Board, sink: &mut dyn Sink) -> io::Result<()> {
+    let affordable = raise_open_file_limit().saturating_sub(FILES_RESERVED) / FILES_PER_HOST;
+    let threads = job.limits.fanout.min(board.hosts()).min(affordable.try_into().unwrap_or(usize::MAX)).max(1);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+    let pool =
+        pool.map_err(|error| io::Error::other(format!("cannot start {threads} threads; lower the fanout: {error}")))?;
+    let next = AtomicUsize::new(0);
+    let work = |events: Sender<Event>| {
+        let mut buffer = vec![0; host::INPUT_BYTES];
+        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for host in turns.take_while(|&host| host < board.hosts()) {
+            let ending = host::run(host, job, launcher, board, &events, &mut buffer);
+            board.finish(&events, host, ending, job.limits);
+        }
+    };
+    let (events, arrivals) = mpsc::channel();
+    pool.in_place_scope(|scope| {
+        for events in std::iter::repeat_n(events, threads) {
+            scope.spawn(|_| work(events));
+        }
+        deliver(arrivals, board, sink);
+    });
+    Ok(())
+}
+
+/// Like [`run`], over SSH or as one Slurm step, whichever the options mean here.
+pub fn run_on_nodes(job: &NodeJob, board: &Board, sink: &mut dyn Sink) -> io::Result<()> {
+    if fleet::uses_slurm(job.hosts, job.options) {
+        let (events, arrivals) = mpsc::channel();
+        return thread::scope(|scope| {
+            thread::Builder::new().spawn_scoped(scope, || step::run(job, board, events))?;
+            deliver(arrivals, board, sink);
+            Ok(())
+        });
+    }
+    let launch =
+        |host: usize| Launch::Builtin { target: job.hosts[host].clone(), port: None, command: job.command.into() };
+    let input = |host| -> Box<dyn Input> { (job.input)(host) };
+    run(&Job { launch: &launch, input: &input, limits: job.limits }, &Launcher::new(job.options.clone()), board, sink)
+}
+
+fn deliver(arrivals: Receiver<Event>, board: &Board, sink: &mut dyn Sink) {
+    let mut refusals = HashMap::new();
+    for event in arrivals {
+        match event {
+            Event::Output(host, channel, bytes) => {
+                if !refusals.contains_key(&host)
+                    && let Err(error) = sink.output(host, channel, &bytes)
+                {
+                    refusals.insert(host, error);
+                    board.drop_host(host);
+                }
+                board.delivered(host, bytes.len());
+            }
+            Event::Finished(host, mut ending) => {
+                let unclosed = sink.close(host, &ending).err();
+                if let Some(error) = refusals.remove(&host).or(unclosed) {
+                    ending.outcome = Outcome::Dropped(error.to_string());
+                }
+                sink.finished(host, &ending);
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Ends a command that the system's `ssh` started.
+//!
+//! That command goes out exactly as written, since it may be for a switch or a forced command, and so cannot report
+//! its process id. A second login finds it by the client's port, which sshd puts in its environment.
+
+use std::ffi::OsString;
+use std::fs;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use crate::sys::interrupt::CHECK_EVERY;
+use crate::transport::{End, Output, Stream};
+
+const SCRIPT: &str = include_str!("end-session.sh");
+const PATIENCE: Duration = Duration::from_secs(6);
+
+pub struct Session {
+    ssh_pid: u32,
+    arguments: Vec<OsString>,
+    began: Instant,
+}
+
+impl Session {
+    pub fn new(ssh_pid: u32, arguments: Vec<OsString>) -> Self {
+        Self { ssh_pid, arguments, began: Instant::now() }
+    }
+
+    /// Returns whether the command was found. Behind a proxy, NAT or a shared connection it is not.
+    pub fn kill(&self) -> bool {
+        let Some(port) = client_port(self.ssh_pid) else { return false };
+        let Ok((mut stream, _)) = Stream::detached(Command::new("ssh").args(&self.arguments).arg("/bin/sh")) else {
+            return false;
+        };
+        let max_age = (self.began.elapsed() + PATIENCE).as_secs() + 1;
+        stream.send(format!("set -- {port} {max_age}\n{SCRIPT}").as_bytes());
+        stream.close_input();
+        let deadline = Instant::now() + PATIENCE;
+        while Instant::now() < deadline {
+            if let Some(end) = stream.pump(&mut Output::default()) {
+                return end == End::Exited(0);
+            }
+            stream.wait(CHECK_EVERY);
+        }
+        false
+    }
+}
+
+/// The local port of a process's TCP connection.
+fn client_port(pid: u32) -> Option<u16> {
+    let links = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten().flat_map(|fd| fs::read_link(fd.path()));
+    let inodes: Vec<String> =
+        links.filter_map(|link| Some(link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.to_owned())).collect();
+    let tables =
+        ["tcp", "tcp6"].map(|table| fs::read_to_string(format!("/proc/{pid}/net/{table}")).unwrap_or_default());
+    let own = tables.iter().flat_map(|table| table.lines()).find_map(|line| {
+        let mut fields = line.split_whitespace();
+        let (local, inode) = (fields.nth(1)?, fields.nth(7)?);
+        inodes.iter().any(|own| own == inode).then_some(local)
+    })?;
+    u16::from_str_radix(own.rsplit(':').next()?, 16).ok()
+}

@@ -1,0 +1,27 @@
+//! What the controller and an `exec` agent say to each other. Each side sends bulk data only when asked for it.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    /// The first order, and the only one of its kind: a command for the user's shell.
+    Start(String),
+    Input(Vec<u8>),
+    CloseInput,
+    /// Answers [`News::Paused`].
+    Resume,
+    Stop,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum News {
+    Stdout(Vec<u8>),
+    Stderr(Vec<u8>),
+    /// The command has taken all of its input so far.
+    Hungry,
+    /// No more output comes until [`Order::Resume`].
+    Paused,
+    Exited(i32),
+    Signalled(i32),
+    Failed(String),
+}
