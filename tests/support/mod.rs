@@ -5,6 +5,7 @@
 
 mod lab;
 mod process;
+mod slurm;
 
 use std::io::Write;
 use std::process::Command;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use lab::Lab;
 pub use process::{Outcome, Run, Running};
+pub use slurm::SlurmLab;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_shakedown");
 
