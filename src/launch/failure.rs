@@ -81,7 +81,7 @@ fn describe(end: &End) -> String {
         End::Exited { code, .. } => format!("exited with code {code}"),
         End::Signalled(signal) => format!("was killed by {}", name_of(*signal)),
         End::Aborted { code, message } => match message.trim() {
-            "" | "N/A" => format!("called MPI_Abort with code {code}"),
+            "" | "N/A" | "abort" => format!("called MPI_Abort with code {code}"),
             message => format!("called MPI_Abort with code {code}: {message}"),
         },
         End::Unsupported(what) => format!("asked for {what}, which this launcher does not support"),

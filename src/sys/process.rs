@@ -17,3 +17,9 @@ pub fn detach_from_terminal(command: &mut Command) -> &mut Command {
     // SAFETY: `setsid` is async-signal-safe, and the closure allocates nothing.
     unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) }
 }
+
+/// The process group of a live process. It is 0 for a kernel thread, on which rustix's `getpgid` panics.
+pub fn group_of(pid: rustix::process::Pid) -> Option<i32> {
+    // SAFETY: the call takes and returns plain numbers.
+    Some(unsafe { libc::getpgid(pid.as_raw_pid()) }).filter(|&group| group >= 0)
+}

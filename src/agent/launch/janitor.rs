@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{ChildStdin, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use rustix::process::{self, Pid, Signal, WaitOptions};
+
+use super::processes;
 
 /// Holds on to the latest list of groups and to every folder, and deals with them when its stdin closes.
 const DEPUTY: &str = r#"
@@ -28,6 +30,7 @@ pub struct Janitor {
     deputy_id: Pid,
     groups: BTreeSet<i32>,
     folders: Vec<PathBuf>,
+    segments: BTreeSet<PathBuf>,
 }
 
 impl Janitor {
@@ -38,7 +41,13 @@ impl Janitor {
         shell.args(["-c", DEPUTY]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut child = shell.process_group(0).spawn()?;
         let deputy = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok(Self { deputy, deputy_id: Pid::from_child(&child), groups: BTreeSet::new(), folders: Vec::new() })
+        Ok(Self {
+            deputy,
+            deputy_id: Pid::from_child(&child),
+            groups: BTreeSet::new(),
+            folders: Vec::new(),
+            segments: BTreeSet::new(),
+        })
     }
 
     /// A new private folder in the first of `parents` that takes one.
@@ -73,6 +82,13 @@ impl Janitor {
         }
     }
 
+    /// MPICH 5 removes its shared memory only in `MPI_Finalize`, so this must come before ranks are ended.
+    pub fn note_segments(&mut self) {
+        if !self.groups.is_empty() {
+            self.segments.extend(mpich_segments(&processes::memory_maps(|group| self.groups.contains(&group))));
+        }
+    }
+
     fn list_groups(&mut self) {
         self.tell_deputy(&format!("groups {}\n", self.groups.iter().map(|group| -group).join(" ")));
     }
@@ -84,9 +100,11 @@ impl Janitor {
 
 impl Drop for Janitor {
     fn drop(&mut self) {
+        self.note_segments();
         self.signal_groups(Signal::KILL);
+        self.segments.iter().for_each(|segment| drop(fs::remove_file(segment)));
         self.folders.iter().for_each(|folder| drop(fs::remove_dir_all(folder)));
-        if parent_of(self.deputy_id) == Some(process::getpid()) {
+        if processes::is_child(self.deputy_id) {
             let _ = process::kill_process(self.deputy_id, Signal::KILL);
             let _ = process::waitpid(Some(self.deputy_id), WaitOptions::empty());
         }
@@ -94,30 +112,22 @@ impl Drop for Janitor {
     }
 }
 
+fn mpich_segments(maps: &str) -> impl Iterator<Item = PathBuf> {
+    maps.lines()
+        .filter_map(|line| line.rsplit(' ').next())
+        .filter(|path| path.starts_with("/dev/shm/mpich_"))
+        .map(PathBuf::from)
+}
+
 /// Each round of killing makes orphans, which become children for the next.
 fn kill_children() {
     let deadline = Instant::now() + PATIENCE;
     while let (Ok(reaped), true) = (process::wait(WaitOptions::NOHANG), Instant::now() < deadline) {
         if reaped.is_none() {
-            for child in all_processes().filter(|&pid| parent_of(pid) == Some(process::getpid())) {
+            for child in processes::all().filter(|&pid| processes::is_child(pid)) {
                 let _ = process::kill_process(child, Signal::KILL);
             }
             std::thread::sleep(Duration::from_millis(2));
         }
     }
-}
-
-pub fn all_processes() -> impl Iterator<Item = Pid> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
-}
-
-pub fn process_file(pid: Pid, name: &str) -> Option<String> {
-    let bytes = fs::read(Path::new("/proc").join(pid.as_raw_pid().to_string()).join(name)).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-fn parent_of(pid: Pid) -> Option<Pid> {
-    let stat = process_file(pid, "stat")?;
-    Pid::from_raw(stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()?)
 }

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use rustix::process::{Pid, getpgid};
+use rustix::process::Pid;
 
-use super::janitor::{all_processes, process_file};
+use super::processes::memory_maps;
 use crate::protocol::launch::Variables;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,9 +33,7 @@ impl Libraries {
 
     /// What the processes of a group have loaded by now, which sees through scripts and wrappers.
     pub fn of_group(leader: Pid) -> Self {
-        let members =
-            all_processes().filter(|&pid| pid.as_raw_pid() >= leader.as_raw_pid() && getpgid(Some(pid)) == Ok(leader));
-        Self::in_listing(&members.filter_map(|pid| process_file(pid, "maps")).collect::<String>())
+        Self::in_listing(&memory_maps(|group| group == leader.as_raw_pid()))
     }
 
     /// Reads `ldd` output or a memory map, both of which have at most one path on a line.

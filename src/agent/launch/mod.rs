@@ -5,6 +5,7 @@ mod janitor;
 mod libraries;
 mod node_job;
 mod prepare;
+mod processes;
 mod rank;
 mod variables;
 mod wire_up;

@@ -141,6 +141,7 @@ impl NodeJob {
             }
             Order::Signal(signal) => self.signal(signal),
             Order::Stop { signal, grace } => {
+                self.janitor.note_segments();
                 self.signal(signal);
                 self.signal(libc::SIGCONT);
                 self.kill_at = Instant::now().checked_add(grace);
