@@ -133,3 +133,81 @@ fn pkey_indexes(a: &PortFacts, b: &PortFacts, wanted: Option<Partition>) -> Resu
         .map(|(a, b)| [a.index, b.index])
         .ok_or(wanted.map_or(NoRoute::Pkeys, NoRoute::Pkey))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::GidKind::{RoceV2, V1};
+    use crate::facts::samples::{device, gid};
+
+    fn infiniband(keys: &[u16]) -> PortFacts {
+        let pkeys = keys.iter().zip(0..).map(|(&key, index)| Pkey { index, key }).collect();
+        PortFacts { pkeys, ..device(1, 0).ports.remove(0) }
+    }
+
+    /// Each address has a v1 entry at its index and a v2 entry after it.
+    fn roce(addresses: &[(u8, &str)]) -> PortFacts {
+        let gids = addresses.iter().flat_map(|&(index, ip)| [gid(index, ip, V1), gid(index + 1, ip, RoceV2)]).collect();
+        PortFacts { link_layer: LinkLayer::Ethernet, gids, mtu: Some(Mtu::LARGEST), ..PortFacts::default() }
+    }
+
+    fn gid_indexes(a: &[(u8, &str)], b: &[(u8, &str)]) -> Result<[u8; 2], NoRoute> {
+        route(&roce(a), &roce(b), &Rdma::default()).map(|route| route.ends.map(|end| end.gid_index))
+    }
+
+    #[test]
+    fn roce_times_out_with_gid_1_and_works_with_gid_3() {
+        assert_eq!(gid_indexes(&[(0, "fe80::1"), (2, "10.0.0.1")], &[(0, "fe80::2"), (2, "10.0.0.2")]), Ok([3, 3]));
+        assert_eq!(gid_indexes(&[(0, "fe80::1"), (2, "10.0.0.1")], &[(0, "fe80::2")]), Ok([1, 1]));
+    }
+
+    #[test]
+    fn an_ipv6_only_fabric_uses_the_family_that_both_ends_have() {
+        let both = [(0, "fe80::1"), (2, "10.0.0.1"), (4, "fd00::1")];
+        assert_eq!(gid_indexes(&both, &[(0, "fe80::2"), (2, "fd00::2")]), Ok([5, 3]));
+        assert_eq!(gid_indexes(&[(0, "10.0.0.1")], &[(0, "fd00::2")]), Err(NoRoute::Gids));
+    }
+
+    #[test]
+    fn after_a_link_flap_the_gid_table_has_another_order_and_holes() {
+        let (a, b) = ([(0, "fe80::1"), (2, "10.0.0.1")], [(0, "fe80::2"), (6, "10.0.0.2")]);
+        assert_eq!(gid_indexes(&a, &b), Ok([3, 7]));
+        assert_eq!(
+            route(&roce(&a), &roce(&b), &Rdma { gid_index: Some(3), ..Rdma::default() }),
+            Err(NoRoute::GidIndex(3))
+        );
+    }
+
+    #[test]
+    fn of_several_addresses_those_in_one_subnet_are_paired() {
+        let mut a = roce(&[(0, "192.168.0.1"), (2, "10.0.0.1")]);
+        a.gids.iter_mut().for_each(|gid| gid.prefix_length = Some(24));
+        assert_eq!(route(&a, &roce(&[(0, "10.0.0.2")]), &Rdma::default()).unwrap().ends[0].gid_index, 3);
+    }
+
+    #[test]
+    fn the_sites_pkey_is_not_at_index_0() {
+        let indexes = |a, b, pkey| {
+            let rdma = Rdma { pkey, ..Rdma::default() };
+            route(&infiniband(a), &infiniband(b), &rdma).map(|route| route.ends.map(|end| end.pkey_index))
+        };
+        assert_eq!(indexes(&[0x7fff, 0x8002], &[0x7fff, 0x8001, 0x0002], None), Ok([1, 2]));
+        assert_eq!(indexes(&[0x7fff, 0x8002], &[0x7fff, 0x8001], None), Err(NoRoute::Pkeys));
+        assert_eq!(indexes(&[0xffff, 0x8002], &[0xffff, 0x8002], Some(Partition(2))), Ok([1, 1]));
+        assert_eq!(indexes(&[0xffff], &[0xffff], Some(Partition(2))), Err(NoRoute::Pkey(Partition(2))));
+    }
+
+    #[test]
+    fn large_messages_time_out_unless_the_smaller_mtu_is_used() {
+        let small = PortFacts { mtu: Mtu::from_code(3), ..roce(&[(0, "10.0.0.2")]) };
+        let rdma = Rdma { mtu: Some(Mtu::LARGEST), ..Rdma::default() };
+        assert_eq!(route(&roce(&[(0, "10.0.0.1")]), &small, &rdma).unwrap().mtu.bytes(), 1024);
+    }
+
+    #[test]
+    fn infiniband_goes_by_lid_and_never_to_ethernet() {
+        let port = infiniband(&[0xffff]);
+        assert!(!route(&port, &port, &Rdma::default()).unwrap().global);
+        assert_eq!(route(&port, &roce(&[]), &Rdma::default()), Err(NoRoute::LinkLayers));
+    }
+}

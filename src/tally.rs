@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use crate::units::Gbps;
+
 /// Items grouped by a value, the largest group first. Among equally large groups the greater value leads.
 pub struct Tally<V, T>(pub Vec<(V, Vec<T>)>);
 
@@ -25,6 +27,13 @@ impl<V, T> Tally<V, T> {
 pub fn commonest<V: Ord>(values: impl IntoIterator<Item = V>) -> Option<V> {
     let tally: Tally<V, ()> = values.into_iter().map(|value| (value, ())).collect();
     tally.0.into_iter().next().map(|(value, _)| value)
+}
+
+/// The value whose rate is the most common, or the fastest of those that are equally common.
+pub fn usual<T: Copy>(values: impl IntoIterator<Item = T>, rate: impl Fn(T) -> Gbps) -> Option<T> {
+    // The bits of positive numbers sort as the numbers do.
+    let tally: Tally<_, _> = values.into_iter().map(|value| (rate(value).0.to_bits(), value)).collect();
+    tally.0.first().map(|(_, values)| values[0])
 }
 
 /// Groups in the order of their keys, so that results never depend on a hash.

@@ -43,11 +43,9 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
 }
 
 fn failures(cluster: &Cluster, port: Port, LinkShortfall { found, wanted, by }: LinkShortfall) -> Vec<Finding> {
-    let shares_cable =
-        cluster.inventory.ports_of(port.fabric.node).filter(|p| p.cable == port.fabric.cable).count() > 1;
     let message = format!(
         "{} trained at {found} ({}); {} {wanted} ({})",
-        if shares_cable { "a cable that they share" } else { "the link" },
+        if cluster.on_cable_of(port) > 1 { "a cable that they share" } else { "the link" },
         data_rate(found),
         if by == Standard::Plan { "the plan expects" } else { "like ports have" },
         data_rate(wanted),

@@ -14,7 +14,9 @@ mod marks;
 mod network;
 mod pcie;
 #[cfg(test)]
-mod tests;
+pub mod tests;
+
+use std::collections::HashSet;
 
 use itertools::Itertools;
 
@@ -74,6 +76,11 @@ impl<'a> Cluster<'a> {
         })
     }
 
+    /// How many devices use this port's cable.
+    fn on_cable_of(&self, port: Port) -> usize {
+        self.inventory.ports_of(port.fabric.node).filter(|other| other.cable == port.fabric.cable).count()
+    }
+
     fn reached(&self) -> impl Iterator<Item = (NodeId, &'a str, &'a NodeFacts)> {
         let nodes = self.nodes.iter().enumerate();
         nodes.filter_map(|(index, node)| Some((NodeId::at(index), node.name.as_str(), node.facts.as_ref()?)))
@@ -108,8 +115,12 @@ impl Notes {
     }
 
     /// The ports of one node that have the same trouble get one finding, which starts with their labels.
+    /// A port that fails a check is spared that check's warnings.
     fn into_findings(self) -> Vec<Finding> {
-        let Self { general: mut findings, on_ports, mut passes } = self;
+        let Self { general: mut findings, mut on_ports, mut passes } = self;
+        let failures = on_ports.iter().filter(|(.., finding)| finding.status == Status::Fail);
+        let failed: HashSet<_> = failures.map(|(port, _, finding)| (port.clone(), finding.check)).collect();
+        on_ports.retain(|(port, _, f)| f.status != Status::Warn || !failed.contains(&(port.clone(), f.check)));
         let alike =
             grouped(on_ports.iter().map(|note @ (port, _, f)| ((&port.node, f.check, f.status, &f.message), note)));
         for notes in alike.values() {

@@ -12,7 +12,7 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
         let path = port.device.pci.as_ref().and_then(PciePath::of);
         let finding = match (&port.fabric.pcie_shortfall, &path, port.expect.pcie) {
             (Some(shortfall), ..) => Some(failure(port, shortfall)),
-            (None, Some(path), _) => doubt(port, path),
+            (None, Some(path), _) => doubt(port, path, cluster.on_cable_of(port)),
             (None, None, planned) => planned.map(|planned| {
                 inconclusive(Check::Pcie, format!("the kernel does not show the PCIe link; the plan expects {planned}"))
                     .advise("read LnkSta in lspci -vv, and remove expect.pcie for virtual machines and old kernels")
@@ -74,7 +74,7 @@ fn advice(path: &PciePath, wanted: PcieLink) -> String {
 }
 
 /// What is worth knowing about a path that does not fail.
-fn doubt(port: Port, path: &PciePath) -> Option<Finding> {
+fn doubt(port: Port, path: &PciePath, on_cable: usize) -> Option<Finding> {
     let is_better = |link: &PcieLink| pcie_data_rate(*link) > pcie_data_rate(path.slowest);
     let about =
         |standard: &str, wanted: PcieLink| warn(Check::Pcie, format!("{}; {standard} {wanted}", observed(port, path)));
@@ -91,8 +91,10 @@ fn doubt(port: Port, path: &PciePath) -> Option<Finding> {
         return Some(about(supporters(path), path.supported).advise(advice(path, path.supported)));
     }
     // A slot that is too small may be the design, so it is raised only when it surely costs bandwidth.
-    let ceiling =
-        port.fabric.ceiling.filter(|ceiling| port.expect.pcie.is_none() && ceiling.possible() < ceiling.link_rate())?;
+    let ceiling = port
+        .fabric
+        .ceiling
+        .filter(|ceiling| port.expect.pcie.is_none() && ceiling.possible() * (on_cable as f64) < ceiling.link_rate())?;
     let card = path.card_supports.filter(is_better)?;
     let limit = if path.slowest.lanes() < card.lanes() { "width" } else { "generation" };
     let advice = format!("set expect.pcie if {} is intended; otherwise {}", ceiling.rate(), advice(path, card));

@@ -5,6 +5,8 @@
 
 mod device;
 mod port;
+#[cfg(test)]
+pub mod samples;
 
 use std::fmt;
 

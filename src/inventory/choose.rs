@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::{Candidate, Reason, Rejects};
 use crate::ceiling::data_rate;
 use crate::facts::{DeviceKind, LinkLayer, Node};
 use crate::node::NodeId;
 use crate::plan::{NodePlan, Plan};
-use crate::tally::{commonest, grouped};
+use crate::tally::{commonest, grouped, usual};
 use crate::units::{Gbps, LinkSpec};
 
 /// A kind of network. A later one wins a tied vote.
@@ -18,6 +20,9 @@ enum Network {
     InfiniBand,
 }
 
+/// A chip and a board id.
+type Card<'a> = (&'a str, &'a str);
+
 impl<'a> Candidate<'a> {
     fn network(&self) -> Network {
         match self.port.link_layer {
@@ -27,7 +32,7 @@ impl<'a> Candidate<'a> {
         }
     }
 
-    fn card(&self) -> (&'a str, &'a str) {
+    fn card(&self) -> Card<'a> {
         (self.device.chip(), &self.device.board_id)
     }
 }
@@ -51,21 +56,20 @@ pub fn candidates<'a>(
 
     let is_left_to_us = |port: &Candidate| plan.rails.is_empty() && wanted[port.node.index()].devices.is_empty();
     let present: BTreeSet<_> = all.iter().flatten().map(Candidate::network).collect();
-    let usual = commonest(all.iter().filter_map(|ports| vote(ports)));
+    let voted = commonest(all.iter().filter_map(|ports| vote(ports)));
     reject(&mut all, rejects, |port| {
         let planned = wanted[port.node.index()].expect.link.map(|link| match link {
             LinkSpec::InfiniBand(_) => Network::InfiniBand,
             LinkSpec::Ethernet(_) => Network::Roce,
         });
-        let fabric = planned.filter(|network| present.contains(network)).or(usual)?;
+        let fabric = planned.filter(|network| present.contains(network)).or(voted)?;
         let reason = if port.network() == Network::Software { Reason::Software } else { Reason::OtherLinkLayer };
         (is_left_to_us(port) && port.network() != fabric).then_some(reason)
     });
 
     let side_cards = side_cards(&all, wanted);
     reject(&mut all, rejects, |port| {
-        let is_on_the_side = side_cards[port.node.index()].contains(&port.device_index);
-        (is_left_to_us(port) && is_on_the_side).then_some(Reason::SlowerNetwork)
+        (is_left_to_us(port) && side_cards.contains(&role(port, wanted))).then_some(Reason::SlowerNetwork)
     });
     all
 }
@@ -99,26 +103,38 @@ fn vote(ports: &[Candidate]) -> Option<Network> {
     ports.iter().filter(counts).map(Candidate::network).max().or(ports.iter().map(Candidate::network).max())
 }
 
-/// Each node's devices for storage or management: a kind of card that is slower on most nodes than the fabric's.
-fn side_cards(all: &[Vec<Candidate>], wanted: &[NodePlan]) -> Vec<BTreeSet<usize>> {
+/// A kind of card, on nodes of which the plan asks the same.
+type Role<'a> = (Card<'a>, Option<String>, Option<usize>);
+
+fn role<'a>(port: &Candidate<'a>, wanted: &[NodePlan]) -> Role<'a> {
+    let expect = &wanted[port.node.index()].expect;
+    (port.card(), expect.link.map(|link| link.to_string()), expect.ports)
+}
+
+/// The kinds of card for storage or management: those that sit beside a faster kind on most nodes that have them.
+///
+/// This is decided for all nodes at once, so that one which has lost a fast card does not fall back on a slow one.
+fn side_cards<'a>(all: &[Vec<Candidate<'a>>], wanted: &[NodePlan]) -> BTreeSet<Role<'a>> {
     let rates = all.iter().flatten().filter_map(|port| Some((port.card(), data_rate(port.port.trained_link()?))));
-    let usual: BTreeMap<_, _> = (grouped(rates).into_iter())
-        .filter_map(|(card, rates)| Some((card, Gbps(f64::from_bits(commonest(rates.iter().map(|r| r.0.to_bits()))?)))))
-        .collect();
-    // One odd card in a fabric slot is a replacement, not a network.
-    let holders = grouped(all.iter().flat_map(|ports| BTreeSet::from_iter(ports.iter().map(|p| (p.card(), p.node)))));
-    let of_node = |(ports, wanted): (&Vec<Candidate>, &NodePlan)| {
-        let rate = |port: &Candidate| usual.get(&port.card()).copied();
-        let fastest = ports.iter().filter(|p| rate(p).is_some()).max_by_key(|p| rate(p).map(|r| r.0.to_bits()))?;
-        let enough = match wanted.expect.link.map(data_rate) {
-            Some(planned) => Some(planned).filter(|&planned| rate(fastest) >= Some(planned))?,
+    let usual_rate = |(card, rates): (Card<'a>, Vec<Gbps>)| Some((card, usual(rates, |rate| rate)?));
+    let rates: BTreeMap<_, _> = grouped(rates).into_iter().filter_map(usual_rate).collect();
+    let holders = grouped(all.iter().flatten().map(|port| (port.card(), port.node)).unique());
+    let mut votes = Vec::new();
+    for (ports, plan) in all.iter().zip(wanted) {
+        let rated = ports.iter().filter_map(|port| Some((port, *rates.get(&port.card())?))).collect_vec();
+        let Some(&(fastest, top)) = rated.iter().max_by(|a, b| a.1.0.total_cmp(&b.1.0)) else { continue };
+        let enough = match plan.expect.link {
+            Some(planned) => data_rate(planned),
             // A slower InfiniBand fabric is worth testing by its own ceiling. A management Ethernet may not carry RoCE.
-            None => rate(fastest).filter(|_| fastest.network() == Network::Roce)?,
+            None if fastest.network() == Network::Roce => top,
+            None => continue,
         };
+        let suffices = rated.iter().filter(|(_, rate)| *rate >= enough).count() >= plan.expect.ports.unwrap_or(1);
+        // One odd card in a fabric slot is a replacement, not a network.
         let is_common = |port: &Candidate| holders[&port.card()].len() * 2 > holders[&fastest.card()].len();
-        let (side, fabric): (Vec<&Candidate>, Vec<_>) =
-            ports.iter().partition(|port| is_common(port) && rate(port).is_some_and(|rate| rate < enough));
-        (fabric.len() >= wanted.expect.ports.unwrap_or(1)).then(|| side.iter().map(|p| p.device_index).collect())
-    };
-    all.iter().zip(wanted).map(|node| of_node(node).unwrap_or_default()).collect()
+        votes.extend(
+            rated.iter().map(|&(port, rate)| (role(port, wanted), suffices && rate < enough && is_common(port))),
+        );
+    }
+    grouped(votes).into_iter().filter(|(_, votes)| commonest(votes) == Some(&true)).map(|(role, _)| role).collect()
 }

@@ -8,7 +8,7 @@ use super::FabricPort;
 use crate::ceiling::{Marks, PciePath, data_rate, pcie_data_rate};
 use crate::facts::{DeviceKind, Node};
 use crate::plan::NodePlan;
-use crate::tally::{Tally, grouped};
+use crate::tally::{grouped, usual};
 use crate::units::{Gbps, LinkSpec, PcieLink, RateMark};
 
 /// Who says what a port should have.
@@ -59,12 +59,6 @@ pub fn apply(wanted: &[NodePlan], nodes: &[Node], ports: &mut [FabricPort]) {
         }
     }
     set_marks(wanted, ports);
-}
-
-/// The commonest by rate, or the fastest of those that are equally common.
-fn usual<T: Copy>(values: impl Iterator<Item = T>, rate: fn(T) -> Gbps) -> Option<T> {
-    let tally: Tally<_, _> = values.map(|value| (rate(value).0.to_bits(), value)).collect();
-    tally.0.first().map(|(_, values)| values[0])
 }
 
 /// The port's link, unless it is a software device's made-up one.

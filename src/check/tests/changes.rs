@@ -1,0 +1,58 @@
+//! Facts before a run against facts after it.
+
+use std::time::Duration;
+
+use super::{Judged, judge};
+use crate::check::changes;
+use crate::facts::Node;
+use crate::facts::samples::cluster;
+
+/// Every counter starts at 20, since old totals are not faults.
+fn after(seconds: u64, change: impl Fn(&mut [Node])) -> Judged {
+    let mut before = cluster(3, 1);
+    for port in before.iter_mut().map(|node| node.port(0)) {
+        port.hw_counters.insert("packet_seq_err".into(), 0);
+        port.counters.values_mut().for_each(|value| *value = 20);
+    }
+    let mut after = before.clone();
+    change(&mut after);
+    Judged::only(changes(&judge("{}", &before).inventory.ports, &before, &after, Duration::from_secs(seconds)))
+}
+
+fn set(node: &mut Node, counter: &str, value: u64) {
+    node.port(0).counters.insert(counter.into(), value);
+}
+
+#[test]
+fn only_a_rise_counts() {
+    after(10, |_| {}).is(&[]).says(&["no error counter rose on 3 ports"]);
+    after(10, |nodes| set(&mut nodes[1], "link_downed", 21)).is(&["fail counters node2"]).says(&["link_downed +1"]);
+    after(10, |nodes| set(&mut nodes[1], "link_downed", 0)).is(&["warn counters node2"]).says(&["cleared"]);
+}
+
+#[test]
+fn symbol_errors_are_judged_as_a_rate() {
+    after(10, |nodes| set(&mut nodes[0], "symbol_error", 120)).is(&["fail counters node1"]);
+    after(3600, |nodes| set(&mut nodes[0], "symbol_error", 120)).is(&["warn counters node1"]);
+}
+
+#[test]
+fn retransmissions_and_congestion_are_reported_and_blame_nobody() {
+    let resend = |nodes: &mut [Node]| {
+        nodes[0].port(0).hw_counters.insert("packet_seq_err".into(), 5);
+        nodes[2].port(0).hw_counters.insert("packet_seq_err".into(), 90);
+    };
+    after(10, resend).is(&["warn counters"]).says(&["packet_seq_err +95", "most on node3"]);
+    after(10, |nodes| set(&mut nodes[0], "port_xmit_wait", 1020)).is(&[]).says(&["port_xmit_wait +1000"]);
+}
+
+#[test]
+fn a_port_that_drops_or_retrains_fails_once() {
+    let trouble = |nodes: &mut [Node]| {
+        nodes[0].port(0).unplug();
+        set(&mut nodes[0], "link_downed", 21);
+        nodes[1].port(0).train("2xHDR");
+        nodes[2].facts = None;
+    };
+    after(10, trouble).is(&["fail link-state node1", "fail link-width node2"]);
+}
