@@ -2,3 +2,5 @@
 
 pub mod ceiling;
 pub mod fabric;
+pub mod probe;
+pub mod starter_plan;
