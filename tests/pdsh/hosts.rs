@@ -1,0 +1,78 @@
+//! The native commands that reach no node: `hosts`, `gather` and `link`.
+
+use crate::desk::{Desk, block};
+use crate::support::Run;
+
+#[test]
+fn hosts_folds_expands_and_counts() {
+    let desk = Desk::new();
+    assert_eq!(desk.stdout("shakedown hosts r2n1 r1n2,r1n1 r2n2"), "r[1-2]n[1-2]\n");
+    assert_eq!(desk.stdout("shakedown hosts --expand -S , 'n[9-13/2]!n11' a -x n13"), "n9,a\n");
+    assert_eq!(desk.stdout("shakedown hosts -e 'n[1-4]' | shakedown hosts --count"), "4\n");
+    assert_eq!(desk.stdout("shakedown hosts -e 'a&b'"), "");
+}
+
+#[test]
+fn groups_come_from_clustershell_genders_and_slurm() {
+    let desk = Desk::new();
+    let config =
+        "[Main]\ndefault: roles\nautodir: $CFGDIR/yaml\n[state,st]\nmap = [ $GROUP = down ] ||\n  echo c$$((1 + 1))\n";
+    desk.write("clustershell/groups.conf", config).write("genders", "c[1-3] os=deb\nc4 os=rhel,big\n");
+    desk.write(
+        "clustershell/yaml/site.yaml",
+        "roles:\n  work: '@racks:rack[1-2]!@spare'\n  spare: c4\nracks:\n  rack1: [c1, c2]\n  rack2: c[3-4]\n",
+    );
+    desk.program("sinfo", "echo 'debug d[1-2]'");
+    for (list, folded) in [
+        ("@work", "c[1-3]"),
+        ("'@racks:*'", "c[1-4]"),
+        ("'@os=deb&@racks:rack2'", "c3"),
+        ("@st:idle,@big -x @state:down", "c[2,4]"),
+        ("@debug,@slurm:debug", "d[1-2]"),
+    ] {
+        assert_eq!(desk.stdout(&format!("shakedown hosts {list}")).trim(), folded, "{list}");
+    }
+}
+
+#[test]
+fn a_doubtful_group_is_an_error() {
+    let desk = Desk::new();
+    desk.write("clustershell/groups", "gpu: c1\nloop: @loop\nnone:\n").write("genders", "c2 gpu\n");
+    desk.program("sinfo", "echo 'debug d1'");
+    for (list, cause) in [
+        ("@gpu", "write @local:gpu or @genders:gpu"),
+        ("@typo", "@typo is not a ClusterShell group"),
+        ("a -x @local:typo", "local has no group called typo"),
+        ("@local:none", "has no nodes"),
+        ("@loop", "in terms of itself"),
+        ("@nowhere:gpu", "no group source nowhere"),
+        ("'@a;b'", "is not a group's name"),
+    ] {
+        desk.run(&format!("shakedown hosts {list}")).expect_code(2).expect_stderr(cause);
+    }
+}
+
+#[test]
+fn gather_folds_in_every_dimension_or_shows_differences() {
+    let desk = Desk::new();
+    let gather = |flags: &str, input: &str| desk.sh(&format!("shakedown gather {flags}")).feed(input).expect_code(0);
+    let input = "r1n1: a\nr1n2: a\nr2n1: a\nr2n2: a\nr0n1: b\nstray line\n";
+    assert_eq!(
+        gather("", input).expect_stderr("label: 1").stdout,
+        block("r0n1", "b\n") + &block("r[1-2]n[1-2] (4)", "a\n")
+    );
+    assert_eq!(gather("--diff", input).stdout, "--- r[1-2]n[1-2] (4)\n+++ r0n1\n@@ -1 +1 @@\n-a\n+b\n");
+    gather("--diff", "a: x\nb: y\n").expect_stderr("no output has a majority");
+    gather("--outdir new", input);
+    assert_eq!(desk.read("new/r0n1"), "b\n");
+}
+
+#[test]
+fn link_replaces_nothing_unless_forced() {
+    let desk = Desk::new();
+    desk.write("sbin/mpirun", "the site's own");
+    desk.run("shakedown link sbin").expect_code(2).expect_stderr("mpirun already exists");
+    assert_eq!(desk.stdout("ls -A sbin"), "mpirun\n");
+    let listing = desk.stdout("shakedown link --force sbin && shakedown link sbin && ls -A sbin");
+    assert_eq!(listing, "dshbak\nmpiexec\nmpirun\npdcp\npdsh\nrpdcp\n");
+}

@@ -1,0 +1,41 @@
+//! pdsh on mock nodes.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::desk::{Cluster, block};
+use crate::support::{Run, has_programs};
+
+#[test]
+fn the_classic_check_of_port_states_runs_unchanged() {
+    let description = json!({"nodes": 64, "all": {"rate": "40 Gb/sec (4X QDR)"}, "node017": {"state": "2: INIT"}});
+    let Some(cluster) = has_programs(&["ibv_devinfo"]).then(|| Cluster::up(description)).flatten() else { return };
+    cluster.lab.write("genders", "node[001-064] compute\n");
+    let pipeline = "pdsh -a ibv_devinfo | grep -i port_active | dshbak -c";
+    assert_eq!(cluster.stdout(pipeline), block("node[001-016,018-064]", "\t\t\tstate:\t\t\tPORT_ACTIVE (4)\n"));
+}
+
+#[test]
+fn a_dead_host_is_reported_and_the_rest_run() {
+    let Some(cluster) = Cluster::up(json!({"nodes": 3, "node002": {"ssh": false}})) else { return };
+    for transport in ["builtin", "ssh"] {
+        let outcome =
+            cluster.run(&format!("pdsh -R {transport} -S -w 'node[001-002],node003:22' 'echo %n $(uname -n)'"));
+        assert_eq!(outcome.sorted_lines(), ["node001: 0 node001", "node003:22: 2 node003"]);
+        outcome.expect_code(255).expect_stderr("node002: ").expect_stderr("refused");
+    }
+}
+
+#[test]
+fn ctrl_c_ends_the_remote_commands_with_either_transport() {
+    let Some(cluster) = Cluster::up(json!({"nodes": 2})) else { return };
+    for transport in ["builtin", "ssh"] {
+        let line =
+            format!("exec pdsh -R {transport} -b -w 'node[001-002]' 'trap \"\" TERM; sleep 600 & echo up; sleep 600'");
+        let running = cluster.sh(&line).start();
+        running.wait_for_output(|text| text.matches("up").count() == 2);
+        running.signal(Signal::INT);
+        running.finish().expect_code(1);
+        cluster.lab.expect_nothing_left();
+    }
+}
