@@ -96,7 +96,9 @@ impl Args {
         // Other commands take `--json FILE`, and its file must not be run on every node.
         let words = match &self.command[..] {
             [first, rest @ ..] if self.json && first == "-" => rest,
-            [first, ..] if self.json && !first.contains(' ') && first.contains(".json") => {
+            [first, ..]
+                if self.json && !first.contains(' ') && [".json", ".jsonl"].iter().any(|end| first.ends_with(end)) =>
+            {
                 return Err(format!("--json takes no file here; write `> {first}`").into());
             }
             words => words,

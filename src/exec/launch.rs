@@ -41,7 +41,7 @@ impl Launcher {
             }
             Launch::OpenSsh { arguments, command } => {
                 let (stream, pid) = spawn(Command::new("ssh").args(&arguments).args(command))?;
-                (stream, Some(Session::new(pid, arguments)))
+                (stream, Some(Session::new(pid, arguments, self.options.connect_timeout)))
             }
             Launch::Local { program, arguments } => (spawn(Command::new(program).args(arguments))?.0, None),
         };

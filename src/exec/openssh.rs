@@ -12,17 +12,21 @@ use crate::sys::interrupt::CHECK_EVERY;
 use crate::transport::{End, Output, Stream};
 
 const SCRIPT: &str = include_str!("end-session.sh");
-const PATIENCE: Duration = Duration::from_secs(6);
+/// However long connecting may take, a dead host must not hold up Ctrl-C for longer than this.
+const LONGEST_LOGIN: Duration = Duration::from_secs(30);
+/// For the script itself.
+const TIME_TO_END: Duration = Duration::from_secs(3);
 
 pub struct Session {
     ssh_pid: u32,
     arguments: Vec<OsString>,
     began: Instant,
+    patience: Duration,
 }
 
 impl Session {
-    pub fn new(ssh_pid: u32, arguments: Vec<OsString>) -> Self {
-        Self { ssh_pid, arguments, began: Instant::now() }
+    pub fn new(ssh_pid: u32, arguments: Vec<OsString>, connect_timeout: Duration) -> Self {
+        Self { ssh_pid, arguments, began: Instant::now(), patience: connect_timeout.min(LONGEST_LOGIN) + TIME_TO_END }
     }
 
     /// Returns whether the command was found. Behind a proxy, NAT or a shared connection it is not.
@@ -31,10 +35,10 @@ impl Session {
         let Ok((mut stream, _)) = Stream::detached(Command::new("ssh").args(&self.arguments).arg("/bin/sh")) else {
             return false;
         };
-        let max_age = (self.began.elapsed() + PATIENCE).as_secs() + 1;
+        let max_age = (self.began.elapsed() + self.patience).as_secs() + 1;
         stream.send(format!("set -- {port} {max_age}\n{SCRIPT}").as_bytes());
         stream.close_input();
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + self.patience;
         while Instant::now() < deadline {
             if let Some(end) = stream.pump(&mut Output::default()) {
                 return end == End::Exited(0);

@@ -12,3 +12,4 @@ mod original_bugs;
 mod over_ssh;
 mod running;
 mod selection;
+mod slurm;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 
 use crate::desk::{Desk, block};
-use crate::support::{Run, eventually};
+use crate::support::{PATIENCE, Run, eventually};
 
 #[test]
 fn both_streams_are_labelled_and_failures_are_told() {
@@ -69,11 +69,32 @@ fn a_second_ctrl_c_ends_even_a_command_that_ignores_sigterm() {
     running.wait_for_output(|text| text.contains("a: up"));
     // On a loaded machine two signals may be more than a second apart.
     let is_gone = || !std::path::Path::new("/proc").join(desk.read("pid").trim()).exists();
-    assert!(eventually(crate::support::PATIENCE, || {
+    assert!(eventually(PATIENCE, || {
         running.signal(Signal::INT);
         eventually(Duration::from_millis(100), is_gone)
     }));
     assert!(!running.finish().expect_stderr("one more within 1 sec to abort").status.success());
+}
+
+#[test]
+fn ctrl_z_after_ctrl_c_cancels_the_hosts_not_yet_started() {
+    let desk = Desk::new();
+    desk.write("messages", "").program("job", "echo up; until [ -e go ]; do sleep 0.05; done");
+    let running = desk.sh("exec pdsh -R exec -f 1 -w a,b,c job 2> messages").start();
+    running.wait_for_output(|text| text.contains("a: up"));
+    let said = |text| desk.read("messages").matches(text).count();
+    // A Ctrl-Z that comes late suspends it, and then the keys are tried again.
+    for attempt in 1..10 {
+        running.signal(Signal::INT);
+        assert!(eventually(PATIENCE, || said("in progress") == attempt));
+        running.signal(Signal::TSTP);
+        if eventually(Duration::from_secs(20), || said("Canceled 2 pending threads.") == 1) {
+            break;
+        }
+        running.signal(Signal::CONT);
+    }
+    desk.write("go", "");
+    assert_eq!(running.finish().expect_code(0).stdout, "a: up\n");
 }
 
 #[test]

@@ -1,0 +1,26 @@
+//! `exec` and `copy` inside a Slurm allocation.
+
+use serde_json::json;
+
+use crate::desk::block;
+use crate::support::{BINARY, Run, SlurmLab};
+
+#[test]
+fn input_output_timeouts_and_copies_need_no_ssh() {
+    let Some(slurm) = SlurmLab::up(json!({"nodes": 3})) else { return };
+    let script = r#"
+        set -e
+        head -c 2000000 /dev/urandom > blob
+        "$0" exec --fanout 2 --outdir out cat < blob
+        "$0" copy blob /tmp
+        "$0" copy --fetch /tmp/blob .
+        for node in node001 node002 node003; do cmp blob out/$node; cmp blob blob.$node; done
+        "$0" exec -b --timeout 1s 'trap "" TERM; sleep 600' || echo "status $?"
+        "$0" exec -b 'echo same; [ $(uname -n) != node002 ]'
+    "#;
+    let outcome = slurm.head("salloc").args(["--quiet", "-N3", "sh", "-c", script, BINARY]).finish().expect_code(1);
+    assert_eq!(outcome.stdout, format!("status 1\n{}", block("node[001-003] (3)", "same\n")), "{outcome}");
+    outcome.expect_stderr("node[001-003]: command timeout").expect_stderr("node002: exited with status 1");
+    assert!(!slurm.saw_ssh());
+    slurm.expect_nothing_left();
+}
