@@ -13,6 +13,7 @@ mod links;
 mod marks;
 mod network;
 mod pcie;
+mod states;
 #[cfg(test)]
 pub mod tests;
 
@@ -27,9 +28,9 @@ pub use counters::errors_so_far;
 use crate::facts::{DeviceFacts, Node, NodeFacts, PortFacts};
 use crate::finding::{Check, Finding, Status, merge_alike};
 use crate::hostset;
-use crate::inventory::{FabricPort, Inventory};
+use crate::inventory::{FabricPort, Inventory, LeftOut, Reason};
 use crate::node::{NodeId, PortName};
-use crate::plan::{Expect, NodePlan, Plan};
+use crate::plan::{Expect, NodePlan, Plan, Tests};
 use crate::tally::grouped;
 use crate::text::printable;
 
@@ -39,6 +40,7 @@ pub fn nodes(plan: &Plan, wanted: &[NodePlan], nodes: &[Node], inventory: &Inven
     let mut notes = Notes::default();
     for check in [
         devices::check,
+        states::check,
         links::check,
         pcie::check,
         marks::check,
@@ -76,6 +78,23 @@ impl<'a> Cluster<'a> {
         })
     }
 
+    /// The ports left out for one reason, on the nodes that need RDMA.
+    fn left_out(&self, reason: Reason) -> impl Iterator<Item = (&'a LeftOut, &'a DeviceFacts, &'a PortFacts)> {
+        let left_out =
+            self.inventory.left_out.iter().filter(move |left| left.reason == reason && self.needs_rdma(left.node));
+        left_out.filter_map(|left| {
+            let (device, port) = self.nodes[left.node.index()].facts.as_ref()?.port(&left.port.local())?;
+            Some((left, device, port))
+        })
+    }
+
+    /// A plan that measures only TCP and asks nothing of the adapters also serves nodes that have none.
+    fn needs_rdma(&self, node: NodeId) -> bool {
+        let expect = &self.wanted[node.index()].expect;
+        let is_tcp_only = *expect == Expect::default() && self.plan.tests.as_ref().is_some_and(measures_only_tcp);
+        expect.ports != Some(0) && !is_tcp_only
+    }
+
     /// How many devices use this port's cable.
     fn on_cable_of(&self, port: Port) -> usize {
         self.inventory.ports_of(port.fabric.node).filter(|other| other.cable == port.fabric.cable).count()
@@ -85,6 +104,18 @@ impl<'a> Cluster<'a> {
         let nodes = self.nodes.iter().enumerate();
         nodes.filter_map(|(index, node)| Some((NodeId::at(index), node.name.as_str(), node.facts.as_ref()?)))
     }
+}
+
+fn measures_only_tcp(tests: &Tests) -> bool {
+    let streams = [&tests.bandwidth, &tests.read, &tests.send, &tests.bidirectional].map(|s| s.settings().is_some());
+    let loads = [&tests.bisection, &tests.all_rails].map(|load| load.settings().is_some());
+    let others = [
+        tests.latency.settings().is_some(),
+        tests.sweep.settings().is_some(),
+        tests.incast.settings().is_some(),
+        tests.soak.settings().is_some(),
+    ];
+    tests.tcp.settings().is_some() && !streams.into_iter().chain(loads).chain(others).any(|is_on| is_on)
 }
 
 /// Findings as they are made.

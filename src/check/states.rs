@@ -1,0 +1,103 @@
+//! Whether the ports that should be up have a link and a subnet manager.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::{Cluster, Notes, count, distinct, fail, warn};
+use crate::facts::{DeviceFacts, LinkLayer, PhysicalState, PortFacts};
+use crate::finding::{Check, Finding};
+use crate::hostset;
+use crate::inventory::Reason;
+use crate::node::NodeId;
+use crate::tally::grouped;
+
+pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
+    for (left, device, port) in cluster.left_out(Reason::Down) {
+        notes.blame_port(&left.port, device, down(port));
+    }
+    subnet_manager(cluster, notes);
+    uneven_cabling(cluster, notes);
+    if !cluster.inventory.ports.is_empty() {
+        notes.held(Check::LinkState, format!("{} active", count(cluster.inventory.ports.len(), "port")));
+    }
+}
+
+fn down(port: &PortFacts) -> Finding {
+    let advice = match (port.physical_state, port.link_layer) {
+        (_, LinkLayer::Ethernet) => {
+            "bring the interface up with ip link, reseat or swap the cable, then check the switch port's speed and FEC"
+        }
+        (PhysicalState::Disabled, _) => {
+            "enable the port with ibportstate, read dmesg for a refused cable or overheating, then swap the cable"
+        }
+        _ => {
+            "check that the switch and its port are on, then reseat or swap the cable; a card and a switch of distant \
+             generations may share no speed, so check the switch's firmware or keep the card on an older switch"
+        }
+    };
+    let rate = port.rate.map(|rate| format!("; the rate of {} that it shows means nothing", rate.0));
+    let message = format!("no link ({}, {}){}", port.state, port.physical_state, rate.unwrap_or_default());
+    fail(Check::LinkState, message).advise(advice)
+}
+
+fn subnet_manager(cluster: &Cluster, notes: &mut Notes) {
+    let waiting = cluster.left_out(Reason::Unconfigured).collect_vec();
+    let configured = cluster.ports().filter(|port| port.facts.link_layer == LinkLayer::InfiniBand).collect_vec();
+    let have_infiniband: BTreeSet<_> = configured.iter().map(|port| port.fabric.node).collect();
+    let waiting_nodes: BTreeSet<_> = waiting.iter().map(|(left, ..)| left.node).collect();
+    // When it is the same on every node, a whole subnet lacks its manager and no node is at fault.
+    let is_everywhere = have_infiniband.is_subset(&waiting_nodes) && (waiting_nodes.len() > 1 || configured.is_empty());
+    if waiting.is_empty() {
+        if !configured.is_empty() {
+            notes.held(Check::SubnetManager, "every InfiniBand port is configured");
+        }
+    } else if is_everywhere {
+        let message = format!(
+            "no subnet manager: {} on {} trained but stayed in {}",
+            count(waiting.len(), "port"),
+            count(waiting_nodes.len(), "node"),
+            distinct(waiting.iter().map(|(.., port)| port.state)),
+        );
+        notes.add(fail(Check::SubnetManager, message).advise(
+            "start opensm on one node of each subnet, or the switch's own manager; if it has exited, read its log",
+        ));
+    } else {
+        for (left, device, port) in waiting {
+            let message = format!("has a link but is in {}: no subnet manager has configured it", port.state);
+            let advice =
+                "check with sminfo that the manager still runs, read its log, then see which switch the cable goes to";
+            notes.blame_port(&left.port, device, fail(Check::SubnetManager, message).advise(advice));
+        }
+    }
+}
+
+/// A port that is up on only some nodes may be a dead switch or may be the design, and only the plan can say.
+fn uneven_cabling(cluster: &Cluster, notes: &mut Notes) {
+    fn place<'a>(device: &'a DeviceFacts, port: &PortFacts) -> Option<(&'a String, u8)> {
+        Some((&device.pci.as_ref()?.address, port.number))
+    }
+    let links = |node: &NodeId| cluster.inventory.counts[node.index()].linked;
+    let is_open = |node: &NodeId| cluster.wanted[node.index()].expect.ports.is_none() && links(node) > 0;
+    let names = |nodes: &[NodeId]| hostset::fold(nodes.iter().map(|node| &cluster.nodes[node.index()].name));
+
+    let up = cluster.reached().flat_map(|(node, _, facts)| {
+        facts
+            .ports()
+            .filter(|(_, port)| port.has_link())
+            .filter_map(move |(device, port)| Some((place(device, port)?, node)))
+    });
+    let up = grouped(up.filter(|(_, node)| is_open(node)));
+    let spare =
+        cluster.left_out(Reason::Spare).filter_map(|(left, device, port)| Some((place(device, port)?, left.node)));
+    for (place @ (address, port), down) in grouped(spare.filter(|(_, node)| is_open(node))) {
+        let most = down.iter().map(links).max();
+        let richer =
+            up.get(&place).into_iter().flatten().copied().filter(|node| Some(links(node)) > most).collect_vec();
+        if !richer.is_empty() {
+            let message =
+                format!("port {port} at {address} has a link on {} and none on {}", names(&richer), names(&down));
+            notes.add(warn(Check::LinkState, message).advise("set expect.ports to say which is right"));
+        }
+    }
+}
