@@ -102,3 +102,15 @@ fn what_cannot_be_a_plan_is_refused_unread() {
     assert!(Plan::load(Path::new("/dev/zero")).unwrap_err().to_string().contains("at most 1 MiB"));
     assert!(Plan::parse(&"[".repeat(500_000), "p").unwrap_err().to_string().contains("nested"));
 }
+
+#[test]
+fn every_plan_that_ships_or_is_documented_parses() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let files = std::fs::read_dir(root.join("testplans")).unwrap().map(|entry| entry.unwrap().path());
+    let plans = files.filter(|path| path.extension().is_some_and(|extension| extension == "yaml"));
+    assert!(plans.map(|path| Plan::load(&path).unwrap()).count() >= 3);
+
+    let manual = std::fs::read_to_string(root.join("docs/plans.md")).unwrap();
+    let examples = manual.split("```yaml").skip(1).map(|rest| rest.split("```").next().unwrap());
+    assert!(examples.map(parse).count() >= 4);
+}
