@@ -73,6 +73,8 @@ fn a_wrong_plan_is_refused_with_its_place_and_a_way_out() {
         ("nodes: @compute", "p.yaml:1:8: ", "\"@compute\""),
         ("nodes: n[4-1", "p.yaml:1:8: ", "n[4-1"),
         ("nodes: []", "p.yaml:1:8: ", "empty"),
+        ("nodes:\u{a0}a\nssh: {}", "p.yaml:1:7: ", "no-break space"),
+        ("```yaml\nnodes: a\n```", "p.yaml:1:1: ", "Markdown"),
         ("nodes:a", "p.yaml:1:1: ", "space after the colon"),
         ("nodes: a\nnodes: b", "p.yaml:2:1: ", "given twice"),
         ("rails:\n  a: x\n  a: y", "p.yaml:3:3: ", "given twice"),

@@ -35,6 +35,13 @@ impl YamlError {
     }
 
     fn with_hint(mut self, text: &str) -> Self {
+        // Text pasted from a web page has these, and the parser trips some lines later.
+        if let Some((line, (before, _))) =
+            (1..).zip(text.lines()).find_map(|(n, line)| Some((n, line.split_once(":\u{a0}")?)))
+        {
+            let message = "a no-break space follows the colon; type a plain space".into();
+            return Self { place: Some((line, before.chars().count() + 2)), message };
+        }
         let line = self.place.and_then(|(line, _)| text.lines().nth(line - 1)).unwrap_or_default();
         let is_syntax =
             ["while parsing", "while scanning", "not allowed in this"].iter().any(|s| self.message.contains(s));
@@ -102,6 +109,8 @@ fn hint(line: &str, is_syntax: bool) -> Option<String> {
     let mut words = line.split([' ', '{', '}']).map(|word| word.trim_start_matches('[').trim_end_matches(','));
     if indent.contains(|c| c != ' ') {
         Some("indent with plain spaces, not tabs or no-break spaces".into())
+    } else if line.starts_with("```") {
+        Some("remove the Markdown fence lines".into())
     } else if line.contains(['“', '”', '‘', '’']) {
         Some("use straight quotes, not curly ones".into())
     } else if !is_syntax {
