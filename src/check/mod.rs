@@ -159,7 +159,9 @@ impl Notes {
             finding.message = format!("{}: {}", notes.iter().map(|(_, label, _)| label).join(", "), finding.message);
             findings.push(finding);
         }
-        passes.retain(|pass| findings.iter().all(|finding| finding.check != pass.check));
+        passes.retain(|pass| {
+            findings.iter().all(|finding| finding.check != pass.check || finding.status == Status::Pass)
+        });
         findings.append(&mut passes);
         for finding in &mut findings {
             finding.message = printable(&finding.message).into_owned();

@@ -46,8 +46,9 @@ fn subnet_manager(cluster: &Cluster, notes: &mut Notes) {
     let configured = cluster.ports().filter(|port| port.facts.link_layer == LinkLayer::InfiniBand).collect_vec();
     let have_infiniband: BTreeSet<_> = configured.iter().map(|port| port.fabric.node).collect();
     let waiting_nodes: BTreeSet<_> = waiting.iter().map(|(left, ..)| left.node).collect();
-    // When it is the same on every node, a whole subnet lacks its manager and no node is at fault.
-    let is_everywhere = have_infiniband.is_subset(&waiting_nodes) && (waiting_nodes.len() > 1 || configured.is_empty());
+    // When most nodes wait, a whole subnet lacks its manager. Ports that are active were configured before it left.
+    let is_everywhere =
+        configured.is_empty() || waiting_nodes.len() * 2 > have_infiniband.union(&waiting_nodes).count();
     if waiting.is_empty() {
         if !configured.is_empty() {
             notes.held(Check::SubnetManager, "every InfiniBand port is configured");
@@ -56,7 +57,7 @@ fn subnet_manager(cluster: &Cluster, notes: &mut Notes) {
         let message = format!(
             "no subnet manager: {} on {} trained but stayed in {}",
             count(waiting.len(), "port"),
-            count(waiting_nodes.len(), "node"),
+            hostset::fold(waiting.iter().map(|(left, ..)| &left.port.node)),
             distinct(waiting.iter().map(|(.., port)| port.state)),
         );
         notes.add(fail(Check::SubnetManager, message).advise(

@@ -89,7 +89,10 @@ fn ports_stay_in_init_because_opensm_never_started_or_has_exited() {
     nodes.iter_mut().for_each(|node| node.port(1).state = PortState::Init);
     judge("{}", &nodes).is(&["fail subnet-manager"]);
     nodes.iter_mut().for_each(|node| node.port(0).state = PortState::Init);
-    judge("expect: {ports: 2}", &nodes).is(&["fail subnet-manager"]).says(&["128 ports on 64 nodes", "opensm"]);
+    judge("expect: {ports: 2}", &nodes).is(&["fail subnet-manager"]).says(&["128 ports on node[1-64]", "opensm"]);
+    // One node was not rebooted, and keeps what the manager gave it.
+    (0..2).for_each(|card| nodes[0].port(card).state = PortState::Active);
+    judge("{}", &nodes).is(&["fail subnet-manager"]);
 }
 
 #[test]
