@@ -56,7 +56,7 @@ struct Running<'a> {
 impl Running<'_> {
     fn finish(mut self) -> Result<News, Closed> {
         loop {
-            while let Some(order) = next_order(self.channel, Duration::ZERO).inspect_err(|_| self.stream.kill())? {
+            while let Some(order) = next_order(self.channel, Duration::ZERO).inspect_err(|_| _ = self.stream.kill())? {
                 self.obey(order);
             }
             if self.stopped.is_some_and(|when| when.elapsed() > GRACE) {

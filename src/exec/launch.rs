@@ -59,8 +59,7 @@ impl Process {
     /// Returns whether the command could be found on its host.
     pub fn kill(&mut self) -> bool {
         let found = self.session.as_ref().is_none_or(Session::kill);
-        self.stream.kill();
-        found
+        self.stream.kill() && found
     }
 }
 

@@ -94,8 +94,9 @@ fn end_all(mut streams: Vec<Stream>) {
     if stragglers.is_empty() {
         return;
     }
+    let kill = |stream: &mut Stream| _ = stream.kill();
     match rayon::ThreadPoolBuilder::new().num_threads(stragglers.len().min(MOST_KILLS_AT_ONCE)).build() {
-        Ok(pool) => pool.install(|| stragglers.par_iter_mut().with_max_len(1).for_each(Stream::kill)),
-        Err(_) => stragglers.iter_mut().for_each(Stream::kill),
+        Ok(pool) => pool.install(|| stragglers.par_iter_mut().with_max_len(1).for_each(kill)),
+        Err(_) => stragglers.iter_mut().for_each(kill),
     }
 }

@@ -3,6 +3,7 @@
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 
+use libssh2_sys as raw;
 use rustix::event::PollFlags;
 use ssh2::{ErrorCode, MethodType, Session};
 
@@ -10,13 +11,19 @@ use super::channel::{Connection, SshChannel};
 use super::deadline::Deadline;
 use super::host_key::Expectation;
 use super::keys::{AgentKeys, open_agent};
+use super::raw_channel::{RawChannel, WOULD_BLOCK};
 use super::settings::Settings;
 use super::ssh::{Attempt, Setback};
 use super::{Failure, Stage, Stream, tcp};
 
-const WOULD_BLOCK: ErrorCode = ErrorCode::Session(-37);
-/// libssh2's codes for a connection that closed: BANNER_RECV, BANNER_SEND, SOCKET_SEND, SOCKET_DISCONNECT and SOCKET_RECV.
-const CLOSED: [i32; 5] = [-2, -3, -7, -13, -43];
+/// How a connection that the server closed shows during the handshake.
+const CLOSED: [i32; 5] = [
+    raw::LIBSSH2_ERROR_BANNER_RECV,
+    raw::LIBSSH2_ERROR_BANNER_SEND,
+    raw::LIBSSH2_ERROR_SOCKET_SEND,
+    raw::LIBSSH2_ERROR_SOCKET_DISCONNECT,
+    raw::LIBSSH2_ERROR_SOCKET_RECV,
+];
 
 /// The cheapest for the client come first, where ssh_config permits them.
 const FAST_KEY_EXCHANGES: [&str; 2] = ["curve25519-sha256", "curve25519-sha256@libssh.org"];
@@ -133,11 +140,11 @@ fn log_in_with_agent(
 
 fn run(connection: Connection, attempt: &Attempt<'_>, deadline: Deadline) -> Result<Stream, Failure> {
     let refused = |error: ssh2::Error| Failure::new(Stage::Start, format!("the server refused: {}", error.message()));
-    let opened = complete(&connection, deadline, Stage::Start, || connection.session.channel_session())?;
-    let mut channel = opened.map_err(refused)?;
+    let opened = complete(&connection, deadline, Stage::Start, || RawChannel::open(&connection.session))?;
+    let channel = opened.map_err(refused)?;
     for (name, value) in &attempt.profile.environment {
         // Servers refuse the variables that they do not list.
-        let _ = complete(&connection, deadline, Stage::Start, || channel.setenv(name, value))?;
+        let _ = complete(&connection, deadline, Stage::Start, || channel.set_variable(name, value))?;
     }
     complete(&connection, deadline, Stage::Start, || channel.exec(attempt.command))?.map_err(refused)?;
     Ok(Stream::new(SshChannel::new(connection, channel)))

@@ -1,16 +1,17 @@
 //! A stream carried by a libssh2 channel.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::cell::RefCell;
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
-use ssh2::{BlockDirections, Channel, Session};
+use ssh2::{BlockDirections, Error, Session};
 
+use super::raw_channel::{Pipe, RawChannel, WOULD_BLOCK};
 use super::stream::{Carrier, End, Input, Output, READ_SIZE, poll};
 
-/// A non-blocking session. Channels must be dropped after it, or freeing them waits for the server.
+/// A non-blocking session.
 pub struct Connection {
     pub session: Session,
     pub socket: Arc<TcpStream>,
@@ -32,7 +33,7 @@ impl Drop for Connection {
 
 pub struct SshChannel {
     connection: Connection,
-    channel: Channel,
+    channel: RawChannel,
     stdin_open: bool,
     /// What `watch` asks for, worked out by `pump` so that waiting on an idle channel calls no libssh2.
     can_send: bool,
@@ -41,7 +42,7 @@ pub struct SshChannel {
 }
 
 impl SshChannel {
-    pub fn new(connection: Connection, channel: Channel) -> Self {
+    pub fn new(connection: Connection, channel: RawChannel) -> Self {
         Self { connection, channel, stdin_open: true, can_send: true, blocked_sending: false, buffered: true }
     }
 
@@ -51,7 +52,7 @@ impl SshChannel {
             match self.channel.write(input.queue.as_slices().0) {
                 Ok(0) => return,
                 Ok(written) => drop(input.queue.drain(..written)),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                Err(error) if error.code() == WOULD_BLOCK => return,
                 // The command has gone, or the connection has. Reading tells which.
                 Err(_) => self.stdin_open = false,
             }
@@ -60,49 +61,45 @@ impl SshChannel {
         // libssh2 cannot resume a half-sent EOF, so it goes only when the socket has room.
         let has_room = || poll(&mut [PollFd::new(&self.connection.socket, PollFlags::OUT)], Duration::ZERO);
         if self.stdin_open && input.closing && has_room() {
-            self.stdin_open = would_block(self.channel.send_eof().map_err(io::Error::from)).unwrap_or(false);
+            self.stdin_open = would_block(self.channel.send_eof()).unwrap_or(false);
         }
     }
 
-    fn exchange(&mut self, input: &mut Input, output: &mut Output) -> io::Result<Option<End>> {
+    fn exchange(&mut self, input: &mut Input, output: &mut Output) -> Result<Option<End>, Error> {
         self.write(input);
         self.blocked_sending = self.connection.is_blocked_sending();
-        read(&mut self.channel, &mut output.stdout)?;
-        if self.has_buffered() {
-            read(&mut self.channel.stderr(), &mut output.stderr)?;
+        read(&self.channel, Pipe::Stdout, &mut output.stdout)?;
+        if self.channel.has_buffered() {
+            read(&self.channel, Pipe::Stderr, &mut output.stderr)?;
         }
         self.blocked_sending |= self.connection.is_blocked_sending();
-        if self.channel.eof() && !would_block(self.channel.wait_close().map_err(io::Error::from))? {
-            return self.end().map(Some);
+        if self.channel.is_at_eof() && !would_block(self.channel.await_close())? {
+            return Ok(Some(self.end()));
         }
-        self.buffered = self.has_buffered();
-        self.can_send = self.channel.write_window().remaining > 0;
+        self.buffered = self.channel.has_buffered();
+        self.can_send = self.channel.can_send();
         Ok(None)
     }
 
-    /// Any call may move data from the socket into libssh2, where `poll` cannot see it.
-    fn has_buffered(&self) -> bool {
-        self.channel.read_window().available > 0
-    }
-
-    fn end(&self) -> io::Result<End> {
-        Ok(match self.channel.exit_signal()?.exit_signal {
-            Some(name) => End::Signalled(signal_number(&name)),
-            None => End::Exited(self.channel.exit_status()?),
-        })
+    fn end(&self) -> End {
+        match (self.channel.exit_signal(), self.channel.exit_status()) {
+            (Some(name), _) => End::Signalled(signal_number(&name)),
+            (None, Some(status)) => End::Exited(status),
+            (None, None) => End::Broken("the server ended the session and gave no exit status".into()),
+        }
     }
 }
 
 impl Carrier for SshChannel {
     fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<End> {
-        self.exchange(input, output).unwrap_or_else(|_| Some(End::Broken("closed by the node".into())))
+        self.exchange(input, output).unwrap_or_else(|_| Some(End::Broken("it was closed, or timed out".into())))
     }
 
     fn flush(&mut self, input: &mut Input) {
         self.write(input);
         self.blocked_sending = self.connection.is_blocked_sending();
-        self.can_send = self.channel.write_window().remaining > 0;
-        self.buffered = self.has_buffered() || self.channel.eof();
+        self.can_send = self.channel.can_send();
+        self.buffered = self.channel.has_buffered() || self.channel.is_at_eof();
     }
 
     fn watch<'a>(&'a self, input: &Input, fds: &mut Vec<PollFd<'a>>) -> Option<Duration> {
@@ -114,16 +111,16 @@ impl Carrier for SshChannel {
     }
 }
 
-fn read(from: &mut impl Read, into: &mut Vec<u8>) -> io::Result<()> {
-    thread_local!(static BUFFER: std::cell::RefCell<Vec<u8>> = vec![0; READ_SIZE].into());
+fn read(channel: &RawChannel, pipe: Pipe, into: &mut Vec<u8>) -> Result<(), Error> {
+    thread_local!(static BUFFER: RefCell<Vec<u8>> = vec![0; READ_SIZE].into());
     BUFFER.with_borrow_mut(|buffer| {
-        would_block(from.read(buffer).map(|count| into.extend_from_slice(&buffer[..count]))).map(drop)
+        would_block(channel.read(pipe, buffer).map(|count| into.extend_from_slice(&buffer[..count]))).map(drop)
     })
 }
 
-fn would_block(result: io::Result<()>) -> io::Result<bool> {
+fn would_block(result: Result<(), Error>) -> Result<bool, Error> {
     match result {
-        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(true),
+        Err(error) if error.code() == WOULD_BLOCK => Ok(true),
         other => other.map(|()| false),
     }
 }

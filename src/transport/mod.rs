@@ -11,6 +11,8 @@ mod host_key;
 mod keys;
 mod known_hosts;
 mod options;
+#[allow(unsafe_code)]
+mod raw_channel;
 mod remote;
 mod settings;
 mod ssh;

@@ -1,17 +1,13 @@
 //! Ends a command on a host.
 //!
 //! Closing a channel leaves its command running, and SSH's own signal request is refused by old servers and under
-//! `ForceCommand`. So each command first reports its process id, and a second login kills that process group.
+//! `ForceCommand`. So each command first reports its process id, and a second login kills it.
 
-use std::time::Duration;
-
-use super::deadline::Deadline;
-use super::{Ssh, Stage};
+use super::{End, Ssh, Stage};
 
 const MARKER: &str = "shakedown-pid=";
 /// The marker, the longest process id and a newline.
 const MARKER_LINE: usize = MARKER.len() + 11;
-const KILL_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// `command`, after a prefix that means the same to sh, csh and fish.
 pub fn reporting_pid(command: &str) -> String {
@@ -27,23 +23,21 @@ pub struct RemoteCommand {
 }
 
 impl RemoteCommand {
-    /// Sends SIGTERM to its process group, and SIGKILL a second later. Does nothing if the host cannot be reached.
-    pub fn kill(&self) {
-        let pid = self.pid;
-        let script = format!(
-            "exec /bin/sh -c 'p=-{pid}; kill -0 $p || p={pid}; kill -TERM $p; kill -CONT $p; \
-             for t in 0.02 0.08 0.2 0.7; do sleep $t; kill -0 $p || exit; done; kill -KILL $p'"
-        );
-        let deadline = Deadline::after(KILL_TIMEOUT).uninterruptible();
-        if let Ok(stream) = self.ssh.start_within(&self.host, &script, deadline) {
-            let _ = stream.finish(deadline.renewed(1), Stage::Start);
-        }
+    /// Sends SIGTERM to it and its children, and SIGKILL a second later. Returns whether that could be done.
+    pub fn kill(&self) -> bool {
+        let deadline = self.ssh.time_to_clean_up();
+        let Ok(mut stream) = self.ssh.start_within(&self.host, &format!("exec /bin/sh -s {}", self.pid), deadline)
+        else {
+            return false;
+        };
+        stream.send(include_bytes!("kill.sh"));
+        matches!(stream.finish(deadline.renewed(2), Stage::Start), Ok((End::Exited(0), _)))
     }
 }
 
 /// Takes the reported process id out of a command's stdout. Start-up files may print before it.
 pub struct PidFilter {
-    ssh: Ssh,
+    pub ssh: Ssh,
     host: String,
     pid: Option<u32>,
     held: Vec<u8>,

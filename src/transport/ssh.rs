@@ -132,6 +132,12 @@ impl Ssh {
         }
     }
 
+    /// The allowance for each stage of a login that ends a command, while the user waits to be rid of it.
+    pub(super) fn time_to_clean_up(&self) -> Deadline {
+        let allowed = self.0.options.connect_timeout.clamp(Duration::from_secs(3), Duration::from_secs(30));
+        Deadline::after(allowed).uninterruptible()
+    }
+
     fn unlock(&self, profile: &Profile, deadline: Deadline) -> Option<&AgentKeys> {
         let unlock = || {
             let keyring = Keyring::unlock(&profile.keys.encrypted)?;

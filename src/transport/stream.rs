@@ -136,23 +136,22 @@ impl Stream {
         self.carrier.signal(signal);
     }
 
-    /// Ends the command and its process group. On a host this takes a second login, and blocks for a few seconds
-    /// at most. A local child gets SIGTERM now, and SIGKILL when the stream is dropped.
-    pub fn kill(&mut self) {
-        if self.remote.is_none() {
-            return self.signal(Signal::TERM);
-        }
+    /// Ends the command and its children, and returns false if they may still be running. On a host this takes a
+    /// second login, and blocks. A local child gets SIGTERM now, and SIGKILL when the stream is dropped.
+    pub fn kill(&mut self) -> bool {
+        let Some(filter) = &self.remote else {
+            self.signal(Signal::TERM);
+            return true;
+        };
         // A command that has only just been started has yet to report its process id.
-        let deadline = Deadline::after(Duration::from_secs(2)).uninterruptible();
+        let deadline = filter.ssh.time_to_clean_up();
         let mut early = Output::default();
         while self.pump(&mut early).is_none() && self.remote_command().is_none() && early.stdout.len() < READ_SIZE {
             let Ok(slice) = deadline.slice(Stage::Start) else { break };
             self.wait(slice);
         }
         self.early = early;
-        if let Some(command) = self.remote_command() {
-            command.kill();
-        }
+        self.remote_command().map_or(self.end.is_some(), |command| command.kill())
     }
 
     /// A handle with which another thread can end a command on a host, once it has started and until it has exited.

@@ -10,6 +10,7 @@ use super::remote::PidFilter;
 use super::settings::Strictness;
 use super::ssh::{Attempt, Setback};
 use super::stream::READ_SIZE;
+use super::tcp::PROBE_EVERY;
 use super::{End, Failure, Output, Stage, Stream};
 use crate::sys::process::detach_from_terminal;
 
@@ -47,6 +48,9 @@ fn add_arguments(ssh: &mut Command, attempt: &Attempt<'_>) {
     ssh.arg(format!("-oConnectTimeout={}", attempt.deadline.allowed().as_secs().clamp(1, 86_400)));
     if settings.strictness == Strictness::AcceptNew {
         ssh.arg("-oStrictHostKeyChecking=accept-new");
+    }
+    if settings.get("serveraliveinterval") == Some("0") {
+        ssh.arg(format!("-oServerAliveInterval={}", PROBE_EVERY.as_secs()));
     }
     if settings.get("remotecommand").is_some() {
         ssh.arg("-oRemoteCommand=none");

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::fd::AsFd;
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
@@ -11,6 +12,9 @@ use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use super::deadline::Deadline;
 use super::stream::poll;
 use super::{Failure, Stage};
+
+/// A node that crashes closes nothing, so an idle connection is probed, and given up after three probes.
+pub const PROBE_EVERY: Duration = Duration::from_secs(30);
 
 pub fn look_up(name: &str, port: u16, deadline: Deadline) -> Result<Vec<SocketAddr>, Failure> {
     if let Ok(address) = name.parse() {
@@ -45,6 +49,9 @@ fn connect_to(address: &SocketAddr, deadline: Deadline) -> Result<TcpStream, Fai
     let socket = net::socket_with(family, SocketType::STREAM, flags, None).map_err(failed)?;
     net::sockopt::set_tcp_nodelay(&socket, true).map_err(failed)?;
     net::sockopt::set_socket_keepalive(&socket, true).map_err(failed)?;
+    net::sockopt::set_tcp_keepidle(&socket, PROBE_EVERY).map_err(failed)?;
+    net::sockopt::set_tcp_keepintvl(&socket, PROBE_EVERY).map_err(failed)?;
+    net::sockopt::set_tcp_keepcnt(&socket, 3).map_err(failed)?;
     match net::connect(&socket, address) {
         Ok(()) | Err(Errno::INPROGRESS) => {}
         Err(errno) => return Err(failed(errno)),
