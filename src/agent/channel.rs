@@ -56,6 +56,9 @@ impl Channel {
         rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
         rustix::stdio::dup2_stdout(io::stderr())?;
 
+        // The controller shows the last lines of stderr, where a backtrace would crowd out the message.
+        std::panic::set_hook(Box::new(|panic| drop(writeln!(io::stderr(), "{panic}"))));
+
         let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
         let inbox = Arc::new(Inbox { payloads: Mutex::default(), ready: eventfd(0, EventfdFlags::CLOEXEC)? });
         let sender = Sender(Arc::new(Mutex::new(output)));

@@ -2,7 +2,7 @@
 //!
 //! It is a process apart from the agent, because a stopped agent that left its stdin unread would stall every node.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
@@ -11,17 +11,24 @@ use rustix::process::Signal;
 use crate::deploy;
 use crate::protocol::frame::{self, Decoder, Frame, HEARTBEAT_EVERY};
 use crate::protocol::shared::{Down, Up};
-use crate::transport::{Output, Stream, wait_any};
+use crate::transport::{Output, Stream, wait_any, wait_readable};
 
 /// An agent whose stdin has closed ends itself sooner than this, unless it is stopped.
 const TIME_TO_LEAVE: Duration = Duration::from_secs(3);
+const STARVED_AFTER: Duration = Duration::from_secs(4);
 
 pub fn serve(role: &str) -> io::Result<()> {
     let task = std::env::var("SLURM_PROCID").ok().and_then(|id| id.parse().ok());
     let task = task.ok_or_else(|| io::Error::other("a relay runs only as a Slurm task"))?;
     let agent = Stream::local(&mut deploy::local_command(role)?)?;
-    rustix::io::ioctl_fionbio(io::stdin(), true)?;
-    let mut relay = Relay { task, agent, decoder: Decoder::default(), buffer: vec![0; 64 * 1024], dismissed: None };
+    let mut relay = Relay {
+        task,
+        agent,
+        decoder: Decoder::default(),
+        buffer: vec![0; 64 * 1024],
+        dismissed: None,
+        next_complaint: Instant::now() + STARVED_AFTER,
+    };
     let stdin = io::stdin();
     loop {
         let open = relay.pass_down()?;
@@ -38,19 +45,22 @@ struct Relay {
     decoder: Decoder,
     buffer: Vec<u8>,
     dismissed: Option<Instant>,
+    next_complaint: Instant,
 }
 
 impl Relay {
     /// Whether the shared stream is still open.
     fn pass_down(&mut self) -> io::Result<bool> {
-        match rustix::io::read(io::stdin(), &mut self.buffer[..]).map_err(io::Error::from) {
-            Ok(count @ 1..) => self.decoder.push(&self.buffer[..count]),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            _ => {
-                self.dismiss();
-                return Ok(false);
-            }
+        // Stdin stays blocking, because the shell that started this reads it next.
+        if !wait_readable(io::stdin().as_fd(), Duration::ZERO) {
+            return self.complain_if_starved().map(|()| true);
         }
+        let Ok(count @ 1..) = rustix::io::read(io::stdin(), &mut self.buffer[..]) else {
+            self.dismiss();
+            return Ok(false);
+        };
+        self.decoder.push(&self.buffer[..count]);
+        self.next_complaint = Instant::now() + STARVED_AFTER;
         while let Some(frame) = self.decoder.next_frame().map_err(io::Error::other)? {
             match frame {
                 Frame::Heartbeat(patience) => self.agent.send(&frame::heartbeat(patience)),
@@ -76,6 +86,14 @@ impl Relay {
             io::stdout().write_all(Up::Ended(end.to_string()).lines().as_bytes())?;
         }
         Ok(end.is_none())
+    }
+
+    fn complain_if_starved(&mut self) -> io::Result<()> {
+        if Instant::now() < self.next_complaint {
+            return Ok(());
+        }
+        self.next_complaint = Instant::now() + HEARTBEAT_EVERY / 2;
+        io::stdout().write_all(Up::Starved.lines().as_bytes())
     }
 
     fn dismiss(&mut self) {

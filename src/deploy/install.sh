@@ -1,8 +1,14 @@
 #!/bin/sh
 # Finds the agent in this node's cache, or copies it there from stdin, and starts it. Needs only coreutils.
-# The controller appends a call to main. Lines that start with "shakedown-deploy" are for it.
+# The controller appends calls to main and leave. Lines that start with "shakedown-deploy" are for it.
 
 say() { printf '\nshakedown-deploy %s\n' "$*"; }
+
+# srun never frees the input meant for a task that has ended, and soon stops sending any. So a task stays and reads.
+leave() {
+    [ "$stream" = shared ] && cat >/dev/null
+    exit 0
+}
 
 skip() {
     say skipped "$dir $1"
@@ -43,7 +49,7 @@ await() {
 }
 
 receive() {
-    await "need $arch" "$arch" || { rm -f -- "$part"; exit 1; }
+    await "need $arch" "$arch" || { rm -f -- "$part"; leave; }
     # If the disk fills up, the rest must still be taken off the stream.
     head -c "$size" | { cat >"$part" 2>/dev/null || cat >/dev/null; }
     [ "$(wc -c <"$part")" -eq "$size" ]
@@ -91,9 +97,9 @@ main() {
     [ "$stream" = shared ] && say node "${SLURMD_NODENAME-}"
     arch=$(uname -m) uid=$(id -u)
     while [ $# -gt 0 ] && [ "$1" != "$arch" ]; do shift 3; done
-    [ $# -gt 0 ] || { say foreign "$arch"; exit 1; }
+    [ $# -gt 0 ] || { say foreign "$arch"; return; }
     name=$2 size=$3
-    locate || { say nowhere; exit 1; }
+    locate || { say nowhere; return; }
     [ "$stream" = own ] && exec "$dir/$name" agent "$role"
     await ready go && "$dir/$name" agent "$role" --relay
     say exited $?

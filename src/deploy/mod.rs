@@ -51,8 +51,8 @@ impl Binaries {
             format!("{} {} {}", shlex::try_quote(architecture).unwrap_or_default(), binary.name, binary.bytes.len())
         });
         let code = include_str!("install.sh").lines().map(str::trim_start).filter(|line| !line.starts_with('#'));
-        // `exit` is on the same line, so that a shell reading this from stdin never takes what follows for commands.
-        format!("{}\nmain {stream} {role} {}; exit\n", code.format("\n"), table.format(" "))
+        // `leave` is on the same line, so that a shell reading this from stdin never takes what follows for commands.
+        format!("{}\nmain {stream} {role} {}; leave\n", code.format("\n"), table.format(" "))
     }
 
     /// The line that announces an architecture's binary, and the binary.

@@ -42,12 +42,15 @@ struct State<L> {
     patience: Patience,
     last_beat: Instant,
     last_count: Instant,
+    /// Set with the interrupt flag, which the caller must get to see before the losses that follow.
+    overslept: bool,
 }
 
 impl<L: Links> Live<L> {
     pub fn new(links: L, peers: Peers, patience: Patience) -> Self {
         let now = Instant::now();
-        let state = Arc::new(Mutex::new(State { links, peers, patience, last_beat: now, last_count: now }));
+        let state =
+            Arc::new(Mutex::new(State { links, peers, patience, last_beat: now, last_count: now, overslept: false }));
         let weak = Arc::downgrade(&state);
         thread::spawn(move || keep_beating(&weak));
         Self(state)
@@ -76,8 +79,9 @@ fn keep_beating<L: Links>(state: &Weak<Mutex<State<L>>>) {
 impl<L: Links> State<L> {
     fn beat_if_due(&mut self) {
         let since = self.last_beat.elapsed();
-        // This process was suspended for so long that its agents have left. No node is to blame for that.
-        if since >= self.patience.of_agents {
+        if since + HEARTBEAT_EVERY >= self.patience.of_agents {
+            self.peers.lose_all(&format!("shakedown was suspended for {} s, so its agents left", since.as_secs()));
+            self.overslept = true;
             interrupt::request(libc::SIGHUP);
         }
         if since >= HEARTBEAT_EVERY {
@@ -115,7 +119,7 @@ impl<L: Links> Fleet for Live<L> {
             }
             state.retire_abandoned();
             let interrupted = interrupt::requested();
-            if interrupted && !was_interrupted {
+            if std::mem::take(&mut state.overslept) || (interrupted && !was_interrupted) {
                 return Vec::new();
             }
             if interrupted || !state.peers.arrivals.is_empty() || started.elapsed() >= wait {
@@ -128,6 +132,10 @@ impl<L: Links> Fleet for Live<L> {
         let mut state = self.state();
         state.peers.forget(node);
         state.retire_abandoned();
+    }
+
+    fn lost_blamelessly(&self, node: NodeId) -> bool {
+        self.state().peers.blameless.contains(&node)
     }
 }
 

@@ -32,4 +32,9 @@ pub trait Fleet {
 
     /// Ends one agent. Nothing more arrives from it.
     fn dismiss(&mut self, node: NodeId);
+
+    /// Whether this agent was lost with the whole fleet, which says nothing against its node.
+    fn lost_blamelessly(&self, _node: NodeId) -> bool {
+        false
+    }
 }

@@ -1,5 +1,6 @@
 //! What the controller knows of each agent, however its bytes travel.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use super::Arrival;
@@ -20,11 +21,17 @@ pub struct Peers {
     pub arrivals: Vec<Arrival>,
     /// Agents that were given up on, and may still be running.
     pub abandoned: Vec<NodeId>,
+    pub blameless: HashSet<NodeId>,
 }
 
 impl Peers {
     pub fn new(count: usize) -> Self {
-        Self { live: (0..count).map(|_| None).collect(), arrivals: Vec::new(), abandoned: Vec::new() }
+        Self {
+            live: (0..count).map(|_| None).collect(),
+            arrivals: Vec::new(),
+            abandoned: Vec::new(),
+            blameless: HashSet::new(),
+        }
     }
 
     pub fn add(&mut self, node: NodeId) {
@@ -33,6 +40,10 @@ impl Peers {
 
     pub fn is_live(&self, node: NodeId) -> bool {
         matches!(self.live.get(node.index()), Some(Some(_)))
+    }
+
+    pub fn live_count(&self) -> usize {
+        self.live.iter().flatten().count()
     }
 
     pub fn stdout(&mut self, node: NodeId, bytes: &[u8]) {
@@ -59,6 +70,14 @@ impl Peers {
         if let Some(peer) = self.live[node.index()].take() {
             self.arrivals.push(Arrival::Lost(node, peer.stderr.after(reason)));
             self.abandoned.push(node);
+        }
+    }
+
+    /// For a fault on the controller's side.
+    pub fn lose_all(&mut self, reason: &str) {
+        for node in (0..self.live.len()).map(NodeId::at) {
+            self.blameless.extend(self.is_live(node).then_some(node));
+            self.lose(node, reason);
         }
     }
 

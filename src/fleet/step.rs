@@ -36,6 +36,7 @@ impl Task {
                 if self.step.is_none() { lines.find_map(|line| self.dialogue.hear(&line)) } else { None }
             }
             Some(Up::Ended(how)) => Some(Step::Failed(self.dialogue.ended(&how))),
+            Some(Up::Starved) => None,
             None => self.dialogue.hear(line),
         };
         match step {
@@ -129,10 +130,10 @@ impl Starting<'_> {
         }
     }
 
-    /// If no task ever got anywhere, the fault is the step's and not that of any node.
+    /// If no task is doing well, the fault is the step's and not that of any node.
     fn fail_busy(&mut self, reason: &str) -> Result<(), Failure> {
         let reason = self.srun.complaints.after(&format!("starting through Slurm: {reason}"));
-        if self.tasks.iter().all(|task| task.step.is_none()) {
+        if self.tasks.iter().all(|task| matches!(task.step, None | Some(Step::Failed(_)))) {
             return Err(Failure::new(Stage::Local, reason).advise(USE_SSH));
         }
         for task in self.tasks.iter_mut().filter(|task| task.step.is_none()) {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 /// What fits a line once in base64, with room for the label.
 const BYTES_PER_LINE: usize = 720;
 const BYTES: char = '=';
+const STARVED: &str = "shakedown-starved";
 const ENDED: &str = "shakedown-ended ";
 
 /// The payload of a frame from the controller to every relay.
@@ -26,6 +27,8 @@ pub enum Up {
     Bytes(Vec<u8>),
     /// How the agent ended.
     Ended(String),
+    /// Not even heartbeats have come down for some seconds.
+    Starved,
 }
 
 impl Up {
@@ -37,12 +40,14 @@ impl Up {
                 lines + "\n"
             }),
             Self::Ended(how) => format!("{ENDED}{how}\n"),
+            Self::Starved => format!("{STARVED}\n"),
         }
     }
 
     pub fn parse(line: &str) -> Option<Self> {
         match line.strip_prefix(BYTES) {
             Some(text) => BASE64.decode(text).ok().map(Self::Bytes),
+            None if line == STARVED => Some(Self::Starved),
             None => line.strip_prefix(ENDED).map(|how| Self::Ended(how.to_owned())),
         }
     }
