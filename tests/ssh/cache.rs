@@ -1,0 +1,151 @@
+//! Where the agent is put on a node, and what happens when it cannot be put or run there.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, chown, lchown, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::support::{BINARY, Lab, Outcome, Run};
+
+const CACHE: &str = ".shakedown-0";
+const NOBODY: Option<u32> = Some(65534);
+
+/// A lab whose nodes do not share the machine's /dev/shm.
+fn lab(nodes: usize) -> Option<Lab> {
+    let lab = Lab::mock(json!({"nodes": nodes}))?;
+    (1..=nodes).for_each(|node| mount(&lab, node, "/dev/shm", "ro"));
+    Some(lab)
+}
+
+/// Each login to the node gets a new tmpfs with these options there.
+fn mount(lab: &Lab, node: usize, place: &str, options: &str) {
+    let mut fstab = fs::File::options().append(true).open(folder(lab, node, "fstab")).unwrap();
+    writeln!(fstab, "\nlab{options} {place} tmpfs {options}").unwrap();
+}
+
+fn folder(lab: &Lab, node: usize, name: &str) -> PathBuf {
+    lab.dir().join(format!("node{node:03}")).join(name)
+}
+
+/// Each node prints the path of its agent.
+fn launch(lab: &Lab, nodes: &str, flags: &[&str]) -> Command {
+    let mut command = lab.shakedown();
+    command.args(["launch", "--connect-timeout", "60s", "-w", nodes]).args(flags);
+    command.args(["sh", "-c", "echo $(hostname) $(readlink /proc/$PPID/exe)"]);
+    command
+}
+
+fn cache_folders(outcome: &Outcome) -> Vec<&str> {
+    outcome.sorted_lines().into_iter().map(|line| line.rsplit_once(&format!("/{CACHE}/")).unwrap().0).collect()
+}
+
+fn files_in(directory: &Path) -> Vec<PathBuf> {
+    let mut files: Vec<_> = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
+    files.sort();
+    files
+}
+
+#[test]
+fn operators_who_start_at_once_leave_one_copy_which_is_reused_and_mended() {
+    let Some(lab) = lab(1) else { return };
+    for operator in [(); 3].map(|()| launch(&lab, "node001", &[]).start()) {
+        assert_eq!(cache_folders(&operator.finish().expect_code(0)), ["node001 /tmp"]);
+    }
+    let cache = folder(&lab, 1, "tmp").join(CACHE);
+    let [agent] = &files_in(&cache)[..] else { panic!("{:?}", files_in(&cache)) };
+    assert_eq!([&cache, agent].map(|path| path.metadata().unwrap().mode() & 0o7777), [0o700; 2]);
+
+    let written = agent.metadata().unwrap().modified().unwrap();
+    launch(&lab, "node001", &[]).finish().expect_code(0);
+    assert_eq!(agent.metadata().unwrap().modified().unwrap(), written);
+
+    // A node that crashed may keep the name and lose the contents.
+    lab.expect_nothing_left();
+    fs::write(agent, "").unwrap();
+    launch(&lab, "node001", &[]).finish().expect_code(0);
+    assert!(fs::read(agent).unwrap() == fs::read(BINARY).unwrap());
+}
+
+#[test]
+fn old_agents_and_abandoned_uploads_are_pruned() {
+    let Some(lab) = lab(1) else { return };
+    let litter =
+        "for n in 1 2 3 4; do touch -d 2001-01-0$n shakedown-old$n; done; touch -d 2001-01-01 part.old; touch part.new";
+    lab.on("node001", &format!("mkdir -m 700 /tmp/{CACHE} && cd /tmp/{CACHE} && {litter}")).expect_code(0);
+    launch(&lab, "node001", &[]).finish().expect_code(0);
+    let kept = lab.on("node001", &format!("ls /tmp/{CACHE} | grep -v '^shakedown-[0-9a-f]*$'"));
+    assert_eq!(kept.sorted_lines(), ["part.new", "shakedown-old3", "shakedown-old4"]);
+}
+
+#[test]
+fn full_and_noexec_places_are_passed_over_and_named() {
+    let Some(lab) = lab(3) else { return };
+    mount(&lab, 1, "/tmp", "size=64k");
+    for node in [2, 3] {
+        mount(&lab, node, "/tmp", "noexec");
+        mount(&lab, node, "/var/tmp", "size=64k");
+    }
+    mount(&lab, 3, "/root", "noexec");
+    let outcome = launch(&lab, "node[001-002]", &[]).finish().expect_code(0);
+    assert_eq!(cache_folders(&outcome), ["node001 /var/tmp", "node002 /root"]);
+
+    let reasons = format!(
+        "no place for the agent: /tmp/{CACHE} is mounted noexec; /var/tmp/{CACHE} is full; \
+         /dev/shm/{CACHE} cannot be made; /root/{CACHE} is mounted noexec"
+    );
+    launch(&lab, "node003", &[]).finish().expect_code(255).expect_stderr(&reasons);
+    lab.expect_nothing_left();
+}
+
+#[test]
+fn what_another_user_has_planted_is_never_run_or_followed() {
+    let Some(lab) = lab(6) else { return };
+    launch(&lab, "node006", &[]).finish().expect_code(0);
+    let real = files_in(&folder(&lab, 6, "tmp").join(CACHE)).remove(0);
+    let (name, size) = (real.file_name().unwrap().to_str().unwrap(), real.metadata().unwrap().len());
+    // The decoy has the agent's name, size and mode.
+    let decoy_in = |directory: &Path, mode: &str| {
+        let file = directory.join(name).display().to_string();
+        let write = format!("printf '#!/bin/sh\\ntouch {}/ran; exit\\n' >{file}", lab.share().display());
+        let script =
+            format!("mkdir -m {mode} {}; {write}; truncate -s {size} {file}; chmod 700 {file}", directory.display());
+        lab.head("sh").args(["-ec", &script]).finish().expect_code(0);
+        directory.join(name)
+    };
+    let cache = |node| folder(&lab, node, "tmp").join(CACHE);
+
+    decoy_in(&cache(1), "700");
+    chown(cache(1), NOBODY, NOBODY).unwrap();
+    let elsewhere = decoy_in(&lab.share().join("elsewhere"), "700");
+    symlink(elsewhere.parent().unwrap(), cache(2)).unwrap();
+    lchown(cache(2), NOBODY, NOBODY).unwrap();
+    decoy_in(&cache(3), "777");
+    fs::write(cache(4), "").unwrap();
+    chown(cache(4), NOBODY, NOBODY).unwrap();
+    let link = decoy_in(&cache(5), "700");
+    fs::remove_file(&link).and_then(|()| symlink(&elsewhere, &link)).unwrap();
+
+    let outcome = launch(&lab, "node[001-005]", &[]).finish().expect_code(0);
+    let expected = ["node001 /var/tmp", "node002 /var/tmp", "node003 /var/tmp", "node004 /var/tmp", "node005 /tmp"];
+    assert_eq!(cache_folders(&outcome), expected);
+    assert!(!lab.share().join("ran").exists() && fs::read(&elsewhere).unwrap().starts_with(b"#!/bin/sh"));
+    assert_eq!(files_in(elsewhere.parent().unwrap()).len(), 1);
+}
+
+#[test]
+fn another_architecture_needs_its_own_agent_and_one_that_cannot_start_says_why() {
+    let Some(lab) = lab(1) else { return };
+    lab.head("sh").args(["-c", "printf '#!/bin/sh\\necho riscv64' >uname; chmod +x uname"]).finish().expect_code(0);
+    let mut fstab = fs::File::options().append(true).open(folder(&lab, 1, "fstab")).unwrap();
+    writeln!(fstab, "{}/uname /bin/uname none bind", lab.share().display()).unwrap();
+    launch(&lab, "node001", &[]).finish().expect_code(255).expect_stderr("the node is riscv64");
+    launch(&lab, "node001", &["--agent", &format!("riscv64={BINARY}")]).finish().expect_code(0);
+
+    let build =
+        "echo 'int main() {}' >a.c; gcc -shared a.c -o libgone.so; gcc a.c -Wl,--no-as-needed -L. -lgone -o needy";
+    lab.head("sh").args(["-ec", build]).finish().expect_code(0);
+    launch(&lab, "node001", &["--agent", "riscv64=needy"]).finish().expect_code(255).expect_stderr("libgone.so");
+}

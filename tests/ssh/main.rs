@@ -1,0 +1,11 @@
+//! How nodes are reached: real SSH servers, the agent's cache, faults in mid-run, and Slurm.
+
+mod cache;
+mod faults;
+mod host_keys;
+mod logins;
+mod servers;
+mod site;
+mod slurm;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,68 @@
+//! Inside an allocation, agents start as one Slurm step and nothing uses SSH.
+
+use serde_json::json;
+
+use crate::faults::{agent_on, ancestor_named, kill};
+use crate::support::{Run, SlurmLab};
+
+#[test]
+fn commands_and_jobs_run_on_the_allocation_without_ssh() {
+    let Some(slurm) = SlurmLab::up(json!({"nodes": 4})) else { return };
+    let run = |allocation: &[&str], arguments: &[&str]| slurm.shakedown_in(allocation).args(arguments).finish();
+
+    // Two nodes get the agent first, so that the next step has nodes with and without it.
+    let some = run(&["-N4"], &["exec", "-w", "node003,node002", "hostname"]).expect_code(0);
+    assert_eq!(some.sorted_lines(), ["node002: node002", "node003: node003"]);
+    let shaped = ["-N4", "--ntasks-per-node=2", "--cpus-per-task=2"];
+    let all = run(&shaped, &["exec", "echo $(hostname) $SLURM_STEP_ID"]).expect_code(0);
+    assert_eq!(all.sorted_lines(), [1, 2, 3, 4].map(|n| format!("node00{n}: node00{n} 0")));
+
+    let job = run(&["-N2"], &["launch", "-n", "2", "sh", "-c", "seq 50000"]).expect_code(0);
+    assert_eq!(job.stdout.lines().count(), 100_000);
+    assert!(!slurm.saw_ssh());
+
+    run(&["-N1"], &["launch", "--via", "slurm", "-w", "node[001-004]", "true"])
+        .expect_code(255)
+        .expect_stderr("does not hold");
+    assert_eq!(run(&["-N1"], &["exec", "-w", "node[001-004]", "hostname"]).expect_code(0).sorted_lines().len(), 4);
+    assert!(slurm.saw_ssh());
+    slurm.expect_nothing_left();
+}
+
+#[test]
+fn a_node_that_cannot_take_the_agent_or_loses_it_stops_no_other() {
+    let Some(slurm) = SlurmLab::up(json!({"nodes": 4})) else { return };
+    let lab = &slurm.lab;
+    // Every place is taken on node001, and the first on node002.
+    for (node, places) in [("node001", "/tmp /var/tmp /dev/shm $HOME"), ("node002", "/tmp")] {
+        let block = format!("for place in {places}; do touch $place/.shakedown-0; done");
+        slurm.head("srun").args(["-w", node, "sh", "-c", &block]).finish().expect_code(0);
+    }
+    let wait = format!("echo up; until [ -e {}/go ]; do sleep 0.1; done; echo done", lab.share().display());
+    let mut exec = slurm.shakedown_in(&["-N4"]);
+    let running = exec.env_remove("TMPDIR").args(["exec", &wait]).start();
+    running.wait_for_output(|text| text.matches(": up").count() == 3);
+    kill("KILL", agent_on(lab, "node003"));
+    lab.write("go", "");
+    let outcome = running.finish().expect_stderr("no place for the agent").expect_stderr("killed by signal 9");
+    let done: Vec<_> = outcome.sorted_lines().into_iter().filter(|line| line.ends_with("done")).collect();
+    assert_eq!(done, ["node002: done", "node004: done"], "{outcome}");
+    slurm.expect_nothing_left();
+}
+
+#[test]
+fn a_dead_node_that_stalls_the_step_is_told_apart_from_the_rest() {
+    let Some(slurm) = SlurmLab::up(json!({"nodes": 3})) else { return };
+    let mut running = slurm.shakedown_in(&["-N3"]).args(["exec", "echo up; cat >/dev/null"]).start();
+    running.wait_for_output(|text| text.matches(": up").count() == 3);
+    let stepd = ancestor_named("slurmstepd", agent_on(&slurm.lab, "node002"));
+    kill("STOP", stepd);
+    let mut stdin = running.stdin.take().unwrap();
+    std::thread::spawn(move || std::io::copy(&mut std::io::repeat(0), &mut stdin));
+    running.wait_for_output(|text| text.contains("Slurm stopped passing on input"));
+    kill("CONT", stepd);
+    let outcome = running.finish();
+    let victim = outcome.stderr.lines().find(|line| line.contains("node002"));
+    assert!(!outcome.status.success() && victim.is_some_and(|line| line.contains("silent")), "{outcome}");
+    slurm.expect_nothing_left();
+}
