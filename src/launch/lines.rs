@@ -23,7 +23,11 @@ impl Lines {
         let mut bytes = self.unfinished.remove(&(rank, pipe)).map(|(bytes, _)| bytes).unwrap_or_default();
         let whole = fresh.iter().rposition(|&byte| byte == b'\n').map(|newline| bytes.len() + newline + 1);
         bytes.extend(fresh);
-        let rest = bytes.split_off(whole.unwrap_or(if bytes.len() > LONGEST_LINE { bytes.len() } else { 0 }));
+        let rest = match whole {
+            Some(length) => bytes.split_off(length),
+            None if bytes.len() > LONGEST_LINE => Vec::new(),
+            None => std::mem::take(&mut bytes),
+        };
         if !rest.is_empty() {
             self.unfinished.insert((rank, pipe), (rest, Instant::now()));
         }

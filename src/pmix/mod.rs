@@ -26,6 +26,21 @@ pub enum PmixError {
     Nul(#[from] NulError),
 }
 
+/// hwloc takes these only from the environment.
+const NO_DISCOVERY: [(&str, &str); 2] = [("HWLOC_COMPONENTS", "no_os,stop"), ("HWLOC_PLUGINS_PATH", "")];
+
+/// Spares the server a survey of CPUs and devices, which is most of its start-up time. Ranks make their own.
+///
+/// This changes the environment, so ranks must be given the one from before. It does nothing once there are threads.
+pub fn skip_hardware_discovery() {
+    if std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1) {
+        for (name, value) in NO_DISCOVERY {
+            // SAFETY: there is no other thread to read the environment meanwhile.
+            unsafe { std::env::set_var(name, value) };
+        }
+    }
+}
+
 /// What the server tells its ranks about their job.
 pub struct World<'a> {
     pub name: &'a str,

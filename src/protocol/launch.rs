@@ -73,6 +73,7 @@ pub enum Party {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Piece {
     pub party: Party,
+    #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
     pub last: bool,
 }
@@ -93,6 +94,7 @@ pub enum Order {
     Store {
         program: usize,
         name: OsString,
+        #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
     /// Answered with [`Report::Ready`] or [`Report::Refused`]. `name` is new for each job.
@@ -105,7 +107,7 @@ pub enum Order {
         master_port: u16,
     },
     /// For rank 0's stdin, where no bytes mean its end. Answered with [`Report::InputTaken`].
-    Input(Vec<u8>),
+    Input(#[serde(with = "serde_bytes")] Vec<u8>),
     /// This much output has been passed on, so that more may follow.
     OutputTaken(usize),
     Exchanged(Piece),
@@ -130,6 +132,7 @@ pub enum Report {
     Output {
         rank: Rank,
         pipe: Pipe,
+        #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
     /// The first of this node's ranks has begun `MPI_Init`.

@@ -37,7 +37,7 @@ fn ranks_get_their_identity_and_the_launchers_environment() {
     assert_eq!(outcome.sorted_lines(), starts.map(|start| format!("{start} {rest}")));
 
     let mut clean = launch_in(&lab, "-w node001 --clean-env -e KEPT --wdir /usr sh -c");
-    clean.arg("echo $KEPT $DROPPED $(pwd)").envs([("KEPT", "kept"), ("DROPPED", "dropped")]);
+    clean.arg("echo $KEPT $DROPPED $HWLOC_COMPONENTS $(pwd)").envs([("KEPT", "kept"), ("DROPPED", "dropped")]);
     assert_eq!(clean.finish().expect_code(0).stdout, "kept /usr\n");
 }
 

@@ -13,12 +13,19 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::processes;
 
-/// Holds on to the latest list of groups and to every folder, and deals with them when its stdin closes.
+/// Notes groups and folders, and deals with them when its stdin closes.
 const DEPUTY: &str = r#"
+started= ended=' '
 while read -r kind what; do
-    case $kind in groups) groups=$what ;; folder) set -- "$@" "$what" ;; esac
+    case $kind in
+        started) started="$started $what" ;;
+        ended) ended="$ended$what " ;;
+        folder) set -- "$@" "$what" ;;
+    esac
 done
-kill -s KILL -- $groups
+for group in $started; do
+    case $ended in *" $group "*) ;; *) kill -s KILL -- "-$group" ;; esac
+done
 rm -rf -- "$@""#;
 
 /// A process stuck in the kernel outlives SIGKILL, and is not waited for longer than this.
@@ -66,14 +73,14 @@ impl Janitor {
 
     pub fn watch_group(&mut self, leader: Pid) {
         self.groups.insert(leader.as_raw_pid());
-        self.list_groups();
+        self.tell_deputy(&format!("started {}\n", leader.as_raw_pid()));
     }
 
     /// Kills what is left of a group and forgets it, since its number may now be reused.
     pub fn end_group(&mut self, leader: Pid) {
         let _ = process::kill_process_group(leader, Signal::KILL);
         self.groups.remove(&leader.as_raw_pid());
-        self.list_groups();
+        self.tell_deputy(&format!("ended {}\n", leader.as_raw_pid()));
     }
 
     pub fn signal_groups(&self, signal: Signal) {
@@ -87,10 +94,6 @@ impl Janitor {
         if !self.groups.is_empty() {
             self.segments.extend(mpich_segments(&processes::memory_maps(|group| self.groups.contains(&group))));
         }
-    }
-
-    fn list_groups(&mut self) {
-        self.tell_deputy(&format!("groups {}\n", self.groups.iter().map(|group| -group).join(" ")));
     }
 
     fn tell_deputy(&mut self, line: &str) {

@@ -1,8 +1,13 @@
 //! Which MPI library a program uses, if any.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use elf::ElfStream;
+use elf::abi::DT_NEEDED;
+use elf::endian::AnyEndian;
+use itertools::Itertools;
 use rustix::process::Pid;
 
 use super::processes::memory_maps;
@@ -23,8 +28,15 @@ pub struct Libraries {
 }
 
 impl Libraries {
-    /// What the loader would give `program`. A script or a static program shows nothing.
+    /// What `program` is linked to. A script or a static program shows nothing.
     pub fn of_program(program: &Path, directory: &Path, variables: &Variables) -> Self {
+        let named =
+            Self::in_listing(&needed(program).unwrap_or_default().iter().map(|name| format!("/{name}\n")).join(""));
+        let pmix = (named.mpi == Some(Family::OpenMpi)).then(|| Self::resolved(program, directory, variables).pmix);
+        Self { mpi: named.mpi, pmix: pmix.flatten() }
+    }
+
+    fn resolved(program: &Path, directory: &Path, variables: &Variables) -> Self {
         let mut ldd = Command::new("ldd");
         ldd.envs(variables.iter().filter(|(name, _)| name == "LD_LIBRARY_PATH").cloned());
         let listing = ldd.arg(program).current_dir(directory).stdin(Stdio::null()).output();
@@ -47,6 +59,16 @@ impl Libraries {
     }
 }
 
+/// The libraries that an ELF file names itself.
+fn needed(program: &Path) -> Option<Vec<String>> {
+    let mut file = ElfStream::<AnyEndian, _>::open_stream(File::open(program).ok()?).ok()?;
+    let entries = file.dynamic().ok()??;
+    let offsets: Vec<_> =
+        entries.iter().filter(|entry| entry.d_tag == DT_NEEDED).map(|entry| entry.d_val() as usize).collect();
+    let (_, names) = file.dynamic_symbol_table().ok()??;
+    offsets.into_iter().map(|offset| names.get(offset).ok().map(str::to_owned)).collect()
+}
+
 fn family(file_name: &str) -> Option<Family> {
     let (name, version) = file_name.split_once(".so")?;
     match (name, version.split('.').nth(1)) {
@@ -60,6 +82,12 @@ fn family(file_name: &str) -> Option<Family> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_an_elf_file_names_libraries() {
+        assert!(needed("/proc/self/exe".as_ref()).unwrap().iter().any(|name| name.starts_with("libc.so")));
+        assert_eq!(needed("/etc/passwd".as_ref()), None);
+    }
 
     #[test]
     fn families_are_told_by_file_name() {

@@ -23,6 +23,8 @@ use crate::protocol::launch::{Order, Report};
 
 /// Serves one job, until the launcher hangs up.
 pub fn serve() -> io::Result<()> {
+    variables::remember_login();
+    crate::pmix::skip_hardware_discovery();
     let channel = Channel::open()?;
     let reporter = Reporter(channel.sender());
     let last_word = match run_job(&channel, &reporter) {

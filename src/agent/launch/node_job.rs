@@ -1,8 +1,10 @@
 //! One node's running ranks, served by one poll loop.
 
+use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -11,7 +13,7 @@ use rustix::process::{self, Signal, WaitOptions, WaitStatus};
 use super::janitor::Janitor;
 use super::libraries::Libraries;
 use super::prepare::Prepared;
-use super::rank::{Input, RankProcess};
+use super::rank::{Input, READ_SIZE, RankProcess};
 use super::wire_up::{WireUp, contribute};
 use super::{Channel, Halt, Reporter, cpus, next_order, variables};
 use crate::placement::Rank;
@@ -20,14 +22,13 @@ use crate::pmix::Request;
 use crate::protocol::launch::{End, Job, OUTPUT_WINDOW, Order, Party, Pipe, Report, Stage};
 
 const PIPES: [Pipe; 2] = [Pipe::Stdout, Pipe::Stderr];
-const READ_SIZE: usize = 64 * 1024;
 /// The most that an unprivileged process can make a pipe hold.
 const FULL_PIPE: usize = 1024 * 1024;
 /// How long a rank's children, such as a `tee`, may go on writing after it has exited.
 const LINGER: Duration = Duration::from_secs(1);
 
 pub struct NodeJob {
-    job: std::sync::Arc<Job>,
+    job: Arc<Job>,
     ranks: Vec<RankProcess>,
     wire_up: WireUp,
     input: Input,
@@ -250,7 +251,15 @@ fn spawn(node: &Prepared, local: usize, master_port: u16) -> Result<(RankProcess
     variables::set(&mut command, node, local, master_port);
     command.envs(node.wire_up.pmix_variables(rank)?);
     let stage = if located.libraries.mpi.is_some() { Stage::Linked } else { Stage::Plain };
-    let refuse = |error| Halt::Refusal(format!("cannot start {}: {error}", program.path.display()));
+    let refuse = |error: io::Error| {
+        let hint = match error.raw_os_error() {
+            // The file itself was there a moment ago.
+            Some(libc::ENOENT) => "; its interpreter is missing, or its #! line has a Windows line ending",
+            Some(libc::ENOEXEC) => "; it is built for another machine, or is a script with no #! line",
+            _ => "",
+        };
+        Halt::Refusal(format!("{}: {error}{hint}", program.path.display()))
+    };
     RankProcess::spawn(command, rank, stage).map_err(refuse)
 }
 

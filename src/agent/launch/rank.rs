@@ -15,6 +15,9 @@ use crate::placement::Rank;
 use crate::pmi;
 use crate::protocol::launch::{Pipe, Stage};
 
+/// What a pipe holds by default.
+pub const READ_SIZE: usize = 64 * 1024;
+
 pub struct RankProcess {
     pub rank: Rank,
     /// It leads a process group of its own.
@@ -56,7 +59,7 @@ impl RankProcess {
 
     /// What the pipe holds now, up to `most` bytes.
     pub fn read(&mut self, pipe: Pipe, most: usize) -> Vec<u8> {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(most.min(READ_SIZE));
         read_available(&mut self.pipes[pipe as usize], most, &mut bytes);
         bytes
     }

@@ -2,16 +2,24 @@
 
 use std::env;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use super::prepare::Prepared;
-use crate::protocol::launch::names_another_job;
+use crate::protocol::launch::{Variables, names_another_job};
+
+/// What the login or the Slurm step gave this agent.
+static LOGIN: LazyLock<Variables> =
+    LazyLock::new(|| env::vars_os().filter(|(name, _)| !names_another_job(name)).collect());
+
+/// Must come before the agent changes its own environment.
+pub fn remember_login() {
+    LazyLock::force(&LOGIN);
+}
 
 /// Gives `command` the variables of the node's `local`th rank, apart from those that lead to the PMI servers.
 pub fn set(command: &mut Command, node: &Prepared, local: usize, master_port: u16) {
     let (job, rank) = (&node.job, node.ranks[local]);
-    for (name, _) in env::vars_os().filter(|(name, _)| names_another_job(name)) {
-        command.env_remove(name);
-    }
+    command.env_clear().envs(LOGIN.iter().cloned());
 
     // The user may override these.
     command.env("MASTER_ADDR", &job.placement.nodes[0]).env("MASTER_PORT", master_port.to_string());

@@ -56,6 +56,9 @@ impl Request {
         if ranks.is_none() && self.sections.len() > 1 {
             return Err("with several programs, each needs its own -n".into());
         }
+        if self.sections.iter().any(|section| section.command[0].is_empty()) {
+            return Err("the program's name is empty".into());
+        }
         let wish =
             placement::Request { ranks, per_node: self.per_node, order: self.order, oversubscribe: self.oversubscribe };
         let this_machine = [Host::named("localhost")];
