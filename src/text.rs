@@ -1,4 +1,4 @@
-//! Text that came from somewhere else.
+//! Text on its way to a reader.
 
 use std::borrow::Cow;
 
@@ -17,6 +17,11 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 fn steers_terminal(c: char) -> bool {
     let overrides_direction = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     (c.is_control() && c != '\t') || overrides_direction
+}
+
+/// Such as "1 pair" or "12 pairs".
+pub fn counted(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

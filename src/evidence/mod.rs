@@ -1,9 +1,13 @@
 //! What agents measured, before anyone judges it.
 
+mod ledger;
+
 use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+pub use ledger::{Attempt, EndId, Entry, Flow, Ledger, Reach, Score};
 
 use crate::units::Gbps;
 
@@ -17,6 +21,29 @@ pub enum Operation {
 }
 
 impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A test, by its key in the plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TestName {
+    Bandwidth,
+    Read,
+    Send,
+    Bidirectional,
+    Latency,
+    Sweep,
+    AllRails,
+    Incast,
+    Bisection,
+    Soak,
+    Tcp,
+}
+
+impl fmt::Display for TestName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

@@ -1,0 +1,94 @@
+//! Puts a diagnosis into words.
+
+mod doubts;
+mod pairs;
+mod ports;
+
+use itertools::Itertools;
+
+use super::levels::BELOW_PEERS;
+use super::{Cause, Diagnosis, Subject};
+use crate::evidence::{EndId, Flow, Role};
+use crate::finding::{Finding, Status};
+use crate::hostset;
+use crate::tally::median;
+use crate::text::counted;
+
+const PAIRS_NAMED: usize = 12;
+
+impl Diagnosis<'_> {
+    /// `is_finished` is false when the run was cut short, so that reruns may be missing.
+    pub fn findings(&self, subject: &Subject, is_finished: bool) -> Vec<Finding> {
+        let mut findings = self.port_findings(subject);
+        findings.extend(self.integrity_findings(subject));
+        findings.extend(self.pair_findings(subject));
+        findings.extend(self.doubts(subject, is_finished));
+        if findings.iter().all(|finding| finding.status > Status::Inconclusive) {
+            findings.extend(self.pass(subject));
+        }
+        findings
+    }
+
+    fn pass(&self, subject: &Subject) -> Option<Finding> {
+        let judged = self.caused_by(Cause::Good).filter(|entry| self.is_judged(entry.flow)).collect_vec();
+        let scores = judged.iter().map(|entry| entry.best);
+        let (typical, range) = (subject.unit.show(median(scores.clone())?), subject.unit.range(scores));
+        let message =
+            format!("{}: {} met the mark; median {typical}, {range}", subject.name, counted(judged.len(), "pair"));
+        Some(Finding::new(subject.check, Status::Pass, message))
+    }
+
+    pub fn is_judged(&self, flow: Flow) -> bool {
+        self.ends[flow.from].mark.is_some() && self.ends[flow.to].mark.is_some()
+    }
+
+    pub(super) fn blame(&self, finding: Finding, end: EndId) -> Finding {
+        let end = &self.ends[end];
+        end.ports.iter().fold(finding.on_node(&end.node_name), Finding::on_port)
+    }
+
+    /// Such as "expected at least 180.0 Gb/s (the plan's 180 Gb/s)".
+    fn expectation(&self, end: EndId, role: Role, subject: &Subject) -> String {
+        let (unit, mark) = (&subject.unit, self.ends[end].mark.as_ref());
+        let by_mark = |(mark, source)| format!("expected {}, which is {source}", unit.at_least(mark));
+        let peers =
+            self.levels.peers(end, role).filter(|peers| self.levels.proven(end, role) < peers * (1.0 - BELOW_PEERS));
+        let missed = mark.filter(|mark| peers.is_none() || self.levels.proven(end, role) < mark.fail_below);
+        match (missed.map(|mark| (mark.fail_below, &mark.source)), peers) {
+            (Some(mark), Some(peers)) => format!("{}; like ports give {}", by_mark(mark), unit.show(peers)),
+            (Some(mark), None) => by_mark(mark),
+            (None, Some(peers)) => {
+                format!("more than {:.0}% below the {} of like ports", BELOW_PEERS * 100.0, unit.show(peers))
+            }
+            (None, None) => "expected data to arrive".to_owned(),
+        }
+    }
+
+    fn name_end(&self, end: EndId, subject: &Subject) -> String {
+        let end = &self.ends[end];
+        if subject.networks.is_empty() { end.node_name.to_string() } else { format!("{} {}", end.node_name, end.label) }
+    }
+
+    fn fold_nodes(&self, ends: impl IntoIterator<Item = EndId>) -> String {
+        hostset::fold(ends.into_iter().map(|end| &*self.ends[end].node_name).unique())
+    }
+
+    /// Such as "RDMA write on rail 2".
+    fn name_network(&self, end: EndId, subject: &Subject) -> String {
+        match subject.networks.get(self.ends[end].network) {
+            Some(rail) => format!("{} on {rail}", subject.name),
+            None => subject.name.clone(),
+        }
+    }
+
+    pub(super) fn list_pairs(&self, flows: impl Iterator<Item = Flow>, subject: &Subject) -> String {
+        let flows = flows.sorted().collect_vec();
+        let name =
+            |flow: &Flow| format!("{} to {}", self.name_end(flow.from, subject), self.name_end(flow.to, subject));
+        let named = flows.iter().take(PAIRS_NAMED).map(name).join(", ");
+        match flows.len().saturating_sub(PAIRS_NAMED) {
+            0 => named,
+            more => format!("{named} and {more} more"),
+        }
+    }
+}
