@@ -4,7 +4,7 @@ use super::{Ceiling, Limit, data_rate};
 use crate::finding::Status;
 use crate::units::{Gbps, LinkSpec, Percent, RateMark, Speed};
 
-const DEFAULT_SHARE: Percent = Percent(85.0);
+pub const DEFAULT_SHARE: Percent = Percent(85.0);
 /// Healthy links of EDR and later come closer to their ceiling than older ones.
 const MODERN_SHARE: Percent = Percent(93.0);
 

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 pub use cards::Card;
 pub use load::Load;
-pub use marks::Marks;
+pub use marks::{DEFAULT_SHARE, Marks};
 pub use path::PciePath;
 pub use steps::Step;
 

@@ -1,0 +1,85 @@
+//! Everything that one run found. Every report is rendered from this alone, and it is stored for good as JSON.
+
+mod measurement;
+
+use jiff::Timestamp;
+pub use measurement::Measurement;
+use serde::{Deserialize, Serialize};
+
+use crate::check::job::JobFigure;
+use crate::evidence::{Operation, TestName};
+use crate::facts::Node;
+use crate::finding::{Finding, Verdict};
+use crate::inventory::LeftOut;
+use crate::node::PortName;
+use crate::plan::{Pairs, Plan};
+use crate::units::{Bytes, Gbps, LinkSpec, Span};
+
+/// Rises only when an old reader would misread a new record. Adding a key does not raise it.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    pub verdict: Verdict,
+    pub simulated: bool,
+    pub interrupted: bool,
+    /// Of the program that made the run.
+    pub version: String,
+    pub started: Timestamp,
+    pub seconds: f64,
+    pub findings: Vec<Finding>,
+    /// What a pass does not vouch for.
+    pub not_tested: Vec<String>,
+    pub plan: Plan,
+    pub tests: Vec<TestRecord>,
+    /// Each rail's name, by its number.
+    pub rails: Vec<String>,
+    pub ports: Vec<PortRecord>,
+    pub left_out: Vec<LeftOut>,
+    /// As the first probe found them.
+    pub nodes: Vec<Node>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<JobFigure>,
+    pub measurements: Vec<Measurement>,
+}
+
+impl Record {
+    pub fn measurements_of(&self, test: TestName) -> impl Iterator<Item = &Measurement> + Clone {
+        self.measurements.iter().filter(move |measurement| measurement.test == test)
+    }
+}
+
+/// A port that carried test traffic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PortRecord {
+    #[serde(flatten)]
+    pub name: PortName,
+    pub rail: usize,
+    pub link: Option<LinkSpec>,
+    pub ceiling_gbps: Option<Gbps>,
+    pub mark_gbps: Option<Gbps>,
+}
+
+/// A test's settings. What is left out does not apply, or was chosen for each pair.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TestRecord {
+    pub test: TestName,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pairs: Option<Pairs>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Operation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size_bytes: Option<Bytes>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duration: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub iterations: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue_pairs: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub streams: Option<u32>,
+    /// Reruns included.
+    pub rounds: usize,
+    pub seconds: f64,
+}
