@@ -1,0 +1,91 @@
+//! The `simulate` section: a cluster that does not exist, and its faults.
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{Count, Hostlists, is_default};
+use crate::units::{Link, PcieLink, Percent, Rate, Span};
+
+/// Left out, it is one rail of healthy HDR cards in gen4 x16 slots, all on one switch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a simulated cluster such as {link: 4xHDR, faults: []}")]
+pub struct Simulation {
+    #[serde(skip_serializing_if = "is_default")]
+    pub link: Option<Link>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pcie: Option<PcieLink>,
+    /// Each is a network of its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rails: Option<Count<16>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub nodes_per_leaf: Option<Count<1_000_000>>,
+    /// What each leaf can send to the others, and take from them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uplink: Option<Rate>,
+    /// How far a reading may be off, either way.
+    #[serde(skip_serializing_if = "is_default")]
+    pub noise: Option<Percent>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub seed: u64,
+    /// Wait out each window, rather than skip to its end.
+    #[serde(skip_serializing_if = "is_default")]
+    pub real_time: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub faults: Vec<PlantedFault>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a fault such as {nodes: node04, rate: 120 Gb/s}")]
+pub struct PlantedFault {
+    pub nodes: Hostlists,
+    /// Makes it a fault of the paths from `nodes` to these, with the `rate` given or else none at all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub to: Hostlists,
+    /// From 0. Left out, it is every rail.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rail: Option<usize>,
+    /// How long into the run it begins.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after: Option<Span>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub link: Option<Link>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pcie: Option<PcieLink>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub firmware: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rate: Option<Rate>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub send_rate: Option<Rate>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub receive_rate: Option<Rate>,
+    /// What all of a node's rails can carry together.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node_rate: Option<Rate>,
+    /// Of the leaves that `nodes` are on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uplink: Option<Rate>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub symptom: Option<Symptom>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Symptom {
+    NoSsh,
+    LinkDown,
+    /// The port looks fine, and passes nothing.
+    Unreachable,
+    Corrupts,
+    LosesLargeMessages,
+    /// A tenth of its rate unless relaxed ordering is off.
+    SlowWithRelaxedOrdering,
+    /// The cables of the first two rails are in each other's cards.
+    SwappedRails,
+    /// Its error counters rise while it carries traffic.
+    SymbolErrors,
+}
+
+/// A bare `simulate:` must not go to real nodes.
+pub(super) fn even_if_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Simulation>, D::Error> {
+    Option::deserialize(deserializer).map(|simulation| Some(simulation.unwrap_or_default()))
+}

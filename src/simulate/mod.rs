@@ -1,0 +1,76 @@
+//! A cluster in memory. Only the fleet, the device and the clock are replaced: agents, protocol and judging are real.
+
+mod cluster;
+mod device;
+mod scenario;
+mod world;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use device::SimulatedDevice;
+pub use scenario::Scenario;
+use world::World;
+
+use crate::agent::measure::Agent;
+use crate::clock::Clock;
+use crate::fleet::{Arrival, Fleet};
+use crate::node::NodeId;
+use crate::protocol::frame;
+use crate::transport::{Failure, Stage};
+
+type Shared = Rc<RefCell<World>>;
+type Refusals = Vec<(NodeId, Failure)>;
+
+/// The agents, their clock, and the nodes that refuse a connection.
+pub fn start(scenario: &Scenario) -> (Box<dyn Fleet>, Box<dyn Clock>, Refusals) {
+    let world = Rc::new(RefCell::new(World::new(scenario)));
+    let nodes = (0..scenario.names.len()).map(NodeId::at);
+    let is_up = |node: NodeId| world.borrow().cluster.is_up(node);
+    let agents =
+        nodes.clone().map(|node| is_up(node).then(|| Agent::new(SimulatedDevice { node, world: world.clone() })));
+    let refusals =
+        nodes.filter(|&node| !is_up(node)).map(|node| (node, Failure::new(Stage::Connect, "connection refused")));
+    let fleet = SimulatedFleet { agents: agents.collect(), world: world.clone(), arrivals: Vec::new() };
+    (Box::new(fleet), Box::new(world.clone()), refusals.collect())
+}
+
+impl Clock for Shared {
+    fn now(&self) -> Duration {
+        self.borrow().now
+    }
+}
+
+struct SimulatedFleet {
+    agents: Vec<Option<Agent<SimulatedDevice>>>,
+    world: Shared,
+    arrivals: Vec<Arrival>,
+}
+
+impl Fleet for SimulatedFleet {
+    fn send(&mut self, node: NodeId, frame: &[u8]) {
+        match self.agents[node.index()].as_mut().map(|agent| agent.answer(frame)) {
+            Some(Ok(Some(replies))) => self.arrivals.push(Arrival::Frame(node, replies)),
+            Some(Err(error)) => self.arrivals.push(Arrival::Lost(node, error.to_string())),
+            Some(Ok(None)) | None => {}
+        }
+    }
+
+    fn poll(&mut self, wait: Duration) -> Vec<Arrival> {
+        let mut world = self.world.borrow_mut();
+        let replies = world.advance(if self.arrivals.is_empty() { wait } else { Duration::ZERO });
+        for node in world.cluster.take_newly_down() {
+            if self.agents[node.index()].take().is_some() {
+                self.arrivals.push(Arrival::Lost(node, "the connection was closed".into()));
+            }
+        }
+        let replies = replies.into_iter().filter(|(node, _)| self.agents[node.index()].is_some());
+        self.arrivals.extend(replies.map(|(node, reply)| Arrival::Frame(node, frame::encode(&vec![reply]))));
+        std::mem::take(&mut self.arrivals)
+    }
+
+    fn dismiss(&mut self, node: NodeId) {
+        self.agents[node.index()] = None;
+    }
+}
