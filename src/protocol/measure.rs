@@ -91,6 +91,14 @@ impl Route {
             _ => Role::Source,
         }
     }
+
+    /// Whether the other end has work to do. RDMA writes and reads need nothing of its CPU.
+    pub fn needs_both_ends(&self, traffic: &Traffic) -> bool {
+        let is_stream = matches!(traffic.pattern, Pattern::Stream { .. });
+        matches!(self, Self::Tcp(_))
+            || traffic.operation == Operation::Send
+            || (traffic.operation == Operation::Write && !is_stream)
+    }
 }
 
 /// How one port addresses another.

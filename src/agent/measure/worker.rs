@@ -120,6 +120,6 @@ impl<E: End> Connection for Worker<E> {
         self.control.closed.store(true, Ordering::Relaxed);
         // A panic there verified nothing, so it ends the agent rather than pass for a clean payload.
         let joined = |thread: JoinHandle<E>| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        self.running.map(joined).is_some_and(|end| end.is_corrupt())
+        self.running.map(joined).or(self.waiting).is_some_and(|end| end.is_corrupt())
     }
 }

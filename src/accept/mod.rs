@@ -1,0 +1,104 @@
+//! An acceptance run: connect, probe, measure, probe again, judge.
+
+mod omissions;
+mod programs;
+mod rounds;
+mod session;
+mod setup;
+mod transfer;
+mod watch;
+
+use jiff::Timestamp;
+use rounds::Pause;
+use session::Session;
+pub use setup::{Setup, SetupError};
+use watch::Watch;
+
+use crate::campaign::{Campaign, Conclusion, Testbed};
+use crate::check;
+use crate::event::{Event, Listener};
+use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
+use crate::inventory::{FabricPort, Inventory};
+use crate::record::{FORMAT, PortRecord, Record};
+use crate::sys::interrupt;
+
+/// Never fails: whatever goes wrong is a finding in the record.
+pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
+    let started = Timestamp::now();
+    let mut session = Session::start(setup, listener);
+    listener(Event::Doing("probing"));
+    let testbed = probe(setup, &mut session);
+    let mut watch = Watch::new(&testbed, &session);
+    let mut findings = check::nodes(&testbed.plan, &testbed.wanted, &testbed.nodes, &testbed.inventory);
+    findings.extend(omissions::aliases(&testbed));
+    findings.extend(programs::run_commands(setup, &mut session, listener));
+
+    let mut campaign = Campaign::new(&testbed);
+    while rounds::run(&mut campaign, &mut session, listener) == Pause::ReadCounters {
+        watch.look_during_soak(&mut session, campaign.progress().map(|progress| progress.took).unwrap_or_default());
+    }
+    let (job_findings, jobs) = programs::run_jobs(setup, &session, listener);
+    findings.extend(job_findings);
+
+    let mut went_down = Vec::new();
+    if !interrupt::requested() && (campaign.has_measured() || !jobs.is_empty()) {
+        listener(Event::Doing("reading counters"));
+        let changes;
+        (changes, went_down) = watch.look_last(&mut session);
+        findings.extend(changes);
+    }
+    let (seconds, interrupted) = (session.now().as_secs_f64(), interrupt::requested());
+    findings.extend(session.finish());
+
+    listener(Event::Doing("judging"));
+    let Conclusion { findings: measured, measurements, tests, rails } = campaign.conclude(&went_down);
+    findings.extend(measured);
+    findings.extend(interrupted.then(|| Finding::new(Check::Plan, Status::Inconclusive, "the run was interrupted")));
+    let findings = merge_alike(findings);
+    let ports =
+        testbed.inventory.ports.iter().zip(rails).map(|(port, rail)| port_record(&testbed, port, rail)).collect();
+    let is_anyone_reached = testbed.nodes.iter().any(|node| node.facts.is_some());
+    let mut record = Record {
+        format: FORMAT,
+        verdict: if interrupted || !is_anyone_reached { Verdict::Incomplete } else { Verdict::of(&findings) },
+        simulated: setup.scenario.is_some(),
+        interrupted,
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        started,
+        seconds,
+        findings,
+        not_tested: Vec::new(),
+        plan: testbed.plan,
+        tests,
+        rails: testbed.inventory.rails,
+        ports,
+        left_out: testbed.inventory.left_out,
+        nodes: testbed.nodes,
+        jobs,
+        measurements,
+    };
+    record.not_tested = omissions::not_tested(&record);
+    record
+}
+
+fn probe(setup: &Setup, session: &mut Session) -> Testbed {
+    let nodes = session.probe();
+    let has_tcp = setup.plan.tests.as_ref().is_some_and(|tests| tests.tcp.settings().is_some());
+    Testbed {
+        inventory: Inventory::take(&setup.plan, &setup.wanted, &nodes),
+        addresses: if has_tcp { session.addresses() } else { Vec::new() },
+        plan: setup.plan.clone(),
+        wanted: setup.wanted.clone(),
+        nodes,
+    }
+}
+
+fn port_record(testbed: &Testbed, port: &FabricPort, rail: usize) -> PortRecord {
+    PortRecord {
+        name: port.name.clone(),
+        rail,
+        link: port.likeness.and(port.facts(&testbed.nodes).1.trained_link()),
+        ceiling_gbps: port.ceiling.map(|ceiling| ceiling.rate()),
+        mark_gbps: port.marks.as_ref().map(|marks| marks.fail_below),
+    }
+}

@@ -1,0 +1,143 @@
+//! Runs the campaign's rounds back to back: while one is measured, the next connects and the last is verified.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::session::{STOPPED_ANSWERING, Session};
+use super::transfer::{Live, Phase};
+use crate::campaign::{Campaign, Step, Transfer};
+use crate::event::{Event, Listener};
+use crate::evidence::Fault;
+use crate::node::NodeId;
+use crate::protocol::measure::{Progress, Reply, TransferId};
+use crate::sys::interrupt;
+
+#[derive(PartialEq)]
+pub enum Pause {
+    ReadCounters,
+    /// The campaign is over, or the run was interrupted.
+    Ended,
+}
+
+struct Round {
+    first_id: u64,
+    transfers: Vec<Live>,
+    is_started: bool,
+}
+
+impl Round {
+    /// That of its slowest transfer.
+    fn phase(&self) -> Phase {
+        self.transfers.iter().map(|transfer| transfer.phase).min().unwrap_or(Phase::Closed)
+    }
+}
+
+struct Pipeline {
+    rounds: VecDeque<Round>,
+    next_id: u64,
+    last_recorded: Duration,
+}
+
+pub fn run(campaign: &mut Campaign<'_>, session: &mut Session, listener: Listener<'_>) -> Pause {
+    // Ids do not repeat after a pause, so that a late reply cannot be taken for a newer transfer's.
+    let mut pipeline =
+        Pipeline { rounds: VecDeque::new(), next_id: fastrand::u64(..1 << 48), last_recorded: session.now() };
+    let announce =
+        |campaign: &Campaign<'_>| campaign.progress().into_iter().for_each(|now| listener(Event::Rounds(now)));
+    while !interrupt::requested() {
+        pipeline.forget_the_lost(campaign, session);
+        pipeline.advance(session);
+        if pipeline.record_finished(campaign, session) {
+            announce(campaign);
+        }
+        if pipeline.rounds.iter().all(|round| round.is_started) {
+            match campaign.next() {
+                Some(Step::Round(transfers)) => {
+                    pipeline.open(transfers, session);
+                    announce(campaign);
+                    continue;
+                }
+                Some(Step::ReadCounters) => return Pause::ReadCounters,
+                None if pipeline.rounds.is_empty() => break,
+                None => {}
+            }
+        }
+        pipeline.listen(session);
+    }
+    Pause::Ended
+}
+
+impl Pipeline {
+    fn transfers(&mut self) -> impl Iterator<Item = &mut Live> {
+        self.rounds.iter_mut().flat_map(|round| &mut round.transfers)
+    }
+
+    fn open(&mut self, transfers: Vec<Result<Transfer, Fault>>, session: &mut Session) {
+        let first_id = self.next_id;
+        self.next_id += transfers.len() as u64;
+        let open = |(transfer, id)| match transfer {
+            Ok(transfer) => Live::open(id, transfer, session),
+            Err(fault) => Live::unaddressable(id, fault),
+        };
+        let mut transfers: Vec<Live> = transfers.into_iter().zip((first_id..).map(TransferId)).map(open).collect();
+        transfers.iter_mut().for_each(|transfer| transfer.abandon_if_orphaned(session));
+        self.rounds.push_back(Round { first_id, transfers, is_started: false });
+    }
+
+    fn forget_the_lost(&mut self, campaign: &mut Campaign<'_>, session: &mut Session) {
+        let lost = session.take_newly_lost();
+        if !lost.is_empty() {
+            lost.into_iter().for_each(|node| campaign.lose(node));
+            self.transfers().for_each(|transfer| transfer.abandon_if_orphaned(session));
+        }
+    }
+
+    /// Only the oldest round that still has traffic may go on, so no two rounds ever share the fabric.
+    fn advance(&mut self, session: &mut Session) {
+        for round in &mut self.rounds {
+            let phase = round.phase();
+            round.is_started |= phase >= Phase::Ready;
+            if matches!(phase, Phase::Ready | Phase::Warm | Phase::Timed) {
+                round.transfers.iter_mut().for_each(|transfer| transfer.proceed(session));
+            }
+            if phase < Phase::Done {
+                break;
+            }
+        }
+        // After the cues, so that tearing down does not hold up the next window.
+        self.transfers().for_each(|transfer| transfer.close_if_done(session));
+    }
+
+    fn record_finished(&mut self, campaign: &mut Campaign<'_>, session: &Session) -> bool {
+        let finished = self.rounds.iter().take_while(|round| round.phase() == Phase::Closed).count();
+        for round in self.rounds.drain(..finished) {
+            let now = session.now();
+            let took = now - std::mem::replace(&mut self.last_recorded, now);
+            campaign.record(round.transfers.into_iter().map(|transfer| transfer.outcome).collect(), took);
+        }
+        finished > 0
+    }
+
+    fn listen(&mut self, session: &mut Session) {
+        // Taken first, and held against a node only if nothing was waiting to be read: the delay may have been ours.
+        let now = session.now();
+        let replies = session.poll();
+        if replies.is_empty() {
+            let overdue: Vec<NodeId> = self.transfers().flat_map(|transfer| transfer.overdue(now)).collect();
+            overdue.into_iter().for_each(|node| session.lose(node, STOPPED_ANSWERING));
+        }
+        for (node, reply) in replies {
+            if let Reply::Transfer(id, progress) = reply {
+                self.deliver(node, id, progress, session);
+            }
+        }
+    }
+
+    fn deliver(&mut self, node: NodeId, id: TransferId, progress: Progress, session: &mut Session) {
+        let mut rounds = self.rounds.iter_mut();
+        let transfer = rounds.find_map(|round| round.transfers.get_mut(id.0.checked_sub(round.first_id)? as usize));
+        if let Some(transfer) = transfer {
+            transfer.hear(node, progress, session);
+        }
+    }
+}

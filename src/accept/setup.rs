@@ -1,0 +1,147 @@
+//! A plan with its nodes worked out. Whatever is wrong with it shows here, before any connection.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use crate::campaign::{Kind, planned_tests};
+use crate::plan::{NodePlan, Pairs, Plan, PlanError};
+use crate::simulate::Scenario;
+use crate::targets::{self, TargetError, slurm};
+use crate::text::printable;
+use crate::transport::SshOptions;
+
+/// Each takes about half a kilobyte until the report is written.
+const MOST_PAIRS: usize = 20_000_000;
+const NONE: &[&str] = &[];
+
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error(transparent)]
+    Plan(#[from] PlanError),
+    #[error("{0}")]
+    Nodes(String),
+}
+
+impl From<TargetError> for SetupError {
+    fn from(error: TargetError) -> Self {
+        Self::Nodes(error.to_string())
+    }
+}
+
+pub struct Setup {
+    pub plan: Plan,
+    pub names: Vec<String>,
+    /// What the plan says of each node.
+    pub wanted: Vec<NodePlan>,
+    pub ssh: SshOptions,
+    /// The one node is this machine, which needs no SSH.
+    pub is_local: bool,
+    /// What the plan's paths are relative to.
+    pub directory: PathBuf,
+    pub scenario: Option<Scenario>,
+}
+
+impl Setup {
+    /// `only` takes the place of the plan's `nodes` and `exclude`. `without` is left out in any case.
+    pub fn load(path: &Path, only: &[String], without: &[String]) -> Result<Self, SetupError> {
+        let in_file = |error| match error {
+            SetupError::Nodes(why) => SetupError::Nodes(printable(&format!("{}: {why}", path.display())).into_owned()),
+            error => error,
+        };
+        Self::new(Plan::load(path)?, path.parent().unwrap_or(Path::new("")), only, without).map_err(in_file)
+    }
+
+    pub fn new(plan: Plan, directory: &Path, only: &[String], without: &[String]) -> Result<Self, SetupError> {
+        let from_flags = |items: &[String]| targets::resolve(items, NONE, Path::new(""));
+        let listed = targets::resolve(&plan.nodes, NONE, directory)?;
+        let chosen = match slurm::allocation() {
+            _ if !only.is_empty() => from_flags(only)?,
+            Some(allocation) if plan.nodes.is_empty() => targets::resolve(&[allocation], &plan.exclude, directory)?,
+            None if plan.nodes.is_empty() => {
+                return refuse("no nodes: add `nodes: node[01-16]` to the plan, or use -w");
+            }
+            _ => targets::resolve(&plan.nodes, &plan.exclude, directory)?,
+        };
+        let left_out: HashSet<String> = from_flags(without)?.into_iter().collect();
+        let names: Vec<String> = chosen.iter().filter(|name| !left_out.contains(*name)).cloned().collect();
+        if names.is_empty() {
+            return refuse("the selection leaves no nodes");
+        }
+
+        let members = plan.groups.iter().map(|group| targets::resolve(&group.nodes, NONE, directory));
+        let members = members.collect::<Result<Vec<_>, _>>()?;
+        if !listed.is_empty() {
+            refuse_strangers(&plan, &members, &listed.iter().chain(&chosen).collect())?;
+        }
+        refuse_too_many_pairs(&plan, names.len())?;
+        let scenario =
+            plan.simulate.as_ref().map(|simulation| Scenario::new(simulation, &names, directory)).transpose()?;
+        Ok(Self {
+            wanted: plan.per_node(&names, &members),
+            ssh: ssh_options(&plan, directory),
+            is_local: false,
+            directory: directory.to_owned(),
+            plan,
+            names,
+            scenario,
+        })
+    }
+}
+
+fn refuse<T>(why: impl Into<String>) -> Result<T, SetupError> {
+    Err(SetupError::Nodes(why.into()))
+}
+
+/// A misspelt name would otherwise leave a test or an expectation out without a word.
+fn refuse_strangers(plan: &Plan, groups: &[Vec<String>], known: &HashSet<&String>) -> Result<(), SetupError> {
+    let stranger = |place: String, name: &String| {
+        let nearest = known.iter().min_by_key(|known| (strsim::levenshtein(name, known), **known));
+        let nearest = nearest.map(|nearest| format!("; did you mean {nearest}?")).unwrap_or_default();
+        refuse(format!("{place} names {name}, which is not among the plan's nodes{nearest}"))
+    };
+    for (number, members) in (1..).zip(groups) {
+        if let Some(name) = members.first().filter(|_| !members.iter().any(|name| known.contains(name))) {
+            return stranger(format!("group {number}"), name);
+        }
+    }
+    for test in planned_tests(plan) {
+        let named: Vec<&String> = match (test.pairs(), &test.kind) {
+            (Some(Pairs::List(pairs)), _) => pairs.iter().flat_map(|(from, to)| [from, to]).collect(),
+            (_, Kind::Incast { to, .. }) => to.iter().collect(),
+            _ => Vec::new(),
+        };
+        if let Some(name) = named.into_iter().find(|name| !known.contains(name)) {
+            return stranger(format!("tests.{}", test.name), name);
+        }
+    }
+    Ok(())
+}
+
+fn refuse_too_many_pairs(plan: &Plan, nodes: usize) -> Result<(), SetupError> {
+    match planned_tests(plan).into_iter().map(|test| (test.size(nodes).pairs, test.name)).max() {
+        Some((pairs, test)) if pairs > MOST_PAIRS => refuse(format!(
+            "tests.{test} would measure {pairs} pairs, and the limit is {MOST_PAIRS}; use `pairs: {{sample: N}}`"
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn ssh_options(plan: &Plan, directory: &Path) -> SshOptions {
+    let (ssh, default) = (&plan.ssh, SshOptions::default());
+    let path = |written: &PathBuf| match (written.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(inside), Some(home)) => home.join(inside),
+        _ => directory.join(written),
+    };
+    SshOptions {
+        user: ssh.user.clone(),
+        port: ssh.port,
+        identity_files: ssh.identity.iter().map(path).collect(),
+        known_hosts: ssh.known_hosts.as_ref().map(path),
+        config_file: ssh.config.as_ref().map(path),
+        accept_new_host_keys: ssh.accept_new_host_keys,
+        connect_timeout: ssh.timeout.map_or(default.connect_timeout, |timeout| timeout.0),
+        fanout: ssh.fanout.unwrap_or(default.fanout),
+        agents: plan.agents.iter().map(|(architecture, agent)| (architecture.clone(), path(agent))).collect(),
+        ..default
+    }
+}
