@@ -5,9 +5,11 @@
 #![deny(unsafe_code)]
 
 // Values: no I/O.
+mod event;
 mod evidence;
 mod facts;
 mod finding;
+mod graph;
 mod hostset;
 mod node;
 mod tally;
@@ -16,8 +18,10 @@ mod units;
 
 // Logic: pure functions.
 mod addressing;
+mod campaign;
 mod ceiling;
 mod check;
+mod diagnose;
 mod gather;
 mod inventory;
 mod meter;
@@ -25,10 +29,13 @@ mod placement;
 mod plan;
 mod pmi;
 mod protocol;
+mod record;
 mod report;
+mod schedule;
 mod topology;
 
 // System: the only `unsafe`.
+mod clock;
 #[allow(unsafe_code)]
 mod pmix;
 mod spool;
@@ -44,8 +51,10 @@ mod verbs;
 mod agent;
 mod deploy;
 mod fleet;
+mod simulate;
 
 // Workflows: emit events.
+mod accept;
 mod copy;
 mod exec;
 mod launch;

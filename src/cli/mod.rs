@@ -1,6 +1,7 @@
 //! The command line.
 
 mod agent;
+mod bw;
 mod ceiling;
 mod connect;
 mod copy;
@@ -12,6 +13,8 @@ mod launch;
 mod link;
 mod output;
 mod pdsh;
+mod progress;
+mod run;
 mod shell;
 mod targets;
 
@@ -29,6 +32,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a test plan, and report pass or fail with the culprit, the cause and what to try
+    Run(run::Args),
+    /// Run a plan on a simulated cluster that has a few faults
+    Demo(run::DemoArgs),
+    /// Measure one pair of nodes now: bandwidth, latency, ceiling and verdict
+    Bw(bw::Args),
     /// Work out what a link and a slot can give, and judge a measured rate
     Ceiling(ceiling::Args),
     /// Judge every cable, live or from `ibnetdiscover` output
@@ -59,6 +68,9 @@ pub fn main() -> ExitCode {
         return status;
     }
     match Cli::parse().command {
+        Command::Run(args) => run::main(&args),
+        Command::Demo(args) => run::demo(&args),
+        Command::Bw(args) => bw::main(&args),
         Command::Fabric(args) => fabric::main(&args),
         Command::Launch(args) => launch::main(*args),
         Command::Ceiling(args) => ceiling::main(&args),

@@ -7,6 +7,7 @@ mod fabric;
 mod jobs;
 mod pairs;
 mod settings;
+mod simulation;
 mod suite;
 #[cfg(test)]
 mod tests;
@@ -27,6 +28,7 @@ pub use fabric::Fabric;
 pub use jobs::{Job, Mark};
 pub use pairs::{Pairs, Sample};
 pub use settings::{Partition, Rdma, Ssh};
+pub use simulation::{PlantedFault, Simulation, Symptom};
 pub use suite::*;
 pub use values::{Hostlists, OneOrMany};
 pub use yaml::{YamlError, from_yaml};
@@ -66,6 +68,8 @@ pub struct Plan {
     pub fabric: Option<Fabric>,
     #[serde(skip_serializing_if = "is_default")]
     pub tests: Option<Tests>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "simulation::even_if_blank")]
+    pub simulate: Option<Simulation>,
 }
 
 /// Nodes that differ from the rest.

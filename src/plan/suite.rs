@@ -9,7 +9,7 @@ use serde::de::{self, Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
 use super::Pairs;
-use crate::units::{Bytes, RateMark, Span, serde_as_text};
+use crate::units::{Bytes, Rate, Span, serde_as_text};
 
 /// A test runs if its key is there. `name:` and `name: true` take the defaults.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -170,7 +170,7 @@ pub struct Tcp {
     /// The network interface to test. Left out, it is the fabric's, or else the one that the node's name leads to.
     pub interface: Option<String>,
     /// TCP has no ceiling, so without this its rates are reported and not judged.
-    pub expect: Option<RateMark>,
+    pub expect: Option<Rate>,
 }
 
 /// A whole number from 1 to `MOST`.

@@ -1,0 +1,73 @@
+//! Measured against expected, one row a test.
+
+use comfy_table::Cell;
+use itertools::Itertools;
+
+use super::Look;
+use super::findings::colour;
+use crate::evidence::TestName;
+use crate::finding::Status;
+use crate::record::{Measurement, Record};
+use crate::tally::{grouped, median};
+use crate::units::Gbps;
+
+pub fn table(record: &Record, look: Look) -> String {
+    let mut table = look.table(["Test", "Pairs", "Worst", "Median", "Best", "Mark", "Ceiling"]);
+    for test in record.tests.iter().map(|test| test.test).filter(|&test| test != TestName::Sweep) {
+        let measurements = record.measurements_of(test);
+        let Some(status) = measurements.clone().map(|measurement| measurement.status).min() else { continue };
+        let [worst, typical, best, mark] = match test {
+            TestName::Latency => latencies(measurements.clone()),
+            _ => rates(measurements.clone()),
+        };
+        let has_port_ceiling = matches!(test, TestName::Bandwidth | TestName::Read | TestName::Send | TestName::Soak);
+        let ceilings = record.ports.iter().filter(|_| has_port_ceiling).filter_map(|port| Some(port.ceiling_gbps?.0));
+        let worst = Cell::new(worst).fg(colour(if status == Status::Pass { Status::Skip } else { status }));
+        let rest = [typical, best, mark, show(median(ceilings), rate)].map(Cell::new);
+        table.add_row([Cell::new(test), Cell::new(measurements.count()), worst].into_iter().chain(rest));
+    }
+    if table.is_empty() { String::new() } else { table.trim_fmt() + "\n" }
+}
+
+fn show(value: Option<f64>, unit: fn(f64) -> String) -> String {
+    value.map_or("-".to_owned(), unit)
+}
+
+fn rate(gbps: f64) -> String {
+    Gbps(gbps).to_string()
+}
+
+fn microseconds(value: f64) -> String {
+    format!("{value:.2} us")
+}
+
+fn rates<'a>(measurements: impl Iterator<Item = &'a Measurement> + Clone) -> [String; 4] {
+    let rates = measurements.clone().filter_map(|measurement| Some(measurement.gbps?.0));
+    let marks = measurements.filter_map(|measurement| Some(measurement.mark_gbps?.0));
+    [rates.clone().reduce(f64::min), median(rates.clone()), rates.reduce(f64::max), median(marks)]
+        .map(|value| show(value, rate))
+}
+
+fn latencies<'a>(measurements: impl Iterator<Item = &'a Measurement> + Clone) -> [String; 4] {
+    let latencies = measurements.filter_map(|measurement| measurement.latency.as_ref());
+    let (medians, marks) =
+        (latencies.clone().map(|latency| latency.median_us), latencies.filter_map(|latency| latency.mark_us));
+    [medians.clone().reduce(f64::max), median(medians.clone()), medians.reduce(f64::min), median(marks)]
+        .map(|value| show(value, microseconds))
+}
+
+/// The table has each pair's median; these are the worst pair's outliers.
+pub fn latency_tail(record: &Record, look: Look) -> String {
+    let latencies = record.measurements_of(TestName::Latency).filter_map(|measurement| measurement.latency.as_ref());
+    let worst = latencies.map(|latency| (latency.p99_us, latency.max_us)).reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)));
+    let text = worst.map(|(p99, max)| format!("p99 up to {}, max {}", microseconds(p99), microseconds(max)));
+    look.line("Latency", &text.unwrap_or_default())
+}
+
+pub fn sweep(record: &Record, look: Look) -> String {
+    let readings = record.measurements_of(TestName::Sweep).filter_map(|m| Some((m.size_bytes?, m.gbps?.0)));
+    let at_size = |(size, rates): (_, Vec<f64>)| {
+        format!("{size} {}", show(median(rates.into_iter()), rate)).replace(' ', "\u{a0}")
+    };
+    look.line("Sweep", &grouped(readings).into_iter().map(at_size).join(", ")).replace('\u{a0}', " ")
+}

@@ -1,0 +1,124 @@
+//! The bandwidth matrix as a grid of characters. A bad node is a stripe, and a bad uplink a block.
+
+use std::collections::HashMap;
+
+use console::Style;
+use itertools::Itertools;
+
+use super::Look;
+use crate::evidence::TestName;
+use crate::finding::Status;
+use crate::record::{Measurement, Record};
+use crate::text::{counted, printable};
+
+/// A clean map says little, so it gets few rows and leaves the report on one screen.
+const ROWS_WHEN_CLEAN: usize = 8;
+const ROWS: usize = 32;
+const COLUMNS: usize = 64;
+const LONGEST_LABEL: usize = 20;
+
+/// From best to worst, since a cell of several pairs shows its worst.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Shade {
+    #[default]
+    Unmeasured,
+    Good,
+    Unjudged,
+    Unsettled,
+    /// How many tenths of the mark it falls short by.
+    Slow(u8),
+    NoPath,
+    Corrupt,
+}
+
+impl Shade {
+    fn of(measurement: &Measurement) -> Self {
+        match (measurement.status, measurement.gbps, measurement.mark_gbps) {
+            _ if measurement.corrupt => Self::Corrupt,
+            (_, None, _) => Self::NoPath,
+            (Status::Pass, ..) => Self::Good,
+            (Status::Fail, Some(rate), Some(mark)) => Self::Slow(10 - ((rate / mark * 10.0) as u8).min(9)),
+            (Status::Skip, ..) => Self::Unjudged,
+            _ => Self::Unsettled,
+        }
+    }
+
+    fn draw(self, look: Look, width: usize) -> String {
+        let on = |background: u8| look.style().black().on_color256(background);
+        let (sign, style): (char, Style) = match self {
+            Self::Unmeasured => (' ', look.style()),
+            Self::Good => ('.', on(71)),
+            Self::Unjudged => ('-', on(110)),
+            Self::Unsettled => ('?', on(183)),
+            Self::Slow(short) => {
+                (char::from(b'0' + 10 - short), on([220, 214, 208, 202, 196, 196][usize::from(short) / 2]))
+            }
+            Self::NoPath => ('X', on(160).white()),
+            Self::Corrupt => ('!', on(201)),
+        };
+        style.apply_to(format!("{sign:<width$}")).to_string()
+    }
+
+    fn meaning(self) -> &'static str {
+        match self {
+            Self::Unmeasured => "not measured",
+            Self::Good => "meets the mark",
+            Self::Unjudged => "not judged",
+            Self::Unsettled => "slow, not rerun",
+            Self::Slow(_) => "tenths of the mark",
+            Self::NoPath => "no path",
+            Self::Corrupt => "corrupt",
+        }
+    }
+}
+
+/// Empty where there is no matrix to show. Rails are laid over each other.
+pub fn draw(record: &Record, look: Look) -> String {
+    let measurements = record.measurements_of(TestName::Bandwidth);
+    let names = record.nodes.iter().map(|node| node.name.as_str()).collect_vec();
+    if names.len() < 3 || measurements.clone().next().is_none() {
+        return String::new();
+    }
+    let label_width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).min(LONGEST_LABEL);
+    let room = usize::from(look.width).saturating_sub(label_width + 1).clamp(8, COLUMNS);
+    let is_clean = measurements.clone().all(|measurement| Shade::of(measurement) <= Shade::Unjudged);
+    let per_row = names.len().div_ceil(if is_clean { ROWS_WHEN_CLEAN } else { ROWS });
+    let per_column = names.len().div_ceil(room);
+    let columns = names.len().div_ceil(per_column);
+    let cell_width = if columns * 2 <= room { 2 } else { 1 };
+
+    let positions: HashMap<&str, usize> = names.iter().copied().zip(0..).collect();
+    let mut grid = vec![vec![Shade::Unmeasured; columns]; names.len().div_ceil(per_row)];
+    for measurement in measurements {
+        if let (Some(from), Some(to)) = (positions.get(&*measurement.from), positions.get(&*measurement.to)) {
+            let cell = &mut grid[from / per_row][to / per_column];
+            *cell = Shade::of(measurement).max(*cell);
+        }
+    }
+
+    let mut text = title(&names, per_row, per_column, look);
+    for (row, name) in grid.iter().zip(names.iter().step_by(per_row)) {
+        let label = console::pad_str(&printable(name), label_width, console::Alignment::Left, Some("…")).into_owned();
+        text += format!("{label} {}", row.iter().map(|shade| shade.draw(look, cell_width)).join("")).trim_end();
+        text += "\n";
+    }
+    text + &legend(&grid, look)
+}
+
+fn title(names: &[&str], per_row: usize, per_column: usize, look: Look) -> String {
+    let (first, last) = (names[0], names[names.len() - 1]);
+    let mut what = format!("senders down, receivers across ({first} to {last})");
+    if per_row > 1 || per_column > 1 {
+        what += &format!("; each cell is the worst of {} by {per_column}", counted(per_row, "sender"));
+    }
+    look.line("Map", &what)
+}
+
+fn legend(grid: &[Vec<Shade>], look: Look) -> String {
+    let seen = grid.iter().flatten().copied().filter(|&shade| shade != Shade::Unmeasured).sorted();
+    let explain = |shade: Shade| match shade {
+        Shade::Slow(_) => format!("0-9 {}", shade.meaning()),
+        _ => format!("{} {}", shade.draw(look, 1), shade.meaning()),
+    };
+    seen.unique_by(|shade| shade.meaning()).map(explain).join("   ") + "\n"
+}

@@ -1,0 +1,86 @@
+//! A run's report for the terminal.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::{Look, figures, findings, heat_map};
+use crate::finding::{Check, Finding, Status, Verdict};
+use crate::hostset;
+use crate::record::Record;
+use crate::tally::grouped;
+use crate::text::{counted, printable};
+use crate::units::Span;
+
+pub fn text(record: &Record, look: Look) -> String {
+    let closing = [
+        figures::latency_tail(record, look),
+        figures::sweep(record, look),
+        notes(&record.findings, look),
+        findings::passed(&record.findings, look),
+        left_out(record, look),
+        look.line("Not tested", &record.not_tested.join(", ")),
+    ];
+    let sections = [
+        headline(record, look),
+        findings::table(&record.findings, look),
+        figures::table(record, look),
+        heat_map::draw(record, look),
+        closing.concat(),
+    ];
+    sections.iter().filter(|section| !section.is_empty()).join("\n")
+}
+
+pub fn headline(record: &Record, look: Look) -> String {
+    let failures = record.findings.iter().filter(|finding| finding.status == Status::Fail);
+    let culprits = failures.flat_map(|finding| &finding.nodes).unique().collect_vec();
+    let nodes = counted(record.nodes.len(), "node");
+    let mut parts = vec![match record.verdict {
+        _ if !culprits.is_empty() => {
+            format!("{} of {nodes} failed: {}", culprits.len(), printable(&hostset::fold(&culprits)))
+        }
+        Verdict::Fail => format!("{nodes}, none of them to blame"),
+        Verdict::Pass | Verdict::Incomplete => nodes,
+    }];
+    let warnings = record.findings.iter().filter(|finding| finding.status == Status::Warn).count();
+    parts.extend((warnings > 0).then(|| counted(warnings, "warning")));
+    parts.extend(record.interrupted.then(|| "interrupted".to_owned()));
+    parts.push(rough(Duration::from_secs_f64(record.seconds)));
+    let simulated =
+        if record.simulated { look.style().reverse().apply_to("SIMULATED").to_string() + " " } else { String::new() };
+    format!("{simulated}{}  {}\n", findings::verdict(record.verdict, look), parts.join("; "))
+}
+
+/// A duration to about two digits.
+pub fn rough(time: Duration) -> String {
+    match time.as_secs_f64() {
+        seconds if seconds < 10.0 => format!("{seconds:.1} s"),
+        seconds if seconds < 120.0 => format!("{seconds:.0} s"),
+        seconds => Span(Duration::from_secs((seconds / 60.0).round() as u64 * 60)).to_string(),
+    }
+}
+
+/// Findings that need no attention, and still carry a figure or an explanation.
+fn notes(all: &[Finding], look: Look) -> String {
+    let is_telling = |finding: &&Finding| match finding.status {
+        Status::Pass => {
+            matches!(finding.check, Check::Congestion | Check::Counters | Check::Command) || !finding.advice.is_empty()
+        }
+        Status::Skip => true,
+        _ => false,
+    };
+    let note = |finding: &Finding| match finding.advice.as_str() {
+        "" => look.line("Note", &finding.message),
+        advice => look.line("Note", &format!("{}; {advice}", finding.message)),
+    };
+    all.iter().filter(is_telling).map(note).collect()
+}
+
+fn left_out(record: &Record, look: Look) -> String {
+    let on_purpose = record.left_out.iter().filter(|port| !port.reason.is_fault());
+    let by_port = grouped(on_purpose.map(|left| ((left.reason, left.port.local()), &left.port.node)));
+    let by_nodes = grouped(by_port.into_iter().map(|((reason, port), nodes)| ((reason, hostset::fold(nodes)), port)));
+    let mut described =
+        by_nodes.iter().map(|((reason, nodes), ports)| format!("{} on {nodes} ({reason})", ports.iter().join(", ")));
+    look.line("Left out", &described.join("; "))
+}
