@@ -16,6 +16,7 @@ fail() {
 
 # destination PATH MUST_BE_DIRECTORY
 destination() {
+    [ -n "$1" ] || fail "the destination is empty"
     case $1 in /*) dest=$1 ;; *) dest=./$1 ;; esac
     if [ -d "$dest" ]; then into=yes; elif $2; then fail "$1: not a directory"; else into=; fi
 }

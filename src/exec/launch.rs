@@ -10,7 +10,7 @@ use crate::transport::{Failure, Ssh, SshOptions, Stage, Stream};
 
 pub enum Launch {
     /// Through our own transport, to `[user@]host`.
-    Builtin { target: String, port: Option<u16>, command: OsString },
+    Builtin { target: String, port: Option<u16>, command: String },
     /// As `ssh ARGUMENTS COMMAND`, with nothing added to either.
     OpenSsh { arguments: Vec<OsString>, command: Vec<OsString> },
     /// On this machine, with no shell.
@@ -35,10 +35,7 @@ impl Launcher {
 
     pub(super) fn start(&self, launch: Launch) -> Result<Process, Failure> {
         let (stream, session) = match launch {
-            Launch::Builtin { target, port, command } => {
-                let refusal = || Failure::new(Stage::Local, "the command is not UTF-8");
-                (self.client(port).start(&target, command.to_str().ok_or_else(refusal)?)?, None)
-            }
+            Launch::Builtin { target, port, command } => (self.client(port).start(&target, &command)?, None),
             Launch::OpenSsh { arguments, command } => {
                 let (stream, pid) = spawn(Command::new("ssh").args(&arguments).args(command))?;
                 (stream, Some(Session::new(pid, arguments, self.options.connect_timeout)))
@@ -56,7 +53,7 @@ impl Launcher {
 }
 
 impl Process {
-    /// Returns whether the command could be found on its host.
+    /// Returns false if the command may still be running on its host.
     pub fn kill(&mut self) -> bool {
         let found = self.session.as_ref().is_none_or(Session::kill);
         self.stream.kill() && found

@@ -103,7 +103,7 @@ pub struct Ending {
     pub outcome: Outcome,
     pub connecting: Duration,
     pub running: Duration,
-    /// It was to be stopped, and could not be found on its host.
+    /// It was to be stopped, and its host did not confirm that.
     pub may_still_run: bool,
 }
 

@@ -29,9 +29,12 @@ impl Session {
         Self { ssh_pid, arguments, began: Instant::now(), patience: connect_timeout.min(LONGEST_LOGIN) + TIME_TO_END }
     }
 
-    /// Returns whether the command was found. Behind a proxy, NAT or a shared connection it is not.
+    /// Returns false if the command was not found, as behind a proxy, NAT or a shared connection.
     pub fn kill(&self) -> bool {
-        let Some(port) = client_port(self.ssh_pid) else { return false };
+        let Some((port, is_connecting)) = connection(self.ssh_pid) else { return false };
+        if is_connecting {
+            return true;
+        }
         let Ok((mut stream, _)) = Stream::detached(Command::new("ssh").args(&self.arguments).arg("/bin/sh")) else {
             return false;
         };
@@ -49,17 +52,18 @@ impl Session {
     }
 }
 
-/// The local port of a process's TCP connection.
-fn client_port(pid: u32) -> Option<u16> {
+/// The local port of a process's TCP connection, and whether the host has yet to answer it.
+fn connection(pid: u32) -> Option<(u16, bool)> {
+    const SYN_SENT: &str = "02";
     let links = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten().flat_map(|fd| fs::read_link(fd.path()));
     let inodes: Vec<String> =
         links.filter_map(|link| Some(link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.to_owned())).collect();
     let tables =
         ["tcp", "tcp6"].map(|table| fs::read_to_string(format!("/proc/{pid}/net/{table}")).unwrap_or_default());
-    let own = tables.iter().flat_map(|table| table.lines()).find_map(|line| {
+    let (local, state) = tables.iter().flat_map(|table| table.lines()).find_map(|line| {
         let mut fields = line.split_whitespace();
-        let (local, inode) = (fields.nth(1)?, fields.nth(7)?);
-        inodes.iter().any(|own| own == inode).then_some(local)
+        let (local, state, inode) = (fields.nth(1)?, fields.nth(1)?, fields.nth(5)?);
+        inodes.iter().any(|own| own == inode).then_some((local, state))
     })?;
-    u16::from_str_radix(own.rsplit(':').next()?, 16).ok()
+    Some((u16::from_str_radix(local.rsplit(':').next()?, 16).ok()?, state == SYN_SENT))
 }

@@ -120,7 +120,9 @@ impl Step<'_, '_> {
         }
         for (host, outcome) in overdue {
             self.fleet.dismiss(NodeId::at(host));
-            self.finish(host, outcome);
+            let running = self.running.remove(&host).map_or(Duration::ZERO, |task| task.began.elapsed());
+            let ending = Ending { running, may_still_run: true, ..Ending::at_once(outcome) };
+            self.board.finish(&self.events, host, ending, self.job.limits);
         }
     }
 

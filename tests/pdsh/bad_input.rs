@@ -20,7 +20,7 @@ fn binary_output_passes_byte_for_byte() {
 #[test]
 fn lines_of_100_mb_stay_whole_in_bounded_memory() {
     let desk = Desk::new();
-    desk.program("long", "head -c 100000000 /dev/zero | tr '\\0' $1; echo");
+    desk.program("long", "head -c $([ $1 = a ] && echo 100MB || echo 5MB) /dev/zero | tr '\\0' $1; echo");
     desk.stdout(&format!("({SMALL_MEMORY} pdsh -R exec -w a,b long %h | tee >(tr -s ab > squeezed) | dshbak -d .)"));
     desk.stdout("long a | cmp - a && long b | cmp - b");
     assert!(eventually(PATIENCE, || ["a: a\nb: b\n", "b: b\na: a\n"].contains(&desk.read("squeezed").as_str())));

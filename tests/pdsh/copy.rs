@@ -67,6 +67,7 @@ fn failures_are_loud_and_stop_no_other_node() {
     cluster.stdout("cmp tree/big ../node002/tmp/big");
     for (operands, cause) in [
         ("tree/big tree/.none /tmp/big", "node001: /tmp/big: not a directory"),
+        ("tree/big ''", "the destination is empty"),
         ("tree/big /tmp/absent/", "not a directory"),
         ("tree/big /sys/devices/system/file", "cannot be written"),
         ("--fetch /tmp/absent /tmp/big .", "node002: /tmp/absent: no such file"),

@@ -30,8 +30,9 @@ fn a_dead_host_is_reported_and_the_rest_run() {
 fn ctrl_c_ends_the_remote_commands_with_either_transport() {
     let Some(cluster) = Cluster::up(json!({"nodes": 2})) else { return };
     for transport in ["builtin", "ssh"] {
-        let line =
-            format!("exec pdsh -R {transport} -b -w 'node[001-002]' 'trap \"\" TERM; sleep 600 & echo up; sleep 600'");
+        let line = format!(
+            "exec pdsh -R {transport} -b -w 'node[001-002]' 'trap \"\" TERM; sleep 600 & echo up; timeout 600 sleep 600; true'"
+        );
         let running = cluster.sh(&line).start();
         running.wait_for_output(|text| text.matches("up").count() == 2);
         running.signal(Signal::INT);

@@ -113,13 +113,15 @@ impl Routes {
     /// Starts shell code on a target whose transport is not exec.
     pub fn remote(&self, target: &Target, position: usize, mut command: Vec<OsString>) -> Launch {
         command.splice(..0, self.path_setting.iter().map_into());
-        if self.transport_of(target) == Transport::Ssh {
+        // The built-in client can send only UTF-8.
+        let (Transport::Builtin, Ok(line)) = (self.transport_of(target), command.join(OsStr::new(" ")).into_string())
+        else {
             return Launch::OpenSsh { arguments: self.ssh_arguments(target, position), command };
-        }
+        };
         let (host, port) = target.host_and_port();
         let user = target.user.as_ref().or(self.user.as_ref());
         let target = user.map_or(host.to_owned(), |user| format!("{user}@{host}"));
-        Launch::Builtin { target, port, command: command.join(OsStr::new(" ")) }
+        Launch::Builtin { target, port, command: line }
     }
 
     /// Replaces `%h`, `%u`, `%n` and `%%`, and leaves any other `%` alone.

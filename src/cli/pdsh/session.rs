@@ -164,7 +164,7 @@ impl Sink for Printer<'_> {
             outcome => self.console.say(format_args!("{label}: {outcome}")),
         }
         if ending.may_still_run {
-            self.console.say(format_args!("{label}: the command was not found on the host, and may still be running"));
+            self.console.say(format_args!("{label}: the command could not be stopped, and may still be running"));
         }
         self.endings.push(ending.clone());
     }

@@ -13,7 +13,7 @@ pub use folding::{Folding, Style};
 pub use lines::Lines;
 pub use report::{Layout, Report};
 pub use signals::{CtrlC, supervise};
-pub use terminal::{Console, Terminal};
+pub use terminal::Console;
 
 use crate::text::printable;
 

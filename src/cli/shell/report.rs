@@ -175,6 +175,9 @@ impl Sink for Report<'_> {
             outcome if !outcome.succeeded() => self.note(host, outcome.to_string()),
             _ => {}
         }
+        if ending.may_still_run {
+            self.note(host, "the command could not be stopped, and may still be running".into());
+        }
         if failed {
             self.failures += 1;
             self.progress.set_message(format!(", {} failed", self.failures));
