@@ -1,9 +1,21 @@
-//! `exec` and `copy` inside a Slurm allocation.
+//! Selecting nodes, `exec` and `copy` inside a Slurm allocation.
 
 use serde_json::json;
 
 use crate::desk::block;
 use crate::support::{BINARY, Run, SlurmLab};
+
+#[test]
+fn jobs_and_partitions_are_read_from_a_real_slurm() {
+    let Some(slurm) = SlurmLab::up(json!({"nodes": 3})) else { return };
+    let script = r#"
+        "$0" link . && ./pdsh -Q | tail -n 1
+        "$0" hosts "@slurm:$SLURM_JOB_PARTITION!@job:$SLURM_JOB_ID"
+        ./pdsh -Q -j all -C absent 2>&1 | cut -d : -f 2
+    "#;
+    let outcome = slurm.head("salloc").args(["--quiet", "-w", "node[002-003]", "sh", "-c", script, BINARY]).finish();
+    assert_eq!(outcome.stdout, "node002,node003\nnode001\n no remote hosts specified\n", "{outcome}");
+}
 
 #[test]
 fn input_output_timeouts_and_copies_need_no_ssh() {
