@@ -21,7 +21,8 @@ fn steers_terminal(c: char) -> bool {
 
 /// Such as "1 pair" or "12 pairs".
 pub fn counted(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    let plural = if noun.ends_with("ch") { "es" } else { "s" };
+    format!("{number} {noun}{}", if number == 1 { "" } else { plural })
 }
 
 #[cfg(test)]

@@ -18,8 +18,9 @@ use crate::campaign::{Campaign, Conclusion, Testbed};
 use crate::check;
 use crate::event::{Event, Listener};
 use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
-use crate::inventory::{FabricPort, Inventory};
+use crate::inventory::Inventory;
 use crate::record::{FORMAT, PortRecord, Record};
+use crate::survey::{Scope, Survey};
 use crate::sys::interrupt;
 
 /// Never fails: whatever goes wrong is a finding in the record.
@@ -27,7 +28,13 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
     let started = Timestamp::now();
     let mut session = Session::start(setup, listener);
     listener(Event::Doing("probing"));
-    let testbed = probe(setup, &mut session);
+    let mut testbed = probe(setup, &mut session);
+    let survey = setup.fabric.as_ref().map(|saved| {
+        listener(Event::Doing("reading the switches"));
+        let ssh = setup.scenario.is_none().then_some(&setup.ssh);
+        Survey::open(saved, Scope { nodes: &testbed.nodes, ports: &testbed.inventory.ports, ssh })
+    });
+    testbed.switches = survey.as_ref().map(Survey::switches).unwrap_or_default();
     let mut watch = Watch::new(&testbed, &session);
     let mut findings = check::nodes(&testbed.plan, &testbed.wanted, &testbed.nodes, &testbed.inventory);
     findings.extend(omissions::aliases(&testbed));
@@ -54,9 +61,9 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
     let Conclusion { findings: measured, measurements, tests, rails } = campaign.conclude(&went_down);
     findings.extend(measured);
     findings.extend(interrupted.then(|| Finding::new(Check::Plan, Status::Inconclusive, "the run was interrupted")));
-    let findings = merge_alike(findings);
-    let ports =
-        testbed.inventory.ports.iter().zip(rails).map(|(port, rail)| port_record(&testbed, port, rail)).collect();
+    let mut findings = merge_alike(findings);
+    let fabric = survey.and_then(|survey| survey.close(&testbed.inventory.ports, &measurements, &mut findings));
+    let ports = rails.into_iter().enumerate().map(|(position, rail)| port_record(&testbed, position, rail)).collect();
     let is_anyone_reached = testbed.nodes.iter().any(|node| node.facts.is_some());
     let mut record = Record {
         format: FORMAT,
@@ -73,6 +80,7 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
         rails: testbed.inventory.rails,
         ports,
         left_out: testbed.inventory.left_out,
+        fabric,
         nodes: testbed.nodes,
         jobs,
         measurements,
@@ -87,16 +95,19 @@ fn probe(setup: &Setup, session: &mut Session) -> Testbed {
     Testbed {
         inventory: Inventory::take(&setup.plan, &setup.wanted, &nodes),
         addresses: if has_tcp { session.addresses() } else { Vec::new() },
+        switches: Default::default(),
         plan: setup.plan.clone(),
         wanted: setup.wanted.clone(),
         nodes,
     }
 }
 
-fn port_record(testbed: &Testbed, port: &FabricPort, rail: usize) -> PortRecord {
+fn port_record(testbed: &Testbed, position: usize, rail: usize) -> PortRecord {
+    let port = &testbed.inventory.ports[position];
     PortRecord {
         name: port.name.clone(),
         rail,
+        switch: testbed.switches.leaf(position).map(str::to_owned),
         link: port.likeness.and(port.facts(&testbed.nodes).1.trained_link()),
         ceiling_gbps: port.ceiling.map(|ceiling| ceiling.rate()),
         mark_gbps: port.marks.as_ref().map(|marks| marks.fail_below),

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use crate::campaign::{Kind, planned_tests};
 use crate::plan::{NodePlan, Pairs, Plan, PlanError};
 use crate::simulate::Scenario;
+use crate::survey::Saved;
+use crate::survey::files::FileError;
 use crate::targets::{self, TargetError, slurm};
 use crate::text::printable;
 use crate::transport::SshOptions;
@@ -18,6 +20,8 @@ const NONE: &[&str] = &[];
 pub enum SetupError {
     #[error(transparent)]
     Plan(#[from] PlanError),
+    #[error(transparent)]
+    Fabric(#[from] FileError),
     #[error("{0}")]
     Nodes(String),
 }
@@ -39,6 +43,8 @@ pub struct Setup {
     /// What the plan's paths are relative to.
     pub directory: PathBuf,
     pub scenario: Option<Scenario>,
+    /// `None` when the run does not look at the switches.
+    pub fabric: Option<Saved>,
 }
 
 impl Setup {
@@ -76,7 +82,10 @@ impl Setup {
         refuse_too_many_pairs(&plan, names.len())?;
         let scenario =
             plan.simulate.as_ref().map(|simulation| Scenario::new(simulation, &names, directory)).transpose()?;
+        let covers = planned_tests(&plan).iter().any(|test| test.pairs() == Some(&Pairs::Cover));
+        let fabric = plan.fabric.clone().or(covers.then(Default::default));
         Ok(Self {
+            fabric: fabric.map(|fabric| Saved::load(fabric, covers, directory)).transpose()?,
             wanted: plan.per_node(&names, &members),
             ssh: ssh_options(&plan, directory),
             is_local: false,

@@ -32,6 +32,7 @@ fn bare_end(testbed: &Testbed, node: NodeId, label: &str) -> End {
         label: label.into(),
         ports: Vec::new(),
         network: 0,
+        switch: None,
         ceiling: None,
         possible: None,
         likeness: None,

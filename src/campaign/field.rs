@@ -1,5 +1,7 @@
 //! The ends that take part in one test, and how flows between them are chosen and addressed.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use super::Transfer;
@@ -16,6 +18,7 @@ use crate::protocol::measure::{RdmaPath, Route, Traffic};
 use crate::record::Measurement;
 use crate::schedule;
 use crate::tally::grouped;
+use crate::topology::Switches;
 use crate::units::Gbps;
 
 /// One queue pair gives only 89 to 97% of a 400 Gb/s link.
@@ -35,6 +38,7 @@ pub struct Field {
     /// Each end's rail, where it has just one.
     pub rails: Vec<Option<usize>>,
     pub both_ways: bool,
+    pub switches: Arc<Switches>,
 }
 
 impl Field {
@@ -49,8 +53,9 @@ impl Field {
             _ => {
                 let member = |port| {
                     let rail = roster.rails[port];
+                    let switch = testbed.switches.leaf(port).map(Arc::from);
                     (
-                        port_end(testbed, test, &testbed.inventory.ports[port], rail),
+                        End { switch, ..port_end(testbed, test, &testbed.inventory.ports[port], rail) },
                         Attachment::Ports(vec![port]),
                         Some(rail),
                     )
@@ -59,7 +64,13 @@ impl Field {
             }
         };
         let (ends, attachments, rails) = members.into_iter().multiunzip();
-        Self { ends, attachments, rails, both_ways: test.name == TestName::Bidirectional }
+        Self {
+            ends,
+            attachments,
+            rails,
+            both_ways: test.name == TestName::Bidirectional,
+            switches: testbed.switches.clone(),
+        }
     }
 
     pub fn ports(&self, end: EndId) -> &[usize] {
@@ -86,6 +97,7 @@ impl Field {
             match pairs {
                 Pairs::All => flows.extend(schedule::all_pairs(&ends)),
                 Pairs::Ring => flows.extend(schedule::ring(&ends, 1)),
+                Pairs::Cover => flows.extend(self.covering_flows(&ends)),
                 Pairs::Sample(sample) => flows.extend(schedule::sample(&ends, sample.sample.0 as usize, sample.seed)),
                 Pairs::List(listed) => {
                     let by_node = grouped(ends.iter().map(|&end| (&*self.ends[end].node_name, end)));
@@ -100,11 +112,6 @@ impl Field {
             schedule::unordered(&mut flows);
         }
         flows
-    }
-
-    /// A node is in one flow of a window, so that its ports never compete for a slot or for memory.
-    pub fn windows(&self, flows: Vec<Flow>, crowd: usize) -> Vec<Vec<Flow>> {
-        schedule::pack(flows, |end| self.ends[end].node.index(), crowd)
     }
 
     pub fn measurement(&self, test: TestName, flow: Flow, status: Status) -> Measurement {

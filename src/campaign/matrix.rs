@@ -191,6 +191,7 @@ impl Stage for Matrix {
     fn conclude(self: Box<Self>, is_finished: bool) -> (Vec<Finding>, Vec<Measurement>) {
         let diagnosis = Diagnosis::new(&self.field.ends, &self.ledger);
         let mut findings = diagnosis.findings(&self.subject, is_finished);
+        self.field.name_suspects(&diagnosis, &mut findings);
         findings.extend(self.gaps(&diagnosis).filter(|_| is_finished));
         findings.extend(self.rails.findings(&self.field, &self.subject));
         let on_one_network =

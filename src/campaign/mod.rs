@@ -11,6 +11,7 @@ mod soak;
 mod subjects;
 mod suite;
 mod sweep;
+mod switches;
 mod testbed;
 
 use std::collections::VecDeque;

@@ -191,7 +191,8 @@ impl Test {
             let pairs = match pairs {
                 Pairs::All if self.name == TestName::Bidirectional => all / 2,
                 Pairs::All => all,
-                Pairs::Ring => nodes.min(all),
+                // The routes decide how many more a cover needs.
+                Pairs::Ring | Pairs::Cover => nodes.min(all),
                 Pairs::Sample(sample) => all.min(sample.sample.0 as usize),
                 Pairs::List(listed) => listed.len(),
             };

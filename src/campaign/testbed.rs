@@ -1,10 +1,13 @@
 //! The cluster as the probe found it, and what is left of it as tests go by.
 
+use std::sync::Arc;
+
 use crate::facts::Node;
 use crate::inventory::Inventory;
 use crate::node::NodeId;
 use crate::plan::{NodePlan, Plan};
 use crate::protocol::measure::Address;
+use crate::topology::Switches;
 
 /// Lists by node are indexed by `NodeId`.
 pub struct Testbed {
@@ -12,6 +15,7 @@ pub struct Testbed {
     pub wanted: Vec<NodePlan>,
     pub nodes: Vec<Node>,
     pub inventory: Inventory,
+    pub switches: Arc<Switches>,
     /// Asked for only when the plan has a TCP test.
     pub addresses: Vec<Vec<Address>>,
 }

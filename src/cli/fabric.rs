@@ -1,18 +1,19 @@
 //! `shakedown fabric`: judges every cable, live or from a capture.
 
-use std::io::Write;
+use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde::Serialize;
 
 use super::connect::ConnectArgs;
+use super::output::{self, JsonArgs};
 use crate::finding::{Finding, Verdict, merge_alike};
 use crate::node::LocalPort;
+use crate::record::FORMAT;
 use crate::survey::files::{self, LARGEST_CAPTURE};
 use crate::survey::{Diags, Inspection, Standard};
 use crate::sys::interrupt;
-use crate::text::printable;
 use crate::topology::{CableList, Capture, Summary};
 use crate::transport::Ssh;
 use crate::units::{Link, Span};
@@ -48,9 +49,8 @@ pub struct Args {
     #[arg(long, value_name = "TIME")]
     watch: Option<Span>,
 
-    /// Write the report as JSON; - is standard output, in place of the table
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
+    #[command(flatten)]
+    output: JsonArgs,
 
     #[command(flatten)]
     connect: ConnectArgs,
@@ -68,42 +68,17 @@ struct Report {
 }
 
 pub fn main(args: &Args) -> ExitCode {
-    match run(args) {
-        Ok(Verdict::Pass) => ExitCode::SUCCESS,
-        Ok(Verdict::Fail) => ExitCode::from(1),
-        Ok(Verdict::Incomplete) => ExitCode::from(3),
-        Err(error) => {
-            eprintln!("shakedown: {error}");
-            ExitCode::from(2)
-        }
-    }
+    output::exit(run(args))
 }
 
-fn run(args: &Args) -> Result<Verdict, Box<dyn std::error::Error>> {
-    let Inspection { summary, findings } = inspect(args)?;
-    let findings = merge_alike(findings);
-    let report = Report {
-        format: 1,
-        verdict: Verdict::of(&findings),
-        simulated: false,
-        findings,
-        measurements: [],
-        fabric: summary,
-    };
-    let json = serde_json::to_string_pretty(&report)? + "\n";
-    let mut out = std::io::stdout();
-    if args.json.as_deref() == Some(Path::new("-")) {
-        let _ = out.write_all(json.as_bytes());
-        return Ok(report.verdict);
-    }
-    let _ = writeln!(out, "{}", report.fabric.as_ref().map(report::fabric::summary).unwrap_or_default());
-    for f in &report.findings {
-        let _ = writeln!(out, "{} {} {}", f.status, f.check, printable(&f.message));
-    }
-    if let Some(path) = &args.json {
-        std::fs::write(path, json)?;
-    }
-    Ok(report.verdict)
+fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
+    args.output.check_writable()?;
+    let Inspection { summary: fabric, findings } = inspect(args)?;
+    let (verdict, findings) = (Verdict::of(&findings), merge_alike(findings));
+    let text = report::fabric::text(verdict, fabric.as_ref(), &findings, output::look());
+    let report = Report { format: FORMAT, verdict, simulated: false, findings, measurements: [], fabric };
+    output::show(&text, &report, args.output.json.as_deref())?;
+    Ok(verdict)
 }
 
 fn inspect(args: &Args) -> Result<Inspection, files::FileError> {

@@ -31,6 +31,8 @@ pub struct End {
     pub ports: Vec<PortName>,
     /// Only ends of one network are paired.
     pub network: usize,
+    /// Its leaf switch, where that is known.
+    pub switch: Option<Arc<str>>,
     pub ceiling: Option<Score>,
     /// No true measurement is higher.
     pub possible: Option<Score>,

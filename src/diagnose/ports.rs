@@ -152,6 +152,12 @@ impl<'a> Diagnosis<'a> {
                 |&flow: &Flow| self.is_in_play(flow) && (is_proven || self.bar(flow) > self.levels.proven(end, role));
             let troubled = troubled.get(&network).map_or(&[][..], Vec::as_slice);
             let quiet = far_apart(&self.networks[network], end).filter(|other| troubled.binary_search(other).is_err());
+            // Routes go by destination, so one bad cable between switches can lie on every path from another leaf.
+            let switch = self.ends[end].switch.as_ref();
+            let same_leaf = nearest(&self.networks[network], end)
+                .take_while(|_| switch.is_some())
+                .filter(|&other| self.ends[other].switch.as_ref() == switch);
+            flows.extend(same_leaf.map(with).filter(could_tell).take(WITNESSES));
             flows.extend(quiet.map(with).filter(could_tell).take(WITNESSES));
             flows.extend(nearest(troubled, end).map(with).filter(could_tell).take(NEIGHBOURS));
         }

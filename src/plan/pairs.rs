@@ -14,6 +14,8 @@ pub enum Pairs {
     All,
     /// Each node to the next, and back.
     Ring,
+    /// Few pairs that cross every cable that the routes use.
+    Cover,
     #[serde(untagged)]
     Sample(Sample),
     /// Exactly these, each as sender and receiver.
@@ -42,13 +44,14 @@ impl<'de> Visitor<'de> for PairsVisitor {
     type Value = Pairs;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("all, ring, {sample: 100, seed: 1}, or a list such as [[node1, node2], [node2, node1]]")
+        f.write_str("all, ring, cover, {sample: 100, seed: 1}, or a list such as [[node1, node2], [node2, node1]]")
     }
 
     fn visit_str<E: de::Error>(self, word: &str) -> Result<Pairs, E> {
         match word.to_lowercase().as_str() {
             "all" => Ok(Pairs::All),
             "ring" => Ok(Pairs::Ring),
+            "cover" => Ok(Pairs::Cover),
             _ => Err(E::invalid_value(de::Unexpected::Str(word), &self)),
         }
     }
@@ -72,6 +75,7 @@ impl fmt::Display for Pairs {
         match self {
             Self::All => f.write_str("all pairs"),
             Self::Ring => f.write_str("a ring"),
+            Self::Cover => f.write_str("pairs that cover the cables"),
             Self::Sample(Sample { sample, seed }) => write!(f, "a sample of {} pairs (seed {seed})", sample.0),
             Self::List(_) => f.write_str("listed pairs"),
         }

@@ -2,6 +2,9 @@
 
 mod measurement;
 
+use std::collections::HashMap;
+
+use itertools::Itertools;
 use jiff::Timestamp;
 pub use measurement::Measurement;
 use serde::{Deserialize, Serialize};
@@ -13,6 +16,7 @@ use crate::finding::{Finding, Verdict};
 use crate::inventory::LeftOut;
 use crate::node::PortName;
 use crate::plan::{Pairs, Plan};
+use crate::topology::Summary;
 use crate::units::{Bytes, Gbps, LinkSpec, Span};
 
 /// Rises only when an old reader would misread a new record. Adding a key does not raise it.
@@ -37,6 +41,8 @@ pub struct Record {
     pub rails: Vec<String>,
     pub ports: Vec<PortRecord>,
     pub left_out: Vec<LeftOut>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fabric: Option<Summary>,
     /// As the first probe found them.
     pub nodes: Vec<Node>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -45,6 +51,20 @@ pub struct Record {
 }
 
 impl Record {
+    /// In the plan's order, but with the nodes of each leaf switch together, so that a bad uplink shows as a block.
+    pub fn nodes_by_switch(&self) -> Vec<&str> {
+        let switches: HashMap<_, _> =
+            self.ports.iter().rev().filter_map(|port| Some((&port.name.node, port.switch.as_ref()?))).collect();
+        let mut firsts = HashMap::new();
+        let placed = self.nodes.iter().zip(0..).map(|(node, position)| {
+            (
+                switches.get(&node.name).map_or(position, |switch| *firsts.entry(switch).or_insert(position)),
+                node.name.as_str(),
+            )
+        });
+        placed.sorted_by_key(|&(first, _)| first).map(|(_, name)| name).collect()
+    }
+
     pub fn measurements_of(&self, test: TestName) -> impl Iterator<Item = &Measurement> + Clone {
         self.measurements.iter().filter(move |measurement| measurement.test == test)
     }
@@ -56,6 +76,9 @@ pub struct PortRecord {
     #[serde(flatten)]
     pub name: PortName,
     pub rail: usize,
+    /// The leaf switch that it is cabled to, where the plan's `fabric` showed that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub switch: Option<String>,
     pub link: Option<LinkSpec>,
     pub ceiling_gbps: Option<Gbps>,
     pub mark_gbps: Option<Gbps>,

@@ -1,16 +1,29 @@
 //! The fabric's shape, for a terminal.
 
-use std::fmt::Write;
-
 use itertools::Itertools;
 
-use crate::text::printable;
+use super::{Look, findings};
+use crate::finding::{Finding, Status, Verdict};
+use crate::text::counted;
 use crate::topology::Summary;
-use crate::topology::wording::count;
 
-pub fn summary(summary: &Summary) -> String {
+/// The report of `shakedown fabric`.
+pub fn text(verdict: Verdict, fabric: Option<&Summary>, all: &[Finding], look: Look) -> String {
+    let tally = [(Status::Fail, "failure"), (Status::Warn, "warning")]
+        .map(|(status, noun)| counted(all.iter().filter(|finding| finding.status == status).count(), noun));
+    let passed = all.iter().filter(|finding| finding.status == Status::Pass);
+    let sections = [
+        format!("{}  {}\n", findings::verdict(verdict, look), tally.join(", ")),
+        findings::table(all, look),
+        fabric.map(|fabric| summary(fabric, look)).unwrap_or_default(),
+        passed.map(|finding| look.line("Passed", &finding.message)).collect(),
+    ];
+    sections.iter().filter(|section| !section.is_empty()).join("\n")
+}
+
+pub fn summary(summary: &Summary, look: Look) -> String {
     let Summary { switches, adapters, links, switch_links, .. } = *summary;
-    let size = [count(switches, "switch"), count(adapters, "adapter"), count(links, "cable")].join(", ");
+    let size = [counted(switches, "switch"), counted(adapters, "adapter"), counted(links, "cable")].join(", ");
     let speeds = summary.speeds.iter().sorted_by_key(|&(_, &cables)| std::cmp::Reverse(cables));
     let ratios = summary.leaves.iter().filter_map(|leaf| leaf.oversubscription);
     let rows = [
@@ -25,18 +38,12 @@ pub fn summary(summary: &Summary) -> String {
         let place = format!("{} on {} (LID {}, priority {})", manager.state, manager.on, manager.lid, manager.priority);
         ("Subnet manager", Some(place))
     });
-    let mut text = String::new();
-    for (title, value) in rows.into_iter().chain(managers) {
-        if let Some(value) = value {
-            let _ = writeln!(text, "{title:<18}{}", printable(&value));
-        }
-    }
-    text
+    rows.into_iter().chain(managers).map(|(title, value)| look.line(title, &value.unwrap_or_default())).collect()
 }
 
 fn tiers(widths: &[usize]) -> Option<String> {
     let tier = |(height, switches)| match ["leaf", "spine", "core"].get(height) {
-        Some(role) => count(switches, &format!("{role} switch")),
+        Some(role) => counted(switches, &format!("{role} switch")),
         None => format!("{switches} in tier {}", height + 1),
     };
     (!widths.is_empty())

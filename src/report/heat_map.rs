@@ -75,7 +75,7 @@ impl Shade {
 /// Empty where there is no matrix to show. Rails are laid over each other.
 pub fn draw(record: &Record, look: Look) -> String {
     let measurements = record.measurements_of(TestName::Bandwidth);
-    let names = record.nodes.iter().map(|node| node.name.as_str()).collect_vec();
+    let names = record.nodes_by_switch();
     if names.len() < 3 || measurements.clone().next().is_none() {
         return String::new();
     }

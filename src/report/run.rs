@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Look, figures, findings, heat_map};
+use super::{Look, fabric, figures, findings, heat_map};
 use crate::finding::{Check, Finding, Status, Verdict};
 use crate::hostset;
 use crate::record::Record;
@@ -26,6 +26,7 @@ pub fn text(record: &Record, look: Look) -> String {
         findings::table(&record.findings, look),
         figures::table(record, look),
         heat_map::draw(record, look),
+        record.fabric.as_ref().map(|summary| fabric::summary(summary, look)).unwrap_or_default(),
         closing.concat(),
     ];
     sections.iter().filter(|section| !section.is_empty()).join("\n")
@@ -64,7 +65,8 @@ pub fn rough(time: Duration) -> String {
 fn notes(all: &[Finding], look: Look) -> String {
     let is_telling = |finding: &&Finding| match finding.status {
         Status::Pass => {
-            matches!(finding.check, Check::Congestion | Check::Counters | Check::Command) || !finding.advice.is_empty()
+            matches!(finding.check, Check::Congestion | Check::Counters | Check::Command | Check::FabricLink)
+                || !finding.advice.is_empty()
         }
         Status::Skip => true,
         _ => false,

@@ -1,5 +1,8 @@
 //! Which flows a test covers, and which of them run at once.
 
+pub mod cover;
+pub mod routed;
+
 use std::collections::HashSet;
 
 use crate::evidence::{EndId, Flow};
@@ -44,17 +47,27 @@ pub fn unordered(flows: &mut Vec<Flow>) {
 
 /// Puts each flow in the first window that has both of its nodes free, and fewer than `crowd` flows.
 pub fn pack(flows: impl IntoIterator<Item = Flow>, node_of: impl Fn(EndId) -> usize, crowd: usize) -> Vec<Vec<Flow>> {
+    pack_by(flows, |flow, needed| needed.extend([flow.from, flow.to].map(&node_of)), crowd)
+}
+
+/// First fit, where `needs` lists by number what a flow must have to itself.
+fn pack_by(
+    flows: impl IntoIterator<Item = Flow>,
+    mut needs: impl FnMut(Flow, &mut Vec<usize>),
+    crowd: usize,
+) -> Vec<Vec<Flow>> {
+    let mut needed = Vec::new();
     let mut windows: Vec<Vec<Flow>> = Vec::new();
     let mut busy: Vec<Windows> = Vec::new();
     let mut full = Windows::default();
     for flow in flows {
-        let (from, to) = (node_of(flow.from), node_of(flow.to));
-        busy.resize_with(busy.len().max(from.max(to) + 1), Windows::default);
-        let window = Windows::first_in_none([&busy[from], &busy[to], &full]);
+        needed.clear();
+        needs(flow, &mut needed);
+        busy.resize_with(needed.iter().fold(busy.len(), |count, id| count.max(id + 1)), Windows::default);
+        let window = Windows::first_in_none(needed.iter().map(|&id| &busy[id]).chain([&full]));
         windows.resize_with(windows.len().max(window + 1), Vec::new);
         windows[window].push(flow);
-        busy[from].insert(window);
-        busy[to].insert(window);
+        needed.iter().for_each(|&id| busy[id].insert(window));
         if windows[window].len() >= crowd {
             full.insert(window);
         }
@@ -79,9 +92,9 @@ impl Windows {
         }
     }
 
-    fn first_in_none(sets: [&Self; 3]) -> usize {
-        let taken = |word: usize| sets.iter().fold(0, |taken, set| taken | set.words.get(word).unwrap_or(&0));
-        let mut word = sets.iter().map(|set| set.first_open).max().unwrap_or(0);
+    fn first_in_none<'a>(sets: impl Iterator<Item = &'a Self> + Clone) -> usize {
+        let taken = |word: usize| sets.clone().fold(0, |taken, set| taken | set.words.get(word).unwrap_or(&0));
+        let mut word = sets.clone().map(|set| set.first_open).max().unwrap_or(0);
         while taken(word) == u64::MAX {
             word += 1;
         }

@@ -5,54 +5,36 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::opening::Survey;
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Check, Finding, Status, merge_alike};
 use crate::inventory::FabricPort;
+use crate::record::Measurement;
 use crate::topology::wording::some_of;
-use crate::topology::{Counters, Map, PortPair, Summary, coverage, suspects};
-
-/// How the bandwidth test's pairs did.
-#[derive(Default)]
-pub struct Traffic {
-    /// Every pair that carried data.
-    pub measured: Vec<PortPair>,
-    /// Slow even alone, with neither port to blame.
-    pub slow: Vec<PortPair>,
-    pub fast: Vec<PortPair>,
-}
+use crate::topology::{Counters, Map, PortPair, Summary, coverage};
 
 impl Survey {
     /// Adds its own findings, and tells the others where to look. Gives the fabric as the record keeps it.
-    pub fn close(mut self, ports: &[FabricPort], traffic: &Traffic, findings: &mut Vec<Finding>) -> Option<Summary> {
-        self.name_suspects(traffic, findings);
+    pub fn close(
+        mut self,
+        ports: &[FabricPort],
+        measurements: &[Measurement],
+        findings: &mut Vec<Finding>,
+    ) -> Option<Summary> {
         let readings = self.read_counters_again();
-        if let Some(map) = &self.map {
+        if let (Some(map), Some(summary)) = (&self.switches.map, &mut self.summary) {
             say_where_to_walk(map, ports, findings);
             if let Some([before, after]) = &readings {
                 findings.extend(rises(map, ports, before, after));
             }
-            let covered = coverage::judge(map, &traffic.measured, readings.as_ref().map(<[_; 2]>::each_ref));
-            if let (Some(covered), Some(summary)) =
-                (covered.filter(|_| !traffic.measured.is_empty()), &mut self.summary)
-            {
+            let measured = Some(streamed_pairs(ports, measurements)).filter(|pairs| !pairs.is_empty());
+            let readings = readings.as_ref().map(<[_; 2]>::each_ref);
+            if let Some(covered) = measured.and_then(|pairs| coverage::judge(map, &pairs, readings)) {
                 findings.push(covered.finding);
                 summary.uncrossed = Some(covered.uncrossed);
             }
         }
         findings.append(&mut self.findings);
+        *findings = merge_alike(std::mem::take(findings));
         self.summary
-    }
-
-    fn name_suspects(&self, traffic: &Traffic, findings: &mut [Finding]) {
-        let by_routes = self.map.as_ref().and_then(|map| suspects::by_routes(map, &traffic.slow, &traffic.fast));
-        let Some(suspects) = by_routes.or_else(|| suspects::by_leaf(&self.leaves, self.map.as_ref(), &traffic.slow))
-        else {
-            return;
-        };
-        let about_the_way =
-            |f: &&mut Finding| matches!(f.check, Check::Uplink | Check::Path) && f.status == Status::Fail;
-        for finding in findings.iter_mut().filter(about_the_way).filter(|finding| finding.nodes.is_empty()) {
-            finding.message += &format!("; {suspects}");
-        }
     }
 
     fn read_counters_again(&mut self) -> Option<[Counters; 2]> {
@@ -62,6 +44,16 @@ impl Survey {
             after.inspect_err(|error| self.could_not_see(Status::Warn, "the switches' counters after the run", error));
         Some([before, after.ok()?])
     }
+}
+
+/// The pairs of ports that a rate was measured between.
+fn streamed_pairs(ports: &[FabricPort], measurements: &[Measurement]) -> Vec<PortPair> {
+    let labels = ports.iter().map(|port| port.name.local().to_string()).collect_vec();
+    let positions: HashMap<_, _> =
+        ports.iter().zip(&labels).map(|(port, label)| (&*port.name.node, &**label)).zip(0..).collect();
+    let pair =
+        |m: &Measurement| Some((*positions.get(&(&*m.from, &*m.from_port))?, *positions.get(&(&*m.to, &*m.to_port))?));
+    measurements.iter().filter(|measurement| measurement.gbps.is_some()).filter_map(pair).collect()
 }
 
 /// The findings about the cables that the run used. A host's cable is blamed on the port that the plan knows.

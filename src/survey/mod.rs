@@ -8,7 +8,6 @@ mod live;
 mod opening;
 mod saved;
 
-pub use closing::Traffic;
 pub use diags::Diags;
 pub use inspection::{Inspection, Standard};
 pub use opening::{Scope, Survey};

@@ -1,6 +1,7 @@
 //! What a run learns about the switches before it sends traffic.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -10,16 +11,15 @@ use super::saved::Saved;
 use crate::facts::{LinkLayer, Node};
 use crate::finding::{Check, Finding, Status};
 use crate::inventory::FabricPort;
-use crate::topology::wording::{count, some_of};
-use crate::topology::{self, Capture, Counters, Hop, Map, Summary, Topology};
-use crate::transport::Ssh;
+use crate::text::counted;
+use crate::topology::wording::some_of;
+use crate::topology::{self, Capture, Counters, Hop, Map, Summary, Switches, Topology};
+use crate::transport::{Ssh, SshOptions};
 
 /// The switches, as far as a run can see them.
 #[derive(Default)]
 pub struct Survey {
-    pub map: Option<Map>,
-    /// The leaf switch of each of the run's ports.
-    pub leaves: Vec<Option<String>>,
+    pub(super) switches: Arc<Switches>,
     pub(super) summary: Option<Summary>,
     /// The live fabric, with its counters as they were before the run.
     pub(super) watch: Option<(Live, Counters)>,
@@ -32,32 +32,42 @@ pub struct Scope<'r> {
     pub nodes: &'r [Node],
     pub ports: &'r [FabricPort],
     /// `None` where the nodes are simulated.
-    pub ssh: Option<&'r Ssh>,
+    pub ssh: Option<&'r SshOptions>,
 }
 
 impl Survey {
-    pub fn open(mut saved: Saved, scope: Scope<'_>) -> Self {
+    pub fn open(saved: &Saved, scope: Scope<'_>) -> Self {
         let mut survey = Self::default();
-        let live = saved.settings.is_live().then(|| discover(&saved, scope));
-        match (live, saved.capture.take()) {
-            (Some(Ok((live, capture))), _) => survey.read_live(live, capture, &saved, scope),
-            (Some(Err(error)), _) => survey.note_blindness(&error, &saved),
-            (None, Some(capture)) => survey.read_saved(capture, &mut saved, scope),
-            (None, None) => {}
-        }
-        let leaf = |(position, port): (usize, &FabricPort)| {
-            let mapped =
-                survey.map.as_ref().and_then(|map| Some(&map.topology[map.topology.far(map.exits[position]?).device]));
-            mapped.map(ToString::to_string).or_else(|| saved.leaves.get(&port.name.node).cloned())
+        let map = match saved.settings.is_live().then(|| discover(saved, scope)) {
+            Some(Ok((live, capture))) => Some(survey.read_live(live, capture, saved, scope)),
+            Some(Err(error)) => {
+                survey.note_blindness(&error, saved);
+                None
+            }
+            None => saved.capture.clone().map(|capture| survey.read_saved(capture, saved, scope)),
         };
-        survey.leaves = scope.ports.iter().enumerate().map(leaf).collect();
-        if survey.map.is_none() && !saved.leaves.is_empty() {
-            survey.note_leaves_only(scope);
+        let leaf = |(position, port): (usize, &FabricPort)| {
+            let far_end =
+                map.as_ref().and_then(|map| Some(&map.topology[map.topology.far(map.exits[position]?).device]));
+            let switch = far_end.filter(|device| device.is_switch()).map(ToString::to_string);
+            switch.or_else(|| saved.leaves.get(&port.name.node).cloned())
+        };
+        let leaves = scope.ports.iter().enumerate().map(leaf).collect_vec();
+        if map.is_none() && !saved.leaves.is_empty() {
+            survey.note_leaves_only(&leaves, scope);
         }
-        survey
+        if saved.covers && map.as_ref().is_none_or(|map| map.routes.is_none()) {
+            let message = "with no routes to go by, `pairs: cover` tested a ring, which may have missed cables";
+            survey.findings.push(Finding::new(Check::FabricLink, Status::Warn, message));
+        }
+        Self { switches: Arc::new(Switches { map, leaves }), ..survey }
     }
 
-    fn read_live(&mut self, live: Live, capture: Capture, saved: &Saved, scope: Scope<'_>) {
+    pub fn switches(&self) -> Arc<Switches> {
+        self.switches.clone()
+    }
+
+    fn read_live(&mut self, live: Live, capture: Capture, saved: &Saved, scope: Scope<'_>) -> Map {
         let (managers, findings) = live.managers(&capture.topology);
         self.findings.extend(findings.into_iter().map(|finding| match finding.status {
             // The nodes' own ports show whether the subnet works, and that is checked from there.
@@ -74,11 +84,11 @@ impl Survey {
             Ok(counters) => self.watch = Some((live, counters)),
             Err(error) => self.could_not_see(Status::Warn, "the switches' counters", &error),
         }
-        self.map = Some(map);
+        map
     }
 
-    fn read_saved(&mut self, capture: Capture, saved: &mut Saved, scope: Scope<'_>) {
-        let map = Map { routes: saved.routes.take(), ..self.judge_and_map(capture, saved, scope) };
+    fn read_saved(&mut self, capture: Capture, saved: &Saved, scope: Scope<'_>) -> Map {
+        let map = Map { routes: saved.routes.clone(), ..self.judge_and_map(capture, saved, scope) };
         let unseen = if map.routes.is_some() { "" } else { " and routes" };
         let message = format!("the fabric was read from a capture, so the switches' counters{unseen} were not seen");
         self.findings.push(Finding::new(Check::FabricLink, Status::Skip, message));
@@ -92,7 +102,7 @@ impl Survey {
             self.findings.push(Finding::new(Check::FabricLink, Status::Warn, message).advise("save both files again"));
         }
         self.summary = Some(Summary::of(&map.topology, &[]));
-        self.map = Some(map);
+        map
     }
 
     fn judge_and_map(&mut self, mut capture: Capture, saved: &Saved, scope: Scope<'_>) -> Map {
@@ -110,7 +120,7 @@ impl Survey {
             scope.ports.iter().zip(&exits).filter(|(_, exit)| exit.is_none()).map(|(port, _)| &port.name).collect_vec();
         if !absent.is_empty() {
             let message =
-                format!("the fabric does not show {}: {}", count(absent.len(), "tested port"), some_of(absent));
+                format!("the fabric does not show {}: {}", counted(absent.len(), "tested port"), some_of(absent));
             let advice = "they may be virtual functions, on another subnet, or newer than the capture";
             self.findings.push(Finding::new(Check::FabricLink, Status::Warn, message).advise(advice));
         }
@@ -123,10 +133,10 @@ impl Survey {
         self.could_not_see(status, "the switches' cables, routes or counters", error);
     }
 
-    fn note_leaves_only(&mut self, scope: Scope<'_>) {
+    fn note_leaves_only(&mut self, leaves: &[Option<String>], scope: Scope<'_>) {
         let message = "topology.conf gave each node's switch; cables, routes and switch counters were not seen";
         self.findings.push(Finding::new(Check::FabricLink, Status::Skip, message));
-        let unlisted = scope.ports.iter().zip(&self.leaves).filter(|(_, leaf)| leaf.is_none());
+        let unlisted = scope.ports.iter().zip(leaves).filter(|(_, leaf)| leaf.is_none());
         let unlisted = crate::hostset::fold(unlisted.map(|(port, _)| &port.name.node));
         if !unlisted.is_empty() {
             self.findings.push(Finding::new(
@@ -150,7 +160,7 @@ fn discover(saved: &Saved, scope: Scope<'_>) -> Result<(Live, Capture), ToolErro
     let node = saved.settings.node.as_ref().or(infiniband().next().map(|port| &port.name.node));
     let node = node.ok_or_else(|| ToolError::new("no tested port is InfiniBand", "give fabric.topology_conf"))?;
     let ports = infiniband().filter(|port| port.name.node == *node).map(|port| (port.name.local(), facts(port).guid()));
-    let diags = Diags { node: (node != "localhost").then(|| (ssh.clone(), node.clone())), sudo: saved.settings.sudo };
+    let diags = Diags { node: (node != "localhost").then(|| (Ssh::new(ssh), node.clone())), sudo: saved.settings.sudo };
     Live::discover(diags, &ports.collect_vec())
 }
 

@@ -7,9 +7,10 @@ use super::files::{self, FileError, LARGEST_CAPTURE, LARGEST_TABLES};
 use crate::plan::Fabric;
 use crate::topology::{CableList, Capture, Routes, slurm};
 
-#[derive(Clone, Default)]
 pub struct Saved {
     pub(super) settings: Fabric,
+    /// Whether a test asks for `pairs: cover`.
+    pub(super) covers: bool,
     pub(super) capture: Option<Capture>,
     pub(super) routes: Option<Routes>,
     pub(super) cables: Option<CableList>,
@@ -19,7 +20,7 @@ pub struct Saved {
 
 impl Saved {
     /// `dir` is the plan's directory.
-    pub fn load(settings: &Fabric, dir: &Path) -> Result<Self, FileError> {
+    pub fn load(settings: Fabric, covers: bool, dir: &Path) -> Result<Self, FileError> {
         let in_dir = |path: &Option<_>| path.as_ref().map(|path| dir.join(".").join(path));
         let capture = in_dir(&settings.capture).map(|path| files::load(&path, LARGEST_CAPTURE, Capture::parse));
         let capture = capture.transpose()?;
@@ -29,7 +30,8 @@ impl Saved {
         let cables = in_dir(&settings.cables).map(|path| files::load(&path, LARGEST_CAPTURE, CableList::parse));
         let leaves = in_dir(&settings.topology_conf).map(|path| files::load(&path, LARGEST_CAPTURE, slurm::leaves));
         Ok(Self {
-            settings: settings.clone(),
+            settings,
+            covers,
             routes: routes.transpose()?,
             cables: cables.transpose()?,
             leaves: leaves.transpose()?.unwrap_or_default(),

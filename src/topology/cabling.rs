@@ -6,10 +6,11 @@ use itertools::Itertools;
 
 use super::cable_list::{CableList, ListedCable, ListedEnd};
 use super::graph::{CableId, DeviceId, Hop, Topology};
-use super::wording::{count, some_of};
+use super::wording::some_of;
 use super::{Capture, description};
 use crate::facts::Guid;
 use crate::finding::{Check, Finding, Status};
+use crate::text::counted;
 use crate::units::Link;
 
 /// More unlisted cables than this are one finding: the list then covers only part of the fabric.
@@ -44,7 +45,7 @@ pub fn compare(capture: &Capture, list: &CableList) -> Comparison {
         findings.push(audit.moved(row).unwrap_or_else(|| audit.missing(row, capture.is_whole)));
     }
     if findings.is_empty() {
-        let message = format!("{} as listed", count(list.cables.len(), "cable"));
+        let message = format!("{} as listed", counted(list.cables.len(), "cable"));
         findings.push(Finding::new(Check::Cabling, Status::Pass, message));
     }
     if !list.is_whole {

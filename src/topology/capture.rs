@@ -6,10 +6,11 @@ use itertools::Itertools;
 
 use super::capture_line::{self, Line, Mention, Socket};
 use super::graph::{Cable, CableId, Device, DeviceId, End, Hop, Kind, Topology};
-use super::wording::{count, some_of};
+use super::wording::some_of;
 use super::{ReadError, description};
 use crate::facts::Guid;
 use crate::finding::{Check, Finding, Status};
+use crate::text::counted;
 use crate::units::Link;
 
 #[derive(Clone, Debug)]
@@ -208,7 +209,7 @@ impl<'t> Reader<'t> {
         let is_cut = !can_end || (!one_sided.is_empty() && !text.ends_with('\n') && ends_mid_line(text));
         let mut message = format!("the capture is truncated or partial, and ends at line {last_line}");
         if let Some(&(line, end)) = one_sided.first() {
-            let (cables, end) = (count(one_sided.len(), "cable"), self.topology.name_end(end));
+            let (cables, end) = (counted(one_sided.len(), "cable"), self.topology.name_end(end));
             message += &format!(": it lists {cables} from one end only, such as line {line}, to {end}");
         }
         if is_cut || !one_sided.is_empty() {

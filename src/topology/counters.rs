@@ -6,9 +6,10 @@ use itertools::Itertools;
 
 use super::ReadError;
 use super::graph::{CableId, Hop, Topology};
-use super::wording::{count, some_of};
+use super::wording::some_of;
 use crate::facts::Guid;
 use crate::finding::{Check, Finding, Status};
+use crate::text::counted;
 use crate::units::Bytes;
 
 struct Rule {
@@ -109,7 +110,7 @@ impl Counters {
             findings.push((None, about_all(Status::Warn, message).advise("clear them with `ibqueryerrors -k`")));
         }
         if let unanswered @ 1.. = self.unanswered.max(before.unanswered) {
-            let message = format!("{} for switch counters went unanswered", count(unanswered, "request"));
+            let message = format!("{} for switch counters went unanswered", counted(unanswered, "request"));
             findings.push((None, about_all(Status::Warn, message)));
         }
         findings

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use super::counters::Counters;
 use super::graph::{CableId, Hop};
 use super::map::{Map, PortPair};
-use super::wording::{count, some_of};
+use super::wording::some_of;
 use crate::finding::{Check, Finding, Status};
+use crate::text::counted;
 use crate::units::Bytes;
 
 /// Less than any test sends, and more than management packets add up to.
@@ -27,7 +28,7 @@ pub fn judge(map: &Map, measured: &[PortPair], readings: Option<[&Counters; 2]>)
     };
     let uncrossed = trunks.iter().filter(|cable| !crossed.contains(cable));
     let uncrossed: Vec<_> = uncrossed.map(|&cable| map.topology.name_cable(cable)).collect();
-    let all = format!("{} between switches", count(trunks.len(), "cable"));
+    let all = format!("{} between switches", counted(trunks.len(), "cable"));
     let finding = if uncrossed.is_empty() {
         Finding::new(Check::FabricLink, Status::Pass, format!("tests crossed all {all}, by {source}"))
     } else {

@@ -7,9 +7,10 @@ use itertools::Itertools;
 use super::description;
 use super::graph::{DeviceId, Hop, Kind, Topology};
 use super::tiers::Tiers;
-use super::wording::{count, some_of};
+use super::wording::some_of;
 use crate::finding::{Check, Finding, Status};
 use crate::hostset::natural_cmp;
+use crate::text::counted;
 
 pub fn judge(topology: &Topology) -> Vec<Finding> {
     let mut findings = stray_rails(topology);
@@ -37,7 +38,7 @@ fn stray_rails(topology: &Topology) -> Vec<Finding> {
                 (own.1.iter().filter(|leaf| usual.1.contains(leaf)).count(), followers[usual], *usual)
             })?;
         let message =
-            format!("{}, unlike {}", differences(topology, rails, &usual.1), count(followers[usual], "neighbour"));
+            format!("{}, unlike {}", differences(topology, rails, &usual.1), counted(followers[usual], "neighbour"));
         let advice = "compare this host's cables with the next host's; traffic between like rails may cross a spine";
         Some(Finding::new(Check::Cabling, Status::Warn, message).on_node(host).advise(advice))
     };
@@ -116,7 +117,7 @@ fn short_leaf(topology: &Topology, leaf: &Leaf, full: &[&Leaf]) -> Option<Findin
     let message = format!(
         "{} has {} where like leaves have {}; it is short towards {}",
         topology[leaf.id],
-        count(leaf.uplinks(), "uplink"),
+        counted(leaf.uplinks(), "uplink"),
         model.uplinks(),
         some_of(lacking.map(|(&spine, _)| topology[spine].to_string()).sorted()),
     );

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::graph::{CableId, Topology};
 use super::likeness::{self, Shortfall};
-use super::wording::{count, some_of};
+use super::wording::some_of;
 use crate::finding::{Check, Finding, Status};
+use crate::text::counted;
 use crate::units::Link;
 
 /// What cables are held to, besides each other.
@@ -101,12 +102,12 @@ fn all_well(cables: usize, marks: &Marks, are_even: bool) -> Finding {
         None if are_even => "none is slower or narrower than like links".to_owned(),
         None => "none stands out from its neighbours".to_owned(),
     };
-    Finding::new(Check::FabricLink, Status::Pass, format!("{} judged: {standard}", count(cables, "cable")))
+    Finding::new(Check::FabricLink, Status::Pass, format!("{} judged: {standard}", counted(cables, "cable")))
 }
 
 fn slower_group(topology: &Topology, cables: &[CableId], link: Link, faster: Link) -> Finding {
     let names = some_of(cables.iter().map(|&cable| topology.name_cable(cable)));
-    let cables = count(cables.len(), "cable");
+    let cables = counted(cables.len(), "cable");
     let message =
         format!("{cables} at {link} where {faster} seems possible, in a pattern that looks deliberate: {names}");
     Finding::new(Check::FabricLink, Status::Warn, message)
@@ -115,7 +116,7 @@ fn slower_group(topology: &Topology, cables: &[CableId], link: Link, faster: Lin
 
 fn unknown_speeds(topology: &Topology, cables: &[CableId], status: Status) -> Finding {
     let names = some_of(cables.iter().map(|&cable| topology.name_cable(cable)));
-    let message = format!("the capture gives no known speed for {}: {names}", count(cables.len(), "cable"));
+    let message = format!("the capture gives no known speed for {}: {names}", counted(cables.len(), "cable"));
     Finding::new(Check::FabricLink, status, message)
         .advise("capture with a newer infiniband-diags; old ones print ??? for speeds that came after them")
 }

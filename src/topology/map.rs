@@ -12,6 +12,20 @@ use crate::node::PortName;
 /// A sender and a receiver, each by its position among the run's ports.
 pub type PortPair = (usize, usize);
 
+/// What a run knows of the switches. Empty when its plan has no `fabric`.
+#[derive(Default)]
+pub struct Switches {
+    pub map: Option<Map>,
+    /// The leaf switch of each of the run's ports, from the map or from `topology.conf`.
+    pub leaves: Vec<Option<String>>,
+}
+
+impl Switches {
+    pub fn leaf(&self, port: usize) -> Option<&str> {
+        self.leaves.get(port)?.as_deref()
+    }
+}
+
 pub struct Map {
     pub topology: Topology,
     pub routes: Option<Routes>,

@@ -28,7 +28,7 @@ pub use cable_list::CableList;
 pub use capture::Capture;
 pub use counters::Counters;
 pub use graph::{CableId, Hop, Topology};
-pub use map::{Map, PortPair};
+pub use map::{Map, PortPair, Switches};
 pub use routes::Routes;
 pub use summary::Summary;
 

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::graph::{CableId, Kind};
-use super::map::{Map, PortPair};
-use super::wording::{count, some_of};
+use super::map::{Map, PortPair, Switches};
+use super::wording::some_of;
+use crate::text::counted;
 
 /// Past this many cables, the pairs are slow for some other reason.
 const MOST_CABLES: usize = 8;
@@ -35,19 +36,19 @@ pub fn by_routes(map: &Map, slow: &[PortPair], fast: &[PortPair]) -> Option<Stri
         suspects.push(alike.map(|(&cable, _)| map.topology.name_cable(cable)).join(" or "));
         unexplained = &unexplained - &most;
     }
-    let cables = Some(suspects.join(", or else ")).filter(|cables| !cables.is_empty())?;
+    let cables = Some(suspects.join(", or ")).filter(|cables| !cables.is_empty())?;
     Some(format!("by the forwarding tables, every slow pair and no fast one crosses {cables}"))
 }
 
-/// Names the one leaf that all slow pairs enter or leave. `leaves` has each port's, and `map` adds its uplinks.
-pub fn by_leaf(leaves: &[Option<String>], map: Option<&Map>, slow: &[PortPair]) -> Option<String> {
-    let ends: Vec<[&String; 2]> =
-        slow.iter().map(|&(from, to)| Some([leaves[from].as_ref()?, leaves[to].as_ref()?])).collect::<Option<_>>()?;
+/// Names the one leaf that all slow pairs enter or leave, with its uplinks where they are known.
+pub fn by_leaf(switches: &Switches, slow: &[PortPair]) -> Option<String> {
+    let ends: Vec<[&str; 2]> =
+        slow.iter().map(|&(from, to)| Some([switches.leaf(from)?, switches.leaf(to)?])).collect::<Option<_>>()?;
     let shared = ends.first()?.iter().filter(|leaf| ends.iter().all(|pair| pair.contains(leaf) && pair[0] != pair[1]));
     match shared.collect_vec()[..] {
         [leaf] => {
-            let port = leaves.iter().position(|other| other.as_ref() == Some(leaf))?;
-            let uplinks = map.and_then(|map| uplinks(map, port)).unwrap_or_default();
+            let port = switches.leaves.iter().position(|other| other.as_deref() == Some(leaf))?;
+            let uplinks = switches.map.as_ref().and_then(|map| uplinks(map, port)).unwrap_or_default();
             Some(format!("every slow pair enters or leaves switch {leaf}{uplinks}"))
         }
         [one, other] => Some(format!("every slow pair runs between switches {one} and {other}")),
@@ -59,7 +60,7 @@ fn uplinks(map: &Map, port: usize) -> Option<String> {
     let topology = &map.topology;
     let uplinks = topology.exits_to(topology.far(map.exits[port]?).device, Kind::Switch).collect_vec();
     let names = some_of(uplinks.iter().map(|hop| topology.name_cable(hop.cable())));
-    Some(format!(", which has {}: {names}", count(uplinks.len(), "uplink")))
+    Some(format!(", which has {}: {names}", counted(uplinks.len(), "uplink")))
 }
 
 #[cfg(test)]
@@ -102,8 +103,8 @@ mod tests {
 
     #[test]
     fn without_routes_the_leaf_is_named() {
-        let leaves = ["a", "a", "b", "c"].map(|leaf| Some(leaf.to_owned()));
-        assert_eq!(by_leaf(&leaves, None, &[(0, 2), (2, 3)]).unwrap(), "every slow pair enters or leaves switch b");
-        assert_eq!(by_leaf(&leaves, None, &[(0, 1), (0, 2)]), None);
+        let leaves = Switches { map: None, leaves: ["a", "a", "b", "c"].map(|leaf| Some(leaf.to_owned())).into() };
+        assert_eq!(by_leaf(&leaves, &[(0, 2), (2, 3)]).unwrap(), "every slow pair enters or leaves switch b");
+        assert_eq!(by_leaf(&leaves, &[(0, 1), (0, 2)]), None);
     }
 }

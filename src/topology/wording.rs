@@ -1,18 +1,8 @@
-//! Phrases that findings about the fabric share.
+//! Keeps a finding short when it is about many things.
 
 use std::fmt::Display;
 
 use itertools::Itertools;
-
-/// `1 cable`, `2 cables`, `2 switches`.
-pub fn count(number: usize, noun: &str) -> String {
-    let ending = match number {
-        1 => "",
-        _ if noun.ends_with("ch") => "es",
-        _ => "s",
-    };
-    format!("{number} {noun}{ending}")
-}
 
 /// The first few, and how many more there are.
 pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {

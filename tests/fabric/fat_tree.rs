@@ -12,6 +12,7 @@ type Port = (usize, u8);
 struct Device {
     name: String,
     guid: u64,
+    lid: usize,
     is_switch: bool,
     model: u32,
     /// Each cabled port's peer and link.
@@ -52,8 +53,9 @@ impl FatTree {
 
     fn add(&mut self, name: String, is_switch: bool) -> usize {
         let model = if is_switch { 0xd2f0 } else { 0x101b };
-        let guid = 0x0002_c903_0000_0000 + 16 * (self.devices.len() as u64 + 1);
-        self.devices.push(Device { name, guid, is_switch, model, ports: BTreeMap::new() });
+        let lid = self.devices.len() + 1;
+        let guid = 0x0002_c903_0000_0000 + 16 * lid as u64;
+        self.devices.push(Device { name, guid, lid, is_switch, model, ports: BTreeMap::new() });
         self.devices.len() - 1
     }
 
@@ -99,10 +101,15 @@ impl FatTree {
         self.devices[device].model = model;
     }
 
-    /// Gives the hosts the GUIDs that the nodes of a mocklab have.
-    pub fn with_mocklab_guids(mut self) -> Self {
-        let hosts = self.devices.iter_mut().filter(|device| !device.is_switch);
-        hosts.zip(2..).for_each(|(host, lid)| host.guid = 0xb83f_d203_0000_0000 + lid);
+    /// Numbers the hosts as a mocklab and a simulation do: GUIDs from `first_guid` up, and LIDs from 2.
+    pub fn numbered_from(mut self, first_guid: u64) -> Self {
+        let (hosts, switches): (Vec<_>, Vec<_>) = self.devices.iter_mut().partition(|device| !device.is_switch);
+        for (index, device) in hosts.into_iter().chain(switches).enumerate() {
+            device.lid = index + 2;
+            if !device.is_switch {
+                device.guid = first_guid.wrapping_add(index as u64);
+            }
+        }
         self
     }
 
@@ -149,8 +156,8 @@ impl FatTree {
         let port_guid = |at: usize| {
             if self.devices[at].is_switch { String::new() } else { format!("({:x}) ", self.devices[at].guid) }
         };
-        for (index, Device { name, guid, is_switch, model, ports }) in self.cabled() {
-            let (id, lid) = (self.id_of(index), index + 1);
+        for (index, Device { name, guid, lid, is_switch, model, ports }) in self.cabled() {
+            let id = self.id_of(index);
             write!(text, "\nvendid=0x2c9\ndevid={model:#x}\nsysimgguid={guid:#x}\n").unwrap();
             let own_lid = if *is_switch {
                 let size = ports.keys().fold(8, |size, &port| port.max(size));
@@ -164,7 +171,7 @@ impl FatTree {
             for (port, &((peer, peer_port), link)) in ports {
                 let (near, far, peer_name) = (port_guid(index), port_guid(peer), &self.devices[peer].name);
                 write!(text, "[{port}]{near}\t\"{}\"[{peer_port}]{far}", self.id_of(peer)).unwrap();
-                writeln!(text, "\t\t# {own_lid}\"{peer_name}\" lid {} {link}", peer + 1).unwrap();
+                writeln!(text, "\t\t# {own_lid}\"{peer_name}\" lid {} {link}", self.devices[peer].lid).unwrap();
             }
         }
         text
@@ -174,7 +181,7 @@ impl FatTree {
     pub fn ports_capture(&self) -> String {
         let end = |(device, port): Port| {
             let kind = if self.devices[device].is_switch { "SW" } else { "CA" };
-            format!("{kind} {:5} {port:2} {:#018x}", device + 1, self.devices[device].guid)
+            format!("{kind} {:5} {port:2} {:#018x}", self.devices[device].lid, self.devices[device].guid)
         };
         let mut text = String::new();
         for (index, device) in self.cabled() {
@@ -213,8 +220,7 @@ impl FatTree {
             writeln!(
                 text,
                 "Unicast lids [0x0-{lids:#x}] of switch Lid {} guid {guid:#018x} ({}):",
-                index + 1,
-                switch.name
+                switch.lid, switch.name
             )
             .unwrap();
             text += "  Lid  Out   Destination\n       Port     Info \n";
@@ -228,7 +234,7 @@ impl FatTree {
                     let turn = usize::from(leaf_port) - 1 + if is_leaf { 0 } else { leaf };
                     let port = if index == leaf { Some(&leaf_port) } else { closer.get(turn % closer.len().max(1)) };
                     if let Some(port) = port {
-                        writeln!(text, "{:#06x} {port:03} ", host + 1).unwrap();
+                        writeln!(text, "{:#06x} {port:03} ", self.devices[host].lid).unwrap();
                     }
                 }
             }

@@ -7,6 +7,7 @@ mod captures;
 mod fat_tree;
 mod ibsim;
 mod live;
+mod runs;
 
 use serde_json::Value;
 
