@@ -25,7 +25,7 @@ const LOOK_AT_THE_NODE: &str = "check whether the node is still up; then read it
 enum Standing {
     Present,
     NotStarted(Failure),
-    Lost(String),
+    Lost { why: String, is_blamed: bool },
 }
 
 pub struct Session {
@@ -97,8 +97,9 @@ impl Session {
 
     pub fn lose(&mut self, node: NodeId, why: &str) {
         if self.is_present(node) {
+            let is_blamed = !self.fleet.lost_blamelessly(node);
             self.fleet.dismiss(node);
-            self.standings[node.index()] = Standing::Lost(why.to_owned());
+            self.standings[node.index()] = Standing::Lost { why: why.to_owned(), is_blamed };
             self.newly_lost.push(node);
         }
     }
@@ -151,7 +152,9 @@ impl Session {
                 Standing::Present => return None,
                 Standing::NotStarted(failure) if failure.stage == Stage::Interrupted => return None,
                 Standing::NotStarted(failure) => (failure.blames_host(), failure.to_string(), failure.advice.as_str()),
-                Standing::Lost(why) => (true, format!("lost during the run: {why}"), LOOK_AT_THE_NODE),
+                Standing::Lost { why, is_blamed } => {
+                    (*is_blamed, format!("lost during the run: {why}"), LOOK_AT_THE_NODE)
+                }
             };
             Some((trouble, name))
         });

@@ -90,10 +90,10 @@ impl Matrix {
     }
 
     fn measurement(&self, entry: &Entry, cause: Cause, diagnosis: &Diagnosis<'_>) -> Measurement {
-        let is_judged = diagnosis.is_judged(entry.flow);
+        let mark = diagnosis.mark(entry.flow);
         let status = match cause {
             _ if entry.corrupt => Status::Fail,
-            Cause::Good if is_judged => Status::Pass,
+            Cause::Good if mark.is_some() => Status::Pass,
             Cause::Good => Status::Skip,
             Cause::NotRerun | Cause::SuspectPort => Status::Inconclusive,
             Cause::EndIsOut | Cause::SlowPort | Cause::AllSlow | Cause::Uplink | Cause::Path => Status::Fail,
@@ -103,8 +103,8 @@ impl Matrix {
             measurement.set_outcome(&best.outcome);
         }
         measurement.corrupt = entry.corrupt;
-        if is_judged {
-            measurement.set_mark(diagnosis.bar(entry.flow));
+        if let Some(mark) = mark {
+            measurement.set_mark(mark);
         }
         if entry.attempts.len() > 1 {
             measurement.attempts = entry.attempts.iter().map(Into::into).collect();

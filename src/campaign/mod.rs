@@ -5,6 +5,7 @@ mod field;
 mod load;
 mod matrix;
 mod rails;
+mod remarks;
 mod reruns;
 mod series;
 mod soak;
@@ -24,7 +25,7 @@ use testbed::Roster;
 pub use testbed::Testbed;
 
 use crate::event::Rounds;
-use crate::evidence::{Fault, Flow, Outcome, Reading, Role, TestName};
+use crate::evidence::{Fault, Flow, Outcome, Reading, Role};
 use crate::finding::{Finding, Status};
 use crate::node::NodeId;
 use crate::protocol::measure::{Route, Traffic};
@@ -191,9 +192,7 @@ impl<'a> Campaign<'a> {
             } else if findings.is_empty() {
                 findings.push(test.finding(Status::Inconclusive, "had no two usable ports to measure between"));
             }
-            if test.name == TestName::Tcp {
-                subjects::compare_with_rdma(&mut findings, &conclusion.measurements);
-            }
+            remarks::add(test.name, &mut findings, self.testbed, &conclusion.measurements);
             conclusion.findings.extend(findings);
             conclusion.measurements.extend(measurements);
             conclusion.tests.push(test.record(windows, took));

@@ -4,10 +4,7 @@ use super::suite::{Kind, Test};
 use super::testbed::Testbed;
 use crate::diagnose::{Advice, Subject, Unit};
 use crate::evidence::TestName;
-use crate::finding::{Finding, Status};
-use crate::record::Measurement;
-use crate::tally::median;
-use crate::units::{Gbps, RateMark};
+use crate::units::RateMark;
 
 const RDMA: Advice = Advice {
     one_slow: "check that the node is idle, and compare its BIOS power, ACS and IOMMU settings with a good node's; \
@@ -61,17 +58,4 @@ pub fn of(testbed: &Testbed, test: &Test) -> Subject {
     };
     let is_symmetric = matches!(test.name, TestName::Latency | TestName::Bidirectional);
     Subject { name, check: test.check(), unit, is_symmetric, networks, advice }
-}
-
-/// The RDMA figure beside a TCP one tells whether the link is at fault.
-pub fn compare_with_rdma(tcp: &mut [Finding], earlier: &[Measurement]) {
-    for finding in tcp.iter_mut().filter(|finding| finding.status != Status::Inconclusive) {
-        let is_about = |node: &str| finding.nodes.is_empty() || finding.nodes.iter().any(|named| named == node);
-        let rdma = earlier.iter().filter(|m| m.test == TestName::Bandwidth && (is_about(&m.from) || is_about(&m.to)));
-        let Some(typical) = median(rdma.clone().filter_map(|measurement| Some(measurement.gbps?.0))) else { continue };
-        finding.message += &format!("; RDMA write gives {}", Gbps(typical));
-        if rdma.into_iter().all(|measurement| measurement.status == Status::Pass) {
-            finding.message += ", so the RDMA link is not at fault";
-        }
-    }
 }

@@ -56,6 +56,9 @@ impl Unit {
     }
 
     pub fn at_least(&self, score: Score) -> String {
-        format!("{} {}", if matches!(self, Self::Delay) { "at most" } else { "at least" }, self.show(score))
+        match self {
+            Self::Rate(_) => format!("at least {}", Gbps(score)),
+            Self::Delay => format!("at most {}", self.show(score)),
+        }
     }
 }

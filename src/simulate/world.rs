@@ -160,7 +160,7 @@ impl World {
             crawls.then(|| source.rates[0] * 0.1),
             transfer.is_tcp.then(|| ONE_TCP_STREAM * f64::from(traffic.lanes)),
         ];
-        limits.into_iter().flatten().fold(Gbps(MESSAGES_PER_SECOND * traffic.size.0 as f64 * 8e-9), Gbps::min)
+        limits.into_iter().flatten().fold(source.rates[0], Gbps::min)
     }
 
     fn outcome(&mut self, transfer: &Running, rate: Gbps) -> (Duration, Progress) {
@@ -187,6 +187,7 @@ impl World {
             }
             Pattern::Stream { window, in_step } => {
                 let window = window.unwrap_or(SHORTEST_WINDOW);
+                let rate = rate.min(Gbps(MESSAGES_PER_SECOND * transfer.traffic.size.0 as f64 * 8e-9));
                 let reading = Reading::Rate { rate: rate * luck, window };
                 if !in_step {
                     return (window, Progress::Done(reading));

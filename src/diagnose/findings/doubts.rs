@@ -147,7 +147,7 @@ impl Diagnosis<'_> {
     }
 
     fn unjudged(&self, subject: &Subject) -> Option<Finding> {
-        let entries = self.caused_by(Cause::Good).filter(|entry| !self.is_judged(entry.flow)).collect_vec();
+        let entries = self.caused_by(Cause::Good).filter(|entry| self.mark(entry.flow).is_none()).collect_vec();
         entries.first()?;
         let (count, range) =
             (counted(entries.len(), "pair"), subject.unit.range(entries.iter().map(|entry| entry.best)));

@@ -8,10 +8,9 @@ use itertools::Itertools;
 
 use super::levels::BELOW_PEERS;
 use super::{Cause, Diagnosis, Subject};
-use crate::evidence::{EndId, Flow, Role};
+use crate::evidence::{EndId, Flow, Role, Score};
 use crate::finding::{Finding, Status};
 use crate::hostset;
-use crate::tally::median;
 use crate::text::counted;
 
 const PAIRS_NAMED: usize = 12;
@@ -30,16 +29,16 @@ impl Diagnosis<'_> {
     }
 
     fn pass(&self, subject: &Subject) -> Option<Finding> {
-        let judged = self.caused_by(Cause::Good).filter(|entry| self.is_judged(entry.flow)).collect_vec();
-        let scores = judged.iter().map(|entry| entry.best);
-        let (typical, range) = (subject.unit.show(median(scores.clone())?), subject.unit.range(scores));
-        let message =
-            format!("{}: {} met the mark; median {typical}, {range}", subject.name, counted(judged.len(), "pair"));
+        let judged = self.caused_by(Cause::Good).filter(|entry| self.mark(entry.flow).is_some()).collect_vec();
+        judged.first()?;
+        let (count, range) = (counted(judged.len(), "pair"), subject.unit.range(judged.iter().map(|entry| entry.best)));
+        let message = format!("{}: {count} met the mark, with {range}", subject.name);
         Some(Finding::new(subject.check, Status::Pass, message))
     }
 
-    pub fn is_judged(&self, flow: Flow) -> bool {
-        self.ends[flow.from].mark.is_some() && self.ends[flow.to].mark.is_some()
+    /// That of the flow's weaker end, before any comparison with like ports.
+    pub fn mark(&self, flow: Flow) -> Option<Score> {
+        Some(self.ends[flow.from].mark.as_ref()?.fail_below.min(self.ends[flow.to].mark.as_ref()?.fail_below))
     }
 
     pub(super) fn blame(&self, finding: Finding, end: EndId) -> Finding {
@@ -50,7 +49,7 @@ impl Diagnosis<'_> {
     /// Such as "expected at least 180.0 Gb/s (the plan's 180 Gb/s)".
     fn expectation(&self, end: EndId, role: Role, subject: &Subject) -> String {
         let (unit, mark) = (&subject.unit, self.ends[end].mark.as_ref());
-        let by_mark = |(mark, source)| format!("expected {}, which is {source}", unit.at_least(mark));
+        let by_mark = |(mark, source)| format!("expected {} ({source})", unit.at_least(mark));
         let peers =
             self.levels.peers(end, role).filter(|peers| self.levels.proven(end, role) < peers * (1.0 - BELOW_PEERS));
         let missed = mark.filter(|mark| peers.is_none() || self.levels.proven(end, role) < mark.fail_below);

@@ -7,7 +7,7 @@ use crate::diagnose::groups::Cut;
 use crate::diagnose::{Cause, Diagnosis, Subject, Unit};
 use crate::evidence::{Entry, FaultKind};
 use crate::finding::{Check, Finding, Status};
-use crate::tally::grouped;
+use crate::tally::{grouped, median};
 use crate::text::counted;
 
 impl Diagnosis<'_> {
@@ -26,7 +26,7 @@ impl Diagnosis<'_> {
             }
             Some(fault) => format!("nothing gets through ({})", fault.text),
             None => {
-                let bar = entries.iter().map(|entry| self.bar(entry.flow)).fold(f64::INFINITY, f64::min);
+                let bar = median(entries.iter().map(|entry| self.bar(entry.flow))).unwrap_or_default();
                 let range = subject.unit.range(entries.iter().map(|entry| entry.best));
                 format!("{range} alone, expected {}", subject.unit.at_least(bar))
             }
@@ -65,7 +65,7 @@ impl Diagnosis<'_> {
         let pairs = self.list_pairs(entries.iter().map(|entry| entry.flow), subject);
         let is_all = self.caused_by(Cause::Good).next().is_none();
         let count = if is_all { "any pair".to_owned() } else { counted(entries.len(), "pair") };
-        let mut message = format!("{name} does not work as it should for {count}: {symptom}: {pairs}");
+        let mut message = format!("{name} falls short for {count} ({pairs}): {symptom}");
         if self.networks[self.ends[entries[0].flow.from].network].len() == 2 {
             message += "; a third node would tell which of the two is at fault, if either is";
         }
