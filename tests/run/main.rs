@@ -1,0 +1,11 @@
+//! `run`, `demo` and `bw`, on simulated clusters, on the paced wire and on real verbs.
+
+mod command_line;
+mod diagnosis;
+mod every_test;
+mod paced_wire;
+mod planted_faults;
+mod real_verbs;
+mod report;
+#[path = "../support/mod.rs"]
+mod support;
