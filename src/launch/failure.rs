@@ -21,6 +21,8 @@ pub enum Failure {
     Lost {
         node: String,
         reason: String,
+        /// It went with the whole fleet, which says nothing against the node.
+        blameless: bool,
     },
     Rank {
         rank: Rank,
@@ -47,7 +49,8 @@ impl fmt::Display for Failure {
             Self::Refused(nodes) => {
                 write!(f, "cannot start on {}", by_reason(nodes.iter().map(|(node, reason)| (node, reason.clone()))))
             }
-            Self::Lost { node, reason } => write!(f, "lost {node}: {}", printable(reason)),
+            Self::Lost { reason, blameless: true, .. } => write!(f, "lost every node: {}", printable(reason)),
+            Self::Lost { node, reason, .. } => write!(f, "lost {node}: {}", printable(reason)),
             Self::Rank { rank, node, end } => write!(f, "rank {rank} on {node} {}", printable(&describe(end))),
             Self::Singletons { ranks } => write!(
                 f,

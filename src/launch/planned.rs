@@ -44,7 +44,7 @@ pub fn run_job(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &
 /// A rank that fails may only be the first to notice another node's fault, so its node is not a culprit.
 fn blame(failure: &Failure, nodes: usize) -> (Status, Vec<&str>) {
     match failure {
-        Failure::Interrupted { .. } => (Status::Inconclusive, Vec::new()),
+        Failure::Interrupted { .. } | Failure::Lost { blameless: true, .. } => (Status::Inconclusive, Vec::new()),
         Failure::Unreachable(failures) => {
             let at_fault: Vec<_> =
                 failures.iter().filter(|(_, why)| why.blames_host()).map(|(node, _)| node.as_str()).collect();
@@ -114,5 +114,17 @@ impl Console for Reader<'_> {
     /// The flag stays set, so that the rest of the run ends too.
     fn signal(&mut self) -> Option<i32> {
         interrupt::requested().then_some(libc::SIGINT)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lost_node_is_blamed_unless_it_went_with_the_whole_fleet() {
+        let lost = |blameless| Failure::Lost { node: "a".into(), reason: String::new(), blameless };
+        assert_eq!(blame(&lost(false), 2), (Status::Fail, vec!["a"]));
+        assert_eq!(blame(&lost(true), 2), (Status::Inconclusive, vec![]));
     }
 }

@@ -43,7 +43,10 @@ pub fn prepare(launch: &Launch, fleet: &mut dyn Fleet, console: &mut dyn Console
                     orders.remove(&node);
                     refusals.push((nodes[node.index()].clone(), reason));
                 }
-                (node, Err(reason)) => return Err(Failure::Lost { node: nodes[node.index()].clone(), reason }),
+                (node, Err(reason)) => {
+                    let blameless = fleet.lost_blamelessly(node);
+                    return Err(Failure::Lost { node: nodes[node.index()].clone(), reason, blameless });
+                }
                 (_, Ok(_)) => {}
             }
         }

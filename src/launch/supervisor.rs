@@ -99,8 +99,9 @@ impl Supervisor<'_> {
             Ok(Report::Ended { rank, end }) => self.attendance.ended(self.placement, rank, end),
             Ok(Report::Refused(reason)) => Some(Failure::Refused(vec![(name(), reason)])),
             Ok(routine) => return self.carry(node, routine),
+            Err(_) if self.outcome.failure.is_some() && self.fleet.lost_blamelessly(node) => None,
             Err(_) if self.outcome.failure.is_some() => return self.outcome.silent_nodes.push(name()),
-            Err(reason) => Some(Failure::Lost { node: name(), reason }),
+            Err(reason) => Some(Failure::Lost { node: name(), reason, blameless: self.fleet.lost_blamelessly(node) }),
         };
         failure.into_iter().for_each(|failure| self.fail(failure));
     }

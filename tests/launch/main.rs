@@ -7,6 +7,7 @@ mod bad_input;
 mod life_cycle;
 mod mpi;
 mod placement;
+mod planned;
 mod slurm;
 
 use std::path::{Path, PathBuf};
