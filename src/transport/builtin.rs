@@ -83,7 +83,7 @@ fn handshake(
     match complete(&connection, deadline, Stage::Connect, || session.handshake()).map_err(silent)? {
         Ok(()) => Ok(connection),
         Err(error) if matches!(error.code(), ErrorCode::Session(code) if CLOSED.contains(&code)) => {
-            Err(Setback::Dropped)
+            Err(Setback::Dropped(None))
         }
         Err(error) => Err(unsupported(error)),
     }

@@ -78,6 +78,12 @@ impl Failure {
         Self::new(stage, text.split(" (os error").next().unwrap_or_default())
     }
 
+    pub(super) fn dropped(proxy_said: Option<String>) -> Self {
+        let message = "the connection keeps closing before SSH starts";
+        Self::new(Stage::Connect, proxy_said.map_or(message.into(), |said| format!("{message}: {said}")))
+            .advise("lower --fanout, or check MaxStartups and the log of the node's sshd, and any proxy on the way")
+    }
+
     pub(super) fn unknown_host_key() -> Self {
         Self::new(Stage::HostKey, "the node's key is not in known_hosts")
             .advise("if the node is new, pass --accept-new-host-keys")

@@ -69,8 +69,8 @@ pub(super) enum Setback {
     Final(Failure),
     /// The failure stands only if there is no `ssh` to try.
     NeedsOpenSsh(Failure),
-    /// The server hung up before the handshake, as a busy sshd does past `MaxStartups`.
-    Dropped,
+    /// The server hung up before the handshake, as a busy sshd does past `MaxStartups`. Holds what a proxy said.
+    Dropped(Option<String>),
 }
 
 impl From<Failure> for Setback {
@@ -155,14 +155,8 @@ impl Ssh {
             match self.try_once(target, attempt) {
                 Ok(stream) => return Ok(stream),
                 Err(Setback::Final(failure) | Setback::NeedsOpenSsh(failure)) => return Err(failure),
-                Err(Setback::Dropped) if deadline.left().is_zero() => {
-                    return Err(Failure::new(
-                        Stage::Connect,
-                        "the server keeps closing the connection before SSH starts",
-                    )
-                    .advise("lower --fanout, or check MaxStartups and the log of the node's sshd"));
-                }
-                Err(Setback::Dropped) => std::thread::sleep(longest_pause.mul_f32(fastrand::f32())),
+                Err(Setback::Dropped(said)) if deadline.left().is_zero() => return Err(Failure::dropped(said)),
+                Err(Setback::Dropped(_)) => std::thread::sleep(longest_pause.mul_f32(fastrand::f32())),
             }
             longest_pause = (longest_pause * 2).min(Duration::from_millis(800));
         }

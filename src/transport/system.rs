@@ -55,7 +55,7 @@ fn add_arguments(ssh: &mut Command, attempt: &Attempt<'_>) {
     if settings.get("remotecommand").is_some() {
         ssh.arg("-oRemoteCommand=none");
     }
-    if attempt.overrides_files {
+    if attempt.overrides_files && !settings.user_known_hosts.is_empty() {
         ssh.arg(format!(
             "-oUserKnownHostsFile={}",
             settings.user_known_hosts.iter().map(|file| quoted(file)).join(" ")
@@ -92,7 +92,9 @@ fn explain(stderr: &str, user: &str) -> Setback {
     } else if let Some(line) = line_with(&["connect to host", "open failed", "timed out", "Unable to negotiate"]) {
         Failure::new(Stage::Connect, if line.contains("negotiate") { line.trim().to_owned() } else { reason(line) })
     } else if line_with(&["_exchange_identification"]).is_some() {
-        return Setback::Dropped;
+        // A proxy command that fails looks the same, apart from what it printed.
+        let is_ssh_s_own = |line: &str| line.contains("_exchange_identification") || line.starts_with("Connection ");
+        return Setback::Dropped(stderr.lines().map(str::trim).rfind(|line| !is_ssh_s_own(line)).map(str::to_owned));
     } else {
         let last = stderr.lines().rfind(|line| !line.trim().is_empty());
         Failure::new(Stage::Connect, last.unwrap_or("ssh failed without a message").trim())

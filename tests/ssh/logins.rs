@@ -70,6 +70,17 @@ fn proxy_jump_reaches_a_node_and_names_what_fails_behind_it() {
 }
 
 #[test]
+fn a_proxy_command_that_fails_is_quoted() {
+    let Some(site) = Site::new() else { return };
+    site.configure("ProxyCommand sh -c 'echo no ticket >&2'");
+    site.lab
+        .shakedown()
+        .args(["exec", "--connect-timeout", "5s", "-w", NODE, "true"])
+        .finish()
+        .expect_stderr("no ticket");
+}
+
+#[test]
 fn ssh_config_is_followed_for_each_host_and_read_once_for_like_hosts() {
     let Some(site) = Site::with_sshd("MaxStartups 100") else { return };
     site.trust(&format!("* {}", site.read("host.pub")));

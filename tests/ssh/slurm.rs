@@ -1,8 +1,9 @@
 //! Inside an allocation, agents start as one Slurm step and nothing uses SSH.
 
+use rustix::process::Signal;
 use serde_json::json;
 
-use crate::faults::{agent_on, ancestor_named, kill};
+use crate::faults::{agent_on, ancestor_named, kill, measured_pairs};
 use crate::support::{Run, SlurmLab};
 
 #[test]
@@ -42,7 +43,7 @@ fn a_node_that_cannot_take_the_agent_or_loses_it_stops_no_other() {
     let mut exec = slurm.shakedown_in(&["-N4"]);
     let running = exec.env_remove("TMPDIR").args(["exec", &wait]).start();
     running.wait_for_output(|text| text.matches(": up").count() == 3);
-    kill("KILL", agent_on(lab, "node003"));
+    kill(Signal::KILL, agent_on(lab, "node003"));
     lab.write("go", "");
     let outcome = running.finish().expect_stderr("no place for the agent").expect_stderr("killed by signal 9");
     let done: Vec<_> = outcome.sorted_lines().into_iter().filter(|line| line.ends_with("done")).collect();
@@ -56,13 +57,29 @@ fn a_dead_node_that_stalls_the_step_is_told_apart_from_the_rest() {
     let mut running = slurm.shakedown_in(&["-N3"]).args(["exec", "echo up; cat >/dev/null"]).start();
     running.wait_for_output(|text| text.matches(": up").count() == 3);
     let stepd = ancestor_named("slurmstepd", agent_on(&slurm.lab, "node002"));
-    kill("STOP", stepd);
+    kill(Signal::STOP, stepd);
     let mut stdin = running.stdin.take().unwrap();
     std::thread::spawn(move || std::io::copy(&mut std::io::repeat(0), &mut stdin));
     running.wait_for_output(|text| text.contains("Slurm stopped passing on input"));
-    kill("CONT", stepd);
+    kill(Signal::CONT, stepd);
     let outcome = running.finish();
     let victim = outcome.stderr.lines().find(|line| line.contains("node002"));
     assert!(!outcome.status.success() && victim.is_some_and(|line| line.contains("silent")), "{outcome}");
+    slurm.expect_nothing_left();
+}
+
+#[test]
+fn a_plan_runs_inside_an_allocation() {
+    let Some(slurm) = SlurmLab::up(json!({"nodes": 4, "node003": {"unreachable": true}})) else { return };
+    slurm.lab.write("plan.yaml", "nodes: node[001-004]\n");
+    let report = slurm.shakedown_in(&["-N4"]).args(["run", "plan.yaml", "--json", "-"]).finish().expect_code(1).json();
+    let no_path = report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|finding| finding["check"] == "path" && finding["status"] == "fail");
+    assert_eq!(no_path.unwrap()["nodes"], json!(["node003"]));
+    assert_eq!(measured_pairs(&report).len(), 6);
+    assert!(!slurm.saw_ssh());
     slurm.expect_nothing_left();
 }
