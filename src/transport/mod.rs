@@ -23,6 +23,5 @@ mod tcp;
 pub use deadline::Deadline;
 pub use failure::{Failure, Stage};
 pub use options::{SshOptions, Via};
-pub use remote::RemoteCommand;
 pub use ssh::Ssh;
 pub use stream::{End, Output, Stream, wait_any, wait_readable};

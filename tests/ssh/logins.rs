@@ -66,6 +66,7 @@ fn proxy_jump_reaches_a_node_and_names_what_fails_behind_it() {
         "Host gate\nHostName node001\nHost node001 shut\nProxyJump gate\nHost shut\nHostName node001\nPort 1",
     );
     assert_eq!(site.expect_entry(), Client::OpenSsh);
+    site.expect_an_agent_to_start();
     site.shakedown("exec").args(["-w", "shut", "true"]).finish().expect_stderr("connect: Connection refused");
 }
 

@@ -18,6 +18,7 @@ fn a_banner_and_a_noisy_start_up_file_do_no_harm() {
     for (config, client) in CLIENTS {
         site.configure(config);
         assert_eq!(site.expect_entry(), client);
+        site.expect_an_agent_to_start();
         let outcome = site.exec().arg("true").finish().expect_code(0);
         assert!(outcome.stdout.starts_with("node001: Welcome\n") && !outcome.stdout.contains("shakedown"));
         assert_eq!(outcome.stderr, "node001: quota\n");
@@ -30,6 +31,7 @@ fn a_csh_login_shell_runs_commands_and_agents() {
     site.set_shell("/bin/tcsh");
     site.start_sshd("");
     assert_eq!(site.expect_entry(), Client::BuiltIn);
+    site.expect_an_agent_to_start();
     assert_eq!(site.exec().arg("echo $shell:t").finish().stdout, "node001: tcsh\n");
     expect_a_timeout_to_end_the_command(&site);
 }
@@ -41,6 +43,7 @@ fn dropbear_runs_commands_and_agents() {
     site.trust(&format!("{ON_FILE} {key}"));
     site.serve("exec /usr/sbin/dropbear -F -E -s -r $PWD/bear -P $PWD/bear.pid -p 0.0.0.0:2222");
     assert_eq!(site.expect_entry(), Client::BuiltIn);
+    site.expect_an_agent_to_start();
     assert_eq!(site.exec().args(["--json", "exit 7"]).finish().json()["exit_code"], 7);
     expect_a_timeout_to_end_the_command(&site);
 }

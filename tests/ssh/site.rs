@@ -127,16 +127,20 @@ impl Site {
         command
     }
 
-    /// Checks that OpenSSH gets in, and that we do too, for a command and for an agent.
+    /// Checks that OpenSSH gets in, and that we do too.
     #[track_caller]
     pub fn expect_entry(&self) -> Client {
         self.lab.on(NODE, "true").expect_code(0);
         self.lab.write("ssh.log", "");
         let outcome = self.exec().arg("echo in").finish().expect_code(0);
         assert!(outcome.stdout.ends_with("in\n"), "{outcome}");
+        self.client_used()
+    }
+
+    #[track_caller]
+    pub fn expect_an_agent_to_start(&self) {
         let launched = self.shakedown("launch").args(["-w", NODE, "-n", "1", "echo", "in"]).finish().expect_code(0);
         assert_eq!(launched.stdout, "in\n");
-        self.client_used()
     }
 
     /// Checks that OpenSSH is refused, and that we are too, for the reason given and without running the command.
