@@ -2,11 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::count;
 use crate::finding::{Check, Finding, Status};
 use crate::placement::Placement;
 use crate::plan::{Job, Mark};
-use crate::text::printable;
+use crate::text::{counted, printable};
 
 /// What a job printed, as the record keeps it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,7 +45,7 @@ impl<'a> Readings<'a> {
     /// For a job that succeeded. A figure belongs to all nodes together, so none is blamed.
     pub fn judge(self, placement: &Placement) -> (Finding, Option<JobFigure>) {
         let (name, ranks, nodes) = (self.job.name(), placement.size(), placement.nodes.len());
-        let size = format!("{} on {}", count(ranks as usize, "rank"), count(nodes, "node"));
+        let size = format!("{} on {}", counted(ranks as usize, "rank"), counted(nodes, "node"));
         let about = |status, what: String| Finding::new(Check::Command, status, printable(&format!("{name}: {what}")));
         let unread =
             |what| (about(Status::Inconclusive, what).advise("compare the pattern with the job's output"), None);

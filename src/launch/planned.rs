@@ -11,7 +11,7 @@ use crate::finding::{Check, Finding, Status};
 use crate::hostset;
 use crate::placement::{self, Host};
 use crate::plan;
-use crate::protocol::launch::{Job, Pipe, Program};
+use crate::protocol::launch::{Directory, Job, Pipe, Program};
 use crate::sys::interrupt;
 use crate::text::printable;
 use crate::transport::SshOptions;
@@ -75,7 +75,7 @@ fn to_launch(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &Pa
         path: path.into(),
         arguments: arguments.iter().map(Into::into).collect(),
         variables: environment::forwarded().into_iter().chain(own).collect(),
-        directory: crate::protocol::launch::Directory::Preferred(directory.into()),
+        directory: Directory::Preferred(directory.into()),
     };
     Ok(Launch {
         job: Arc::new(Job { placement, programs: vec![program], binding: None, pmix_library: None }),

@@ -25,7 +25,7 @@ pub struct HostsError(String);
 
 /// Reads `a,b:2,node[1-4]:8`.
 pub fn parse_list(list: &str) -> Result<Vec<Host>, HostsError> {
-    let hosts: Vec<_> = hostset::items(list).into_iter().map(parse_entry).flatten_ok().try_collect()?;
+    let hosts: Vec<_> = hostset::items(list).map(parse_entry).flatten_ok().try_collect()?;
     not_empty(hosts)
 }
 

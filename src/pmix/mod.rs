@@ -107,10 +107,10 @@ impl Server {
         // SAFETY: a null list is an empty one, which the call replaces with its own.
         checked("PMIx_server_setup_fork", unsafe { (self.api.setup_fork)(&client, &mut list) })?;
         let mut variables = Vec::new();
-        // SAFETY: the list is null, or C strings followed by a null.
-        while let Some(entry) =
-            unsafe { list.as_ref().filter(|entry| !entry.is_null()).map(|&entry| CStr::from_ptr(entry)) }
-        {
+        // SAFETY: the list is null, or pointers of which the last is null.
+        while let Some(&entry) = unsafe { list.as_ref() }.filter(|entry| !entry.is_null()) {
+            // SAFETY: every other one leads to a C string.
+            let entry = unsafe { CStr::from_ptr(entry) };
             variables.extend(entry.to_string_lossy().split_once('=').map(|(name, value)| (name.into(), value.into())));
             list = list.wrapping_add(1);
         }

@@ -26,7 +26,7 @@ fn launch(flags: &str) -> Command {
 fn launch_in(lab: &Lab, flags: &str) -> Command {
     let mut command = lab.shakedown();
     // Cargo's would be passed on to the nodes.
-    command.env_remove("LD_LIBRARY_PATH").arg("launch").args(flags.split_whitespace());
+    command.env_remove("LD_LIBRARY_PATH").args(["launch", "--connect-timeout=120s"]).args(flags.split_whitespace());
     command
 }
 

@@ -4,6 +4,7 @@ use super::*;
 
 const PLAN: &str = r#"
 nodes: node[001-003]
+ssh: {timeout: 120s}
 expect: {ports: 0}
 tests:
   jobs:

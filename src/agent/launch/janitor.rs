@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{ChildStdin, Command, Stdio};
@@ -60,7 +61,7 @@ impl Janitor {
     /// A new private folder in the first of `parents` that takes one.
     pub fn folder_in(&mut self, parents: impl IntoIterator<Item = PathBuf>) -> io::Result<PathBuf> {
         let create = |parent: PathBuf| {
-            let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+            let private = fs::Permissions::from_mode(0o700);
             tempfile::Builder::new().prefix("shakedown-job.").permissions(private).tempdir_in(parent)
         };
         // The deputy reads lines, and must never take a part of a path for a whole one.

@@ -1,6 +1,7 @@
-//! Everything that can go wrong before a rank starts, so that it goes wrong on no more than that.
+//! Finds the programs and starts the servers, so that a node can refuse a job before any rank runs.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::env;
 use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
@@ -44,7 +45,7 @@ impl Prepared {
         let ranks = job.placement.ranks_by_node().swap_remove(here.index());
         let mut programs = HashMap::new();
         for index in ranks.iter().map(|&rank| job.program_of(rank)) {
-            if let std::collections::hash_map::Entry::Vacant(entry) = programs.entry(index) {
+            if let Entry::Vacant(entry) = programs.entry(index) {
                 entry.insert(locate(&job.programs[index], copies.0.get(&index)).map_err(Halt::Refusal)?);
             }
         }

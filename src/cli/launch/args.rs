@@ -1,5 +1,6 @@
 //! The flags of `shakedown launch`.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -156,7 +157,7 @@ impl LaunchArgs {
         };
         let names: Vec<_> = hosts.iter().map(|host| &host.name).collect();
         let kept = targets::resolve(&names, exclude, "".as_ref()).map_err(|error| error.to_string())?;
-        let kept: std::collections::HashSet<_> = kept.into_iter().collect();
+        let kept: HashSet<_> = kept.into_iter().collect();
         Ok(Some(hosts.into_iter().filter(|host| kept.contains(&host.name)).collect()))
     }
 }

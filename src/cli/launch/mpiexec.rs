@@ -7,6 +7,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::printer::Style;
 use super::request::{self, Request, Section};
 use super::{Manner, execute};
@@ -229,8 +231,7 @@ impl Parser {
         }
         let states_slots =
             self.request.per_node.is_some() || self.request.hosts.iter().flatten().any(|host| host.slots.is_some());
-        let repeats =
-            !itertools::Itertools::all_unique(&mut self.request.hosts.iter().flatten().map(|host| &host.name));
+        let repeats = !self.request.hosts.iter().flatten().map(|host| &host.name).all_unique();
         let usual = if self.is_hydra && !states_slots && !repeats { Order::Cyclic } else { Order::Block };
         Ok(Request { order: self.order.unwrap_or(usual), ..self.request })
     }
