@@ -1,7 +1,6 @@
 //! Memory pinned for RDMA.
 
-use std::alloc::{self, Layout};
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use rdma_sys::{ibv_access_flags, ibv_mr};
@@ -22,7 +21,7 @@ pub struct MemoryRegion {
     context: Arc<Context>,
     raw: NonNull<ibv_mr>,
     bytes: NonNull<u8>,
-    layout: Layout,
+    length: usize,
     pub ordering: Ordering,
 }
 
@@ -32,15 +31,19 @@ unsafe impl Send for MemoryRegion {}
 unsafe impl Sync for MemoryRegion {}
 
 impl MemoryRegion {
-    /// Registration touches every page, so the memory lands on the calling thread's NUMA node.
+    /// The pages are new and registration touches each, so they land on the calling thread's NUMA node. The heap's may
+    /// have been touched from another.
     pub fn register(context: &Arc<Context>, length: usize, ordering: Ordering) -> Result<Arc<Self>, VerbsError> {
-        let layout = Layout::from_size_align(length.max(1), PAGE).expect("message sizes are bounded").pad_to_align();
-        // SAFETY: the layout is not empty.
-        let bytes = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(|| VerbsError::last("allocate"))?;
+        let length = length.max(1).next_multiple_of(PAGE);
+        let (protection, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: a new anonymous mapping overlaps nothing.
+        let start = unsafe { libc::mmap(ptr::null_mut(), length, protection, kind, -1, 0) };
+        let bytes = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED);
+        let bytes = bytes.ok_or_else(|| VerbsError::last("map memory"))?;
         let access = ibv_access_flags::IBV_ACCESS_LOCAL_WRITE
             | ibv_access_flags::IBV_ACCESS_REMOTE_WRITE
             | ibv_access_flags::IBV_ACCESS_REMOTE_READ;
-        let (domain, start, length) = (context.domain, bytes.as_ptr().cast(), layout.size());
+        let domain = context.domain;
         // SAFETY: the domain is open, and the bytes are freed only after deregistration succeeds (see `drop`).
         let raw = unsafe {
             match (ordering, context.library.ibv_reg_mr_iova2) {
@@ -53,15 +56,15 @@ impl MemoryRegion {
         };
         let Some(raw) = NonNull::new(raw) else {
             let error = VerbsError::last("register memory");
-            // SAFETY: allocated above with this layout, and never registered.
-            unsafe { alloc::dealloc(bytes.as_ptr(), layout) };
+            // SAFETY: mapped above, and never registered.
+            unsafe { libc::munmap(start, length) };
             return Err(error);
         };
-        Ok(Arc::new(Self { context: context.clone(), raw, bytes, layout, ordering }))
+        Ok(Arc::new(Self { context: context.clone(), raw, bytes, length, ordering }))
     }
 
     pub fn capacity(&self) -> usize {
-        self.layout.size()
+        self.length
     }
 
     pub fn address(&self) -> u64 {
@@ -106,7 +109,7 @@ impl Drop for MemoryRegion {
         // SAFETY: the handle is released only here. If that fails the adapter can still reach the bytes, so they leak.
         unsafe {
             if (self.context.library.ibv_dereg_mr)(self.raw.as_ptr()) == 0 {
-                alloc::dealloc(self.bytes.as_ptr(), self.layout);
+                libc::munmap(self.bytes.as_ptr().cast(), self.length);
             }
         }
     }

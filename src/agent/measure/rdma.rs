@@ -16,9 +16,9 @@ use crate::verbs::{
 const STREAM_SENDS: u32 = 512;
 const STREAM_RECEIVES: u32 = 1024;
 const PING_PONG_DEPTH: u32 = 64;
-/// What every adapter that we know of can inline.
-const INLINE_BYTES: u32 = 64;
-/// Idle buffers are kept for the next transfer while an adapter's add up to no more than this.
+/// What most adapters can inline.
+const INLINE_BYTES: u64 = 220;
+/// An adapter keeps this much registered between transfers. Anything larger goes with its transfer.
 const POOL_BYTES: usize = 512 << 10;
 const CACHE_LINE: usize = 64;
 const PSN_VALUES: u32 = 1 << 24;
@@ -41,11 +41,16 @@ impl Adapter {
         if let Some(region) = fitting.min_by_key(|region| region.capacity()) {
             return Ok(region.clone());
         }
-        if self.regions.iter().map(|region| region.capacity()).sum::<usize>() + length > POOL_BYTES {
+        let has_room = |regions: &[Arc<MemoryRegion>]| {
+            regions.iter().map(|region| region.capacity()).sum::<usize>() + length <= POOL_BYTES
+        };
+        if !has_room(&self.regions) {
             self.regions.retain(|region| !is_idle(region));
         }
         let region = MemoryRegion::register(&self.context, length, ordering)?;
-        self.regions.push(region.clone());
+        if has_room(&self.regions) {
+            self.regions.push(region.clone());
+        }
         Ok(region)
     }
 }
@@ -109,7 +114,9 @@ impl RdmaEnd {
         let (capacity, lanes) = (capacity(&side), side.traffic.lanes);
         let completions = CompletionQueue::new(&adapter.context, (capacity.sends + capacity.receives).max(1) * lanes)?;
         let create = |capacity| QueuePair::new(&completions, &region, capacity, &path);
-        let pairs: Vec<QueuePair> = (0..lanes).map(|_| create(capacity)).collect::<Result<_, _>>()?;
+        let without_inline = |_| create(Capacity { inline_bytes: 0, ..capacity });
+        let pairs: Vec<QueuePair> =
+            (0..lanes).map(|_| create(capacity).or_else(without_inline)).collect::<Result<_, _>>()?;
         if capacity.receives > 0 {
             for (lane, pair) in pairs.iter().enumerate() {
                 let bytes = slots.get(lane);
@@ -150,7 +157,7 @@ fn capacity(side: &Side) -> Capacity {
         Pattern::PingPong { .. } => Capacity {
             sends: PING_PONG_DEPTH,
             receives: per_lane(is_send, PING_PONG_DEPTH),
-            inline_bytes: INLINE_BYTES,
+            inline_bytes: if side.traffic.size.0 <= INLINE_BYTES { side.traffic.size.0 as u32 } else { 0 },
         },
     }
 }
