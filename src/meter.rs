@@ -88,7 +88,7 @@ impl Meter {
         (self.opened, self.slice_start, self.longest_pause) = (point.at, point, Duration::ZERO);
     }
 
-    /// Notes the time between two looks at the queue.
+    /// Notes a time that the sender was away, after which it found its queue running low.
     pub fn pause(&mut self, length: Duration) {
         self.longest_pause = self.longest_pause.max(length);
     }

@@ -1,7 +1,7 @@
 //! The bandwidth loop: keeps every queue pair full, and allocates nothing while it runs.
 
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use super::rdma::RdmaEnd;
 use super::window::{Window, check_silence};
@@ -73,6 +73,11 @@ impl Queues<'_> {
         Ok(any)
     }
 
+    /// When full.
+    fn in_flight(&self) -> u32 {
+        self.depth * self.lanes.len() as u32
+    }
+
     fn is_empty(&self) -> bool {
         self.lanes.iter().all(|lane| lane.in_flight == 0)
     }
@@ -126,18 +131,24 @@ fn pump(
 ) -> Result<Option<Reading>, Fault> {
     let start = Instant::now();
     let (mut last_turn, mut last_progress, mut busy_for) = (Duration::ZERO, Duration::ZERO, Duration::ZERO);
-    let mut marked = 0;
+    let (mut marked, mut had_run_low, mut has_rested) = (0, false, false);
     let mut reading = None;
     queues.fill()?;
     while !control.is_closed() {
         // Read before polling: if the poll then finds nothing, the count was exact at this moment, even if the thread
         // lost the CPU in between.
         let now = start.elapsed();
-        let turn = now - std::mem::replace(&mut last_turn, now);
-        window.meter.pause(turn);
+        let turn = now - mem::replace(&mut last_turn, now);
         let point = Point { at: now, messages: queues.completed };
-
         let progressed = queues.reap(completions)?;
+
+        // A long turn shows in the poll after it, or in its own. One spent waiting for a silent link is the link's.
+        let has_run_low = queues.completed - point.messages >= u64::from(queues.in_flight() / 2);
+        if (mem::replace(&mut had_run_low, has_run_low) || has_run_low) && !has_rested {
+            window.meter.pause(turn);
+        }
+        has_rested = !progressed && rest(now - last_progress)?;
+
         if progressed {
             (last_progress, busy_for) = (now, busy_for + turn.min(LONGEST_TURN));
             if reading.is_none() {
@@ -146,23 +157,22 @@ fn pump(
             } else if queues.is_empty() {
                 return Ok(reading);
             }
-        } else {
-            rest(now - last_progress)?;
         }
         if reading.is_none() && point.messages > marked && (!progressed || busy_for > LONGEST_BUSY_SPELL) {
             (marked, busy_for) = (point.messages, Duration::ZERO);
-            reading = window.advance(point, queues.depth * queues.lanes.len() as u32, control);
+            reading = window.advance(point, queues.in_flight(), control);
         }
     }
     Ok(None)
 }
 
-/// Spins on a fast link. On a slow one it leaves the CPU to a software device, at little cost in precision.
-fn rest(silence: Duration) -> Result<(), Fault> {
-    if silence > QUEUED_TIME {
+/// Spins on a fast link. On a slow one it leaves the CPU to a software device, at little cost in precision, and says so.
+fn rest(silence: Duration) -> Result<bool, Fault> {
+    let is_slow = silence > QUEUED_TIME;
+    if is_slow {
         thread::sleep((silence / 8).min(QUEUED_TIME));
     }
-    check_silence(silence)
+    check_silence(silence).map(|()| is_slow)
 }
 
 /// The receiving end of a send test: puts back each receive that was used.
@@ -177,14 +187,14 @@ pub fn receive(end: &mut RdmaEnd, control: &Control) -> Result<Option<Reading>, 
         let arrived = end.completions.poll()?;
         match arrived.len() {
             0 if is_closed => return Ok(None),
-            0 => rest(last_progress.elapsed())?,
+            0 => _ = rest(last_progress.elapsed())?,
             _ => last_progress = Instant::now(),
         }
         for lane in arrived {
             lanes[lane? as usize].1 += 1;
         }
         for (list, used) in lanes.iter_mut().filter(|(_, used)| *used >= LARGEST_BATCH.min(depth / 2)) {
-            list.post(std::mem::take(used))?;
+            list.post(mem::take(used))?;
         }
     }
 }
