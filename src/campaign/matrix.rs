@@ -86,6 +86,7 @@ impl Matrix {
         at_once(diagnosis.reach_questions(), Purpose::Question)
             .or_else(|| at_once(self.rails.questions(&self.field, &self.ledger), Purpose::FindRail))
             .or_else(|| at_once(self.unmeasured().filter(is_cleared).collect(), Purpose::Question))
+            .or_else(|| at_once(diagnosis.integrity_questions(), Purpose::Question))
             .or_else(|| self.reruns.next(&diagnosis, self.test.name == TestName::Bandwidth))
     }
 

@@ -44,7 +44,7 @@ impl Series {
             let kind = match outcome {
                 Outcome::Read { corrupt: false, .. } => return None,
                 Outcome::Read { .. } => (Check::Integrity, Status::Fail, "data arrived changed".to_owned()),
-                Outcome::Failed { fault, .. } => (Check::Path, Status::Fail, fault.text.clone()),
+                Outcome::Failed { fault, .. } => (fault.kind.check(), Status::Fail, fault.text.clone()),
                 Outcome::Void => (self.test.check(), Status::Inconclusive, "a node was lost".to_owned()),
             };
             Some((kind, *flow))

@@ -72,6 +72,10 @@ pub struct PlantedFault {
 #[serde(rename_all = "kebab-case")]
 pub enum Symptom {
     NoSsh,
+    /// Its heartbeat goes on and it answers nothing, as when it is stuck in a driver.
+    AgentHangs,
+    AgentBabbles,
+    NoLockedMemory,
     LinkDown,
     /// The port looks fine, and passes nothing.
     Unreachable,

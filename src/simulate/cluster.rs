@@ -101,8 +101,8 @@ impl Cluster {
         self.ports[port].symptoms.contains(&symptom)
     }
 
-    pub fn is_up(&self, node: NodeId) -> bool {
-        !self.has(self.port(node, 0), Symptom::NoSsh)
+    pub fn node_has(&self, node: NodeId, symptom: Symptom) -> bool {
+        self.has(self.port(node, 0), symptom)
     }
 
     pub fn take_newly_down(&mut self) -> Vec<NodeId> {

@@ -6,7 +6,7 @@ use super::Shared;
 use super::cluster::PortIndex;
 use super::world::Running;
 use crate::agent::measure::{Connection, Device};
-use crate::evidence::{Fault, Role};
+use crate::evidence::{Fault, FaultKind, Role};
 use crate::facts::{CommandResult, NodeFacts};
 use crate::node::NodeId;
 use crate::plan::Symptom;
@@ -38,6 +38,9 @@ impl Device for SimulatedDevice {
             Route::Tcp(_) => 0,
         };
         let port = self.world.borrow().cluster.port(self.node, card);
+        if self.world.borrow().cluster.has(port, Symptom::NoLockedMemory) {
+            return Err(Fault::new(FaultKind::Memlock, "could not create a queue pair: Cannot allocate memory"));
+        }
         let connection = SimulatedConnection { id, node: self.node, side, ports: [port; 2], world: self.world.clone() };
         Ok((Box::new(connection), Endpoint { buffer: port as u64, ..Endpoint::default() }))
     }

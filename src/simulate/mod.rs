@@ -17,6 +17,7 @@ use crate::agent::measure::Agent;
 use crate::clock::Clock;
 use crate::fleet::{Arrival, Fleet};
 use crate::node::NodeId;
+use crate::plan::Symptom;
 use crate::protocol::frame;
 use crate::transport::{Failure, Stage};
 
@@ -27,7 +28,7 @@ type Refusals = Vec<(NodeId, Failure)>;
 pub fn start(scenario: &Scenario) -> (Box<dyn Fleet>, Box<dyn Clock>, Refusals) {
     let world = Rc::new(RefCell::new(World::new(scenario)));
     let nodes = (0..scenario.names.len()).map(NodeId::at);
-    let is_up = |node: NodeId| world.borrow().cluster.is_up(node);
+    let is_up = |node: NodeId| !world.borrow().cluster.node_has(node, Symptom::NoSsh);
     let agents =
         nodes.clone().map(|node| is_up(node).then(|| Agent::new(SimulatedDevice { node, world: world.clone() })));
     let refusals =
@@ -67,7 +68,14 @@ impl Fleet for SimulatedFleet {
         }
         let replies = replies.into_iter().filter(|(node, _)| self.agents[node.index()].is_some());
         self.arrivals.extend(replies.map(|(node, reply)| Arrival::Frame(node, frame::encode(&vec![reply]))));
-        std::mem::take(&mut self.arrivals)
+        let as_heard = |arrival| match arrival {
+            Arrival::Frame(node, _) if world.cluster.node_has(node, Symptom::AgentHangs) => None,
+            Arrival::Frame(node, _) if world.cluster.node_has(node, Symptom::AgentBabbles) => {
+                Some(Arrival::Frame(node, vec![0xff; 16]))
+            }
+            arrival => Some(arrival),
+        };
+        self.arrivals.drain(..).filter_map(as_heard).collect()
     }
 
     fn dismiss(&mut self, node: NodeId) {
