@@ -1,4 +1,4 @@
-//! Acceptance tests for RDMA fabrics.
+//! Acceptance tests for RDMA fabrics. [`run`] carries out a plan, as `examples/drain.rs` shows.
 //!
 //! Modules are listed by layer, and each uses only the layers above its own.
 
@@ -36,6 +36,7 @@ mod topology;
 
 // System: the only `unsafe`.
 mod clock;
+mod journal;
 #[allow(unsafe_code)]
 mod pmix;
 mod spool;
@@ -61,5 +62,9 @@ mod launch;
 mod survey;
 
 // Edge: alone parses flags, prints and picks exit codes.
+mod api;
 #[doc(hidden)]
 pub mod cli;
+
+pub use api::{PlanError, Report, run, serve_if_agent};
+pub use finding::{Check, Finding, Status, Verdict};

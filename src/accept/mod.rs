@@ -2,6 +2,7 @@
 
 mod omissions;
 mod programs;
+mod resume;
 mod rounds;
 mod session;
 mod setup;
@@ -9,6 +10,8 @@ mod transfer;
 mod watch;
 
 use jiff::Timestamp;
+pub use resume::Journaling;
+use resume::Memory;
 use rounds::Pause;
 use session::Session;
 pub use setup::{Setup, SetupError};
@@ -29,6 +32,8 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
     let mut session = Session::start(setup, listener);
     listener(Event::Doing("probing"));
     let mut testbed = probe(setup, &mut session);
+    let mut memory = Memory::open(setup, &testbed.nodes);
+    memory.restore_counters(&mut testbed.nodes);
     let survey = setup.fabric.as_ref().map(|saved| {
         listener(Event::Doing("reading the switches"));
         let ssh = setup.scenario.is_none().then_some(&setup.ssh);
@@ -41,7 +46,7 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
     findings.extend(programs::run_commands(setup, &mut session, listener));
 
     let mut campaign = Campaign::new(&testbed);
-    while rounds::run(&mut campaign, &mut session, listener) == Pause::ReadCounters {
+    while rounds::run(&mut campaign, &mut session, &mut memory, listener) == Pause::ReadCounters {
         watch.look_during_soak(&mut session, campaign.progress().map(|progress| progress.took).unwrap_or_default());
     }
     let (job_findings, jobs) = programs::run_jobs(setup, &session, listener);
@@ -55,6 +60,7 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
         findings.extend(changes);
     }
     let (seconds, interrupted) = (session.now().as_secs_f64(), interrupt::requested());
+    findings.extend(memory.close(!interrupted && session.present().next().is_some()));
     findings.extend(session.finish());
 
     listener(Event::Doing("judging"));

@@ -3,11 +3,14 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use itertools::izip;
+
+use super::resume::{Key, Memory};
 use super::session::{STOPPED_ANSWERING, Session};
 use super::transfer::{Live, Phase};
 use crate::campaign::{Campaign, Step, Transfer};
 use crate::event::{Event, Listener};
-use crate::evidence::Fault;
+use crate::evidence::{Fault, Outcome, Role};
 use crate::node::NodeId;
 use crate::protocol::measure::{Progress, Reply, TransferId};
 use crate::sys::interrupt;
@@ -22,6 +25,8 @@ pub enum Pause {
 struct Round {
     first_id: u64,
     transfers: Vec<Live>,
+    /// What to file each outcome under.
+    keys: Vec<Option<Key>>,
     is_started: bool,
 }
 
@@ -38,7 +43,7 @@ struct Pipeline {
     last_recorded: Duration,
 }
 
-pub fn run(campaign: &mut Campaign<'_>, session: &mut Session, listener: Listener<'_>) -> Pause {
+pub fn run(campaign: &mut Campaign<'_>, session: &mut Session, memory: &mut Memory, listener: Listener<'_>) -> Pause {
     // Ids do not repeat after a pause, so that a late reply cannot be taken for a newer transfer's.
     let mut pipeline =
         Pipeline { rounds: VecDeque::new(), next_id: fastrand::u64(..1 << 48), last_recorded: session.now() };
@@ -47,13 +52,13 @@ pub fn run(campaign: &mut Campaign<'_>, session: &mut Session, listener: Listene
     while !interrupt::requested() {
         pipeline.forget_the_lost(campaign, session);
         pipeline.advance(session);
-        if pipeline.record_finished(campaign, session) {
+        if pipeline.record_finished(campaign, session, memory) {
             announce(campaign);
         }
         if pipeline.rounds.iter().all(|round| round.is_started) {
             match campaign.next() {
                 Some(Step::Round(transfers)) => {
-                    pipeline.open(transfers, session);
+                    pipeline.open(transfers, session, memory);
                     announce(campaign);
                     continue;
                 }
@@ -72,16 +77,19 @@ impl Pipeline {
         self.rounds.iter_mut().flat_map(|round| &mut round.transfers)
     }
 
-    fn open(&mut self, transfers: Vec<Result<Transfer, Fault>>, session: &mut Session) {
+    fn open(&mut self, round: Vec<Result<Transfer, Fault>>, session: &mut Session, memory: &mut Memory) {
         let first_id = self.next_id;
-        self.next_id += transfers.len() as u64;
-        let open = |(transfer, id)| match transfer {
-            Ok(transfer) => Live::open(id, transfer, session),
-            Err(fault) => Live::unaddressable(id, fault),
+        self.next_id += round.len() as u64;
+        let recalled = memory.recall(&round);
+        let open = |(transfer, recalled, id)| match (transfer, recalled) {
+            (_, Ok(outcome)) => (Live::ended(id, outcome), None),
+            (Ok(transfer), Err(key)) => (Live::open(id, transfer, session), key),
+            (Err(fault), _) => (Live::ended(id, Outcome::Failed { at: Role::Source, fault }), None),
         };
-        let mut transfers: Vec<Live> = transfers.into_iter().zip((first_id..).map(TransferId)).map(open).collect();
+        let (mut transfers, keys): (Vec<Live>, _) =
+            izip!(round, recalled, (first_id..).map(TransferId)).map(open).unzip();
         transfers.iter_mut().for_each(|transfer| transfer.abandon_if_orphaned(session));
-        self.rounds.push_back(Round { first_id, transfers, is_started: false });
+        self.rounds.push_back(Round { first_id, transfers, keys, is_started: false });
     }
 
     fn forget_the_lost(&mut self, campaign: &mut Campaign<'_>, session: &mut Session) {
@@ -108,12 +116,14 @@ impl Pipeline {
         self.transfers().for_each(|transfer| transfer.close_if_done(session));
     }
 
-    fn record_finished(&mut self, campaign: &mut Campaign<'_>, session: &Session) -> bool {
+    fn record_finished(&mut self, campaign: &mut Campaign<'_>, session: &Session, memory: &mut Memory) -> bool {
         let finished = self.rounds.iter().take_while(|round| round.phase() == Phase::Closed).count();
         for round in self.rounds.drain(..finished) {
             let now = session.now();
             let took = now - std::mem::replace(&mut self.last_recorded, now);
-            campaign.record(round.transfers.into_iter().map(|transfer| transfer.outcome).collect(), took);
+            let outcomes: Vec<Outcome> = round.transfers.into_iter().map(|transfer| transfer.outcome).collect();
+            memory.remember(&round.keys, &outcomes);
+            campaign.record(outcomes, took);
         }
         finished > 0
     }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::Journaling;
 use crate::campaign::{Kind, planned_tests};
 use crate::plan::{NodePlan, Pairs, Plan, PlanError};
 use crate::simulate::Scenario;
@@ -43,6 +44,7 @@ pub struct Setup {
     /// What the plan's paths are relative to.
     pub directory: PathBuf,
     pub scenario: Option<Scenario>,
+    pub journaling: Journaling,
     /// `None` when the run does not look at the switches.
     pub fabric: Option<Saved>,
 }
@@ -89,6 +91,7 @@ impl Setup {
             wanted: plan.per_node(&names, &members),
             ssh: ssh_options(&plan, directory),
             is_local: false,
+            journaling: Journaling::Off,
             directory: directory.to_owned(),
             plan,
             names,

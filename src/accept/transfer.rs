@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::session::{PATIENCE, Session};
 use crate::campaign::Transfer;
-use crate::evidence::{Fault, Outcome, Role};
+use crate::evidence::{Outcome, Role};
 use crate::node::NodeId;
 use crate::protocol::measure::{Cue, Endpoint, LONGEST_PING_PONG, Pattern, Progress, Request, Side, TransferId};
 
@@ -57,11 +57,8 @@ impl Live {
         live
     }
 
-    pub fn unaddressable(id: TransferId, fault: Fault) -> Self {
-        Self::ended(id, Outcome::Failed { at: Role::Source, fault })
-    }
-
-    fn ended(id: TransferId, outcome: Outcome) -> Self {
+    /// One that needs no agent.
+    pub fn ended(id: TransferId, outcome: Outcome) -> Self {
         Self {
             id,
             nodes: [NodeId(0); 2],

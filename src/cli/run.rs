@@ -8,7 +8,7 @@ use super::connect::ConnectArgs;
 use super::output::{self, JsonArgs};
 use super::progress;
 use super::targets::TargetArgs;
-use crate::accept::{self, Setup};
+use crate::accept::{self, Journaling, Setup};
 use crate::finding::Verdict;
 use crate::plan::Plan;
 use crate::report;
@@ -27,6 +27,10 @@ pub struct Args {
     /// Print the tests, marks, rounds and estimated time, and connect to nothing
     #[arg(long, conflicts_with = "json")]
     dry_run: bool,
+
+    /// Go on from the last finished round of this plan's interrupted or killed run
+    #[arg(long)]
+    resume: bool,
 
     #[command(flatten)]
     output: JsonArgs,
@@ -48,6 +52,11 @@ pub fn main(args: &Args) -> ExitCode {
 fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
     let mut setup = Setup::load(&args.plan, &args.targets.nodes, &args.targets.exclude)?;
     setup.ssh = args.connect.apply(setup.ssh);
+    setup.journaling = match args.resume {
+        true => Journaling::Resume,
+        false if setup.scenario.is_some() => Journaling::Off,
+        false => Journaling::Fresh,
+    };
     if args.dry_run {
         output::print(&report::preview::text(&setup.plan, &setup.names, output::look()))?;
         return Ok(Verdict::Pass);

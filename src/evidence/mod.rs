@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub use ledger::{Attempt, EndId, Entry, Flow, Ledger, Reach, Score};
 
+use crate::finding::Check;
 use crate::units::Gbps;
 
 /// How data crosses a queue pair.
@@ -114,8 +115,19 @@ pub enum FaultKind {
     LargeMessages,
 }
 
+impl FaultKind {
+    pub fn check(self) -> Check {
+        match self {
+            Self::Setup => Check::Device,
+            Self::Memlock => Check::Memlock,
+            Self::Unreachable => Check::Path,
+            Self::LargeMessages => Check::Mtu,
+        }
+    }
+}
+
 /// How one transfer ended.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     Read {
         reading: Reading,

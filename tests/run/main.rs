@@ -3,9 +3,11 @@
 mod command_line;
 mod diagnosis;
 mod every_test;
+mod fault_mixes;
 mod paced_wire;
 mod planted_faults;
 mod real_verbs;
 mod report;
+mod resume;
 #[path = "../support/mod.rs"]
 mod support;
