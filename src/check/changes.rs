@@ -7,13 +7,14 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::counters::{Meaning, watched};
-use super::{Notes, count, fail, warn};
+use super::{Notes, fail, warn};
 use crate::ceiling::data_rate;
 use crate::facts::{DeviceKind, Node, PortFacts};
 use crate::finding::{Check, Finding, Status};
 use crate::inventory::FabricPort;
 use crate::node::PortName;
 use crate::tally::grouped;
+use crate::text::counted;
 use crate::units::LinkSpec;
 
 const CHECK_THE_CABLE: &str = "reseat the cable, clean or swap it, then try another switch port";
@@ -57,7 +58,7 @@ pub fn changes(ports: &[FabricPort], before: &[Node], after: &[Node], elapsed: D
         notes.add(fabric_wide(meaning, &rises));
     }
     if watched_ports > 0 {
-        notes.held(Check::Counters, format!("no error counter rose on {}", count(watched_ports, "port")));
+        notes.held(Check::Counters, format!("no error counter rose on {}", counted(watched_ports, "port")));
     }
     notes.into_findings()
 }
@@ -123,6 +124,6 @@ fn fabric_wide(meaning: Meaning, rises: &[Rise]) -> Finding {
     let by_port = grouped(rises.iter().map(|rise| (rise.port, rise.by)));
     let worst = by_port.iter().map(|(port, amounts)| (port, total(amounts))).sorted_by_key(|&(_, by)| Reverse(by));
     let worst = worst.take(PORTS_LISTED).map(|(port, by)| format!("{port} +{by}")).join(", ");
-    let message = format!("{what}: {counters} on {}; most on {worst}", count(by_port.len(), "port"));
+    let message = format!("{what}: {counters} on {}; most on {worst}", counted(by_port.len(), "port"));
     Finding::new(Check::Counters, status, message).advise(advice)
 }

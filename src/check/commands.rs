@@ -2,12 +2,13 @@
 
 use itertools::{EitherOrBoth, Itertools};
 
-use super::{Notes, count, fail, inconclusive};
+use super::{Notes, fail, inconclusive};
 use crate::facts::CommandResult;
 use crate::finding::{Check, Finding};
 use crate::hostset;
 use crate::plan::NodeCommand;
 use crate::tally::Tally;
+use crate::text::counted;
 use crate::units::Span;
 
 const LONGEST_EXCERPT: usize = 120;
@@ -34,7 +35,7 @@ pub fn command(command: &NodeCommand, results: &[(&str, &CommandResult)]) -> Vec
         let advice = "run it with `shakedown exec -b` to see all that it prints";
         notes.add(Finding { message: format!("{}: {}", command.name(), finding.message), ..finding }.advise(advice));
     }
-    notes.held(Check::Command, format!("{}: holds on {}", command.name(), count(results.len(), "node")));
+    notes.held(Check::Command, format!("{}: holds on {}", command.name(), counted(results.len(), "node")));
     notes.into_findings()
 }
 

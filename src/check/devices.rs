@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Cluster, Notes, count, fail, warn};
+use super::{Cluster, Notes, fail, warn};
 use crate::facts::{IdleCard, NodeFacts};
 use crate::finding::{Check, Finding, Status};
 use crate::inventory::{LeftOut, PortCount, Reason};
 use crate::node::NodeId;
 use crate::tally::grouped;
+use crate::text::counted;
 
 pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     let left_out = grouped(cluster.inventory.left_out.iter().map(|left| (left.node, left)));
@@ -36,7 +37,7 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     let ports = &cluster.inventory.ports;
     if !ports.is_empty() {
         let nodes = ports.iter().map(|port| port.node).dedup().count();
-        notes.held(Check::Device, format!("{} on {}", count(ports.len(), "fabric port"), count(nodes, "node")));
+        notes.held(Check::Device, format!("{} on {}", counted(ports.len(), "fabric port"), counted(nodes, "node")));
     }
 }
 
@@ -80,7 +81,7 @@ impl Subject<'_> {
         if !has_usable && !self.left_out.iter().any(|left| left.reason.is_fault()) {
             return Some(self.no_usable_port(FIND_THE_CARD));
         }
-        let has = count(wanted - missing, "fabric port");
+        let has = counted(wanted - missing, "fabric port");
         match self.planned_ports() {
             _ if missing == 0 => None,
             Some(_) => Some(fail(Check::Device, format!("has {has}; the plan expects {wanted}")).advise(FIND_THE_CARD)),
@@ -108,7 +109,7 @@ impl Subject<'_> {
     fn surplus_ports(&self) -> Option<Finding> {
         let planned = self.planned_ports().filter(|&planned| self.ports.linked > planned)?;
         let message =
-            format!("has {} with a link; the plan expects {planned}", count(self.ports.linked, "fabric port"));
+            format!("has {} with a link; the plan expects {planned}", counted(self.ports.linked, "fabric port"));
         Some(warn(Check::Device, message).advise("correct expect.ports, or choose the fabric's ports with `devices`"))
     }
 

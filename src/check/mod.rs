@@ -182,10 +182,6 @@ fn inconclusive(check: Check, message: impl Into<String>) -> Finding {
     Finding::new(check, Status::Inconclusive, message)
 }
 
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// Each different value once, as in "4xEDR, 4xHDR".
 fn distinct(values: impl IntoIterator<Item = impl ToString>) -> String {
     values.into_iter().map(|value| value.to_string()).unique().sorted().join(", ")

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Cluster, Notes, count, distinct, fail, warn};
+use super::{Cluster, Notes, distinct, fail, warn};
 use crate::facts::{DeviceFacts, LinkLayer, PhysicalState, PortFacts};
 use crate::finding::{Check, Finding};
 use crate::hostset;
 use crate::inventory::Reason;
 use crate::node::NodeId;
 use crate::tally::grouped;
+use crate::text::counted;
 
 pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     for (left, device, port) in cluster.left_out(Reason::Down) {
@@ -19,7 +20,7 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     subnet_manager(cluster, notes);
     uneven_cabling(cluster, notes);
     if !cluster.inventory.ports.is_empty() {
-        notes.held(Check::LinkState, format!("{} active", count(cluster.inventory.ports.len(), "port")));
+        notes.held(Check::LinkState, format!("{} active", counted(cluster.inventory.ports.len(), "port")));
     }
 }
 
@@ -56,7 +57,7 @@ fn subnet_manager(cluster: &Cluster, notes: &mut Notes) {
     } else if is_everywhere {
         let message = format!(
             "no subnet manager: {} on {} trained but stayed in {}",
-            count(waiting.len(), "port"),
+            counted(waiting.len(), "port"),
             hostset::fold(waiting.iter().map(|(left, ..)| &left.port.node)),
             distinct(waiting.iter().map(|(.., port)| port.state)),
         );

@@ -13,6 +13,7 @@ mod launch;
 mod link;
 mod output;
 mod pdsh;
+mod probe;
 mod progress;
 mod run;
 mod shell;
@@ -36,6 +37,10 @@ enum Command {
     Run(run::Args),
     /// Run a plan on a simulated cluster that has a few faults
     Demo(run::DemoArgs),
+    /// Probe nodes, and print a commented plan that fits most of them
+    Init(probe::Args),
+    /// Show adapters, ports, PCIe and counters, with like nodes folded; with no -w, this machine's
+    Probe(probe::Args),
     /// Measure one pair of nodes now: bandwidth, latency, ceiling and verdict
     Bw(bw::Args),
     /// Work out what a link and a slot can give, and judge a measured rate
@@ -70,6 +75,8 @@ pub fn main() -> ExitCode {
     match Cli::parse().command {
         Command::Run(args) => run::main(&args),
         Command::Demo(args) => run::demo(&args),
+        Command::Init(args) => probe::init(&args),
+        Command::Probe(args) => probe::probe(&args),
         Command::Bw(args) => bw::main(&args),
         Command::Fabric(args) => fabric::main(&args),
         Command::Launch(args) => launch::main(*args),

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use commands::{CommandExpect, NodeCommand};
+pub use commands::NodeCommand;
 pub use devices::{DeviceChoice, DevicePattern};
 pub use expect::{Expect, Firmware, Version};
 pub use fabric::Fabric;

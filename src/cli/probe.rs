@@ -1,0 +1,96 @@
+//! `probe` and `init`: look at the nodes' hardware, and show it as a table or as a plan.
+
+use std::error::Error;
+use std::io;
+use std::path::{self, Path, PathBuf};
+use std::process::ExitCode;
+
+use super::connect::ConnectArgs;
+use super::output::{self, JsonArgs};
+use super::progress;
+use super::targets::TargetArgs;
+use crate::accept::{self, Setup};
+use crate::finding::Verdict;
+use crate::inventory::Inventory;
+use crate::plan::{Plan, Ssh, Tests};
+use crate::record::Record;
+use crate::report::{self, findings};
+use crate::sys::interrupt;
+use crate::transport::SshOptions;
+use crate::units::Span;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    targets: TargetArgs,
+
+    #[command(flatten)]
+    output: JsonArgs,
+
+    #[command(flatten)]
+    connect: ConnectArgs,
+}
+
+pub fn probe(args: &Args) -> ExitCode {
+    output::exit(show_table(args))
+}
+
+pub fn init(args: &Args) -> ExitCode {
+    output::exit(show_plan(args))
+}
+
+fn show_table(args: &Args) -> Result<Verdict, Box<dyn Error>> {
+    let is_local = args.targets.nodes.is_empty() && args.targets.exclude.is_empty();
+    let this_machine = || vec![rustix::system::uname().nodename().to_string_lossy().into_owned()];
+    let (record, inventory) = survey(args, if is_local { this_machine() } else { args.targets.resolve()? }, is_local)?;
+    let look = output::look();
+    let text = [
+        report::probe::text(&record.nodes, &inventory),
+        findings::table(&record.findings, look),
+        findings::passed(&record.findings, look),
+        format!("{} on hardware alone: no traffic was sent\n", findings::verdict(record.verdict, look)),
+    ];
+    output::show(&text.concat(), &record, args.output.json.as_deref())?;
+    Ok(record.verdict)
+}
+
+/// Faults go to stderr and leave the exit code alone, since judging is the plan's job.
+fn show_plan(args: &Args) -> Result<Verdict, Box<dyn Error>> {
+    let (record, inventory) = survey(args, args.targets.resolve()?, false)?;
+    eprint!("{}", findings::table(&record.findings, report::Look { colour: false, ..output::look() }));
+    let has_facts = !record.interrupted && record.nodes.iter().any(|node| node.facts.is_some());
+    let settings = connection_settings(args.connect.options())?;
+    let plan = has_facts.then(|| report::starter_plan::text(&record.nodes, &inventory, &settings));
+    output::show(&plan.unwrap_or_default(), &record, args.output.json.as_deref())?;
+    Ok(if has_facts { Verdict::Pass } else { Verdict::Incomplete })
+}
+
+/// A run with no tests.
+fn survey(args: &Args, names: Vec<String>, is_local: bool) -> Result<(Record, Inventory), Box<dyn Error>> {
+    args.output.check_writable()?;
+    let setup = Setup::new(Plan { tests: Some(Tests::default()), ..Plan::default() }, Path::new(""), &names, &[])?;
+    let setup = Setup { is_local, ssh: args.connect.options(), ..setup };
+    interrupt::install();
+    let record = progress::watch(|listener| accept::run(&setup, listener));
+    let inventory = Inventory::take(&setup.plan, &setup.wanted, &record.nodes);
+    Ok((record, inventory))
+}
+
+/// The flags as plan keys, so that the plan reaches the nodes the same way wherever it is saved.
+fn connection_settings(options: SshOptions) -> io::Result<Plan> {
+    let default = SshOptions::default();
+    let absolute = |file: Option<PathBuf>| file.map(path::absolute).transpose();
+    let ssh = Ssh {
+        user: options.user,
+        port: options.port,
+        identity: absolute(options.identity_files.into_iter().next())?,
+        known_hosts: absolute(options.known_hosts)?,
+        config: absolute(options.config_file)?,
+        // The keys are on file by now.
+        accept_new_host_keys: false,
+        fanout: Some(options.fanout).filter(|&fanout| fanout != default.fanout),
+        timeout: Some(Span(options.connect_timeout)).filter(|timeout| timeout.0 != default.connect_timeout),
+    };
+    let agents = options.agents.into_iter().map(|(architecture, file)| Ok((architecture, path::absolute(file)?)));
+    Ok(Plan { ssh, agents: agents.collect::<io::Result<_>>()?, ..Plan::default() })
+}
