@@ -43,11 +43,6 @@ impl Marks {
         }
     }
 
-    /// A pair is held to its weaker end.
-    pub fn weaker<'a>(&'a self, other: &'a Self) -> &'a Self {
-        if other.fail_below < self.fail_below { other } else { self }
-    }
-
     pub fn judge(&self, measured: Gbps) -> Status {
         match measured {
             rate if rate >= self.warn_below.unwrap_or(self.fail_below) => Status::Pass,

@@ -110,9 +110,9 @@ fn every_plan_that_ships_or_is_documented_parses() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let files = std::fs::read_dir(root.join("testplans")).unwrap().map(|entry| entry.unwrap().path());
     let plans = files.filter(|path| path.extension().is_some_and(|extension| extension == "yaml"));
-    assert!(plans.map(|path| Plan::load(&path).unwrap()).count() >= 3);
+    assert!(plans.map(|path| Plan::load(&path).unwrap()).collect::<Vec<_>>().len() >= 3);
 
     let manual = std::fs::read_to_string(root.join("docs/plans.md")).unwrap();
     let examples = manual.split("```yaml").skip(1).map(|rest| rest.split("```").next().unwrap());
-    assert!(examples.map(parse).count() >= 4);
+    assert!(examples.map(parse).collect::<Vec<_>>().len() >= 4);
 }

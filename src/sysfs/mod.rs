@@ -24,15 +24,6 @@ pub fn probe(root: &Path) -> NodeFacts {
     NodeFacts { idle_cards: pci::idle_cards(root, &devices), devices, ..host::read(root) }
 }
 
-/// Reads the states, rates and counters of the known ports again. A port that has vanished gets an unknown state.
-pub fn refresh(root: &Path, facts: &mut NodeFacts) {
-    for device in &mut facts.devices {
-        for port in &mut device.ports {
-            port::refresh(&root.join(DEVICES).join(&device.name).join(format!("ports/{}", port.number)), port);
-        }
-    }
-}
-
 fn device(name: String, dir: &Path, network: &Network) -> DeviceFacts {
     let attribute = |file| text(dir, file).unwrap_or_default();
     let guid = |file| text(dir, file)?.parse().ok().filter(|&guid| guid != Guid(0));

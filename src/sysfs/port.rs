@@ -20,11 +20,11 @@ pub fn read(number: u8, dir: &Path, network: &Network) -> PortFacts {
         gids,
         ..PortFacts::default()
     };
-    refresh(dir, &mut port);
+    read_status(dir, &mut port);
     port
 }
 
-pub fn refresh(dir: &Path, port: &mut PortFacts) {
+fn read_status(dir: &Path, port: &mut PortFacts) {
     port.state = match code(dir, "state") {
         Some(1) => PortState::Down,
         Some(2) => PortState::Init,
