@@ -14,6 +14,16 @@ fn the_demo_says_that_it_is_simulated_and_names_its_faults() {
     let from_file =
         support::shakedown().args(["run", concat!(env!("CARGO_MANIFEST_DIR"), "/testplans/demo.yaml")]).finish();
     assert_eq!(from_file.stdout, shown);
+    assert!(include_str!("../../README.md").contains(&shown), "the README shows another report");
+}
+
+#[test]
+fn the_library_runs_a_plan_as_the_command_does() {
+    let report = shakedown::run(concat!(env!("CARGO_MANIFEST_DIR"), "/testplans/demo.yaml").as_ref()).unwrap();
+    let failures = report.findings.iter().filter(|finding| finding.status == shakedown::Status::Fail);
+    assert_eq!(failures.flat_map(|finding| &finding.nodes).collect::<Vec<_>>(), ["node11", "node03", "node06"]);
+    assert!(report.simulated && report.verdict == shakedown::Verdict::Fail);
+    assert!(shakedown::run("no-such-plan.yaml".as_ref()).unwrap_err().to_string().contains("no-such-plan.yaml"));
 }
 
 #[test]

@@ -64,6 +64,19 @@ fn a_node_without_libibverbs_is_a_finding() {
 }
 
 #[test]
+fn hosts_that_need_relaxed_ordering_reach_their_rate() {
+    let Some(lab) = Lab::mock(json!({"nodes": 2, "all": {"needs_relaxed_ordering": true}})) else { return };
+    Report::in_lab(&lab, "nodes: node[001-002]").expect("pass", &[]).expect_median("bandwidth", 197.0, 0.02);
+}
+
+#[test]
+fn a_link_that_stops_for_milliseconds_at_a_time_reads_slow() {
+    let Some(lab) = Lab::mock(json!({"nodes": 3, "node002": {"stalls": true}})) else { return };
+    let plan = format!("nodes: node[001-003]\n{HDR}\ntests: {{bandwidth: {{size: 16KiB, duration: 100ms}}}}");
+    Report::in_lab(&lab, &plan).expect("fail", &["node002 bandwidth"]).finding("fail bandwidth", &["receives"]);
+}
+
+#[test]
 fn a_slow_link_between_switches_blames_no_node() {
     let old = json!({"leaf": "old"});
     let cluster = json!({"nodes": 6, "uplinks": {"old": 7.9}, "node002": old, "node005": old});

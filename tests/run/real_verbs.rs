@@ -14,6 +14,7 @@ fn soft_roce_guests() {
     every_kind_of_test_runs(&lab);
     packet_loss_shows_in_the_counters(&lab);
     too_little_locked_memory_is_named(&lab);
+    a_link_that_goes_down_in_mid_run_blames_only_its_node(&lab);
     lab.expect_nothing_left();
 }
 
@@ -94,7 +95,23 @@ fn packet_loss_shows_in_the_counters(lab: &Lab) {
 }
 
 fn too_little_locked_memory_is_named(lab: &Lab) {
-    lab.on("node3", "prlimit --memlock=32768:32768 --pid $(cat /run/sshd.pid)").expect_code(0);
+    lab.on("node3", "prlimit --memlock=65536:65536 --pid $(cat /run/sshd.pid)").expect_code(0);
     let run = run_in(lab, &format!("nodes: node[1-3]\n{SSH}")).args(["--user", "alice"]).finish();
     assert_eq!(Report::of(run).expect("fail", &["node3 memlock"]).rates("bandwidth").len(), 2);
+}
+
+fn a_link_that_goes_down_in_mid_run_blames_only_its_node(lab: &Lab) {
+    // Takes the link down once the port has carried some of the test's traffic.
+    lab.write(
+        "pull-cable",
+        "packets() { cat /sys/class/net/eth1/statistics/rx_packets; }
+         enough=$(($(packets) + 200)); for try in $(seq 600); do [ $(packets) -gt $enough ] && break; sleep 0.2; done
+         ip link set eth1 down",
+    );
+    let cable = lab.head("ssh").args(["node4", "echo watching; sh /share/pull-cable"]).start();
+    cable.wait_for_output(|text| text.contains("watching"));
+    let report = Report::in_lab(lab, &format!("nodes: node[1-4]\n{SSH}")).expect("fail", &["node4 link-state"]);
+    cable.finish().expect_code(0);
+    let others = report.measurements.iter().filter(|m| m.from != "node4" && m.to != "node4" && m.gbps.is_some());
+    assert_eq!(others.count(), 6);
 }

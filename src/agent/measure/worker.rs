@@ -123,3 +123,20 @@ impl<E: End> Connection for Worker<E> {
         self.running.map(joined).or(self.waiting).is_some_and(|end| end.is_corrupt())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_and_its_threads_stay_on_the_cpus_beside_the_card() {
+        let home = sched_getaffinity(None).unwrap();
+        let near = (0..CpuSet::MAX_CPU).rfind(|&cpu| home.is_set(cpu)).unwrap();
+        let in_new_thread = || thread::spawn(|| sched_getaffinity(None).unwrap()).join().unwrap();
+        let there = Cpus::among(&[near as u32, 100_000]).visit(in_new_thread);
+        assert!(there.count() == 1 && there.is_set(near));
+        assert_eq!(sched_getaffinity(None).unwrap(), home);
+        // A job's cpuset may hold none of the card's CPUs.
+        assert_eq!(Cpus::among(&[100_000]).visit(in_new_thread), home);
+    }
+}
