@@ -122,13 +122,14 @@ fn bits_per_second(unit: &str) -> Reading {
     let amount = ["/second", "/sec", "/s", "ps"].iter().find_map(|per| lower.strip_suffix(per)).unwrap_or(&lower);
     let Some((factor, prefix, rest)) = super::size::split_prefix(amount) else { return Reading::Unknown };
     let has_both_cases = unit.contains(char::is_uppercase) && unit.contains(char::is_lowercase);
+    let is_plainly_bits = unit.ends_with("bps") || unit.starts_with("kb");
     let is_capital = unit[amount.len() - rest.len()..].starts_with('B');
     match rest {
         "bit" | "bits" => Reading::Bits(factor),
         "byte" | "bytes" => Reading::Bits(factor * 8.0),
         "b" if has_both_cases && is_capital => Reading::Bits(factor * 8.0),
         // Nobody counts bits in powers of two, so `Mib/s` is as likely a slip for `MiB/s`.
-        "b" if !prefix.ends_with('i') && (has_both_cases || unit.ends_with("bps")) => Reading::Bits(factor),
+        "b" if !prefix.ends_with('i') && (has_both_cases || is_plainly_bits) => Reading::Bits(factor),
         "b" | "" => Reading::BitsOrBytes(prefix.into()),
         _ => Reading::Unknown,
     }
@@ -213,6 +214,7 @@ mod tests {
             ("11,25 GB/s", 90.0),
             ("11.25 GBytes/sec", 90.0),
             ("10 Mb/s", 0.01),
+            ("14000 kb/s", 0.014),
             ("3200 MB/s", 25.6),
             ("1410 MiB/s", 11.828),
             ("3202.92 MB/sec", 26.868),
