@@ -146,7 +146,9 @@ impl Session {
 
     /// Ends the agents, and gives the findings of the `ssh` check.
     pub fn finish(self) -> Vec<Finding> {
-        let is_anyone_left = self.present().next().is_some();
+        let is_sound =
+            |standing: &Standing| matches!(standing, Standing::Present | Standing::Lost { is_blamed: false, .. });
+        let is_anyone_left = self.standings.iter().any(is_sound);
         let troubles = self.standings.iter().zip(&self.names).filter_map(|(standing, name)| {
             let trouble = match standing {
                 Standing::Present => return None,
