@@ -4,42 +4,39 @@ use itertools::Itertools;
 
 use crate::topology::{Hop, Map};
 
+/// Up and down a tree of three tiers. The first pass takes flows that add this many hops, and each later one fewer.
+const USUAL_LONGEST_PATH: u8 = 6;
+
 /// Picks senders and receivers among `ports`, by position. Each port also sends and receives at least once.
 ///
 /// A port is given as the hop that leaves it. One that is `None` is not on the map, and gets a partner all the same.
 pub fn cover(map: &Map, ports: &[Option<Hop>], can_pair: impl Fn(usize, usize) -> bool) -> Vec<(usize, usize)> {
-    let topology = &map.topology;
     let mapped = ports.iter().enumerate().filter_map(|(position, &hop)| Some((position, hop?))).collect_vec();
     // Tables go by destination alone, so all the ports of a leaf have the same routes.
-    let leaves = mapped.iter().copied().into_group_map_by(|&(_, hop)| topology.far(hop).device);
+    let leaves = mapped.iter().copied().into_group_map_by(|&(_, hop)| map.topology.far(hop).device);
     let mut leaves = leaves.into_values().sorted().collect_vec();
-    let mut crossed = vec![false; topology.hop_count()];
+    let mut crossed = vec![false; map.topology.hop_count()];
     let (mut flows, mut path) = (Vec::new(), Vec::new());
-    // The most that any candidate would still add. Each pass takes those that add this much.
-    let mut wanted = usize::MAX;
-    while wanted > 0 {
-        let mut best_left = 0;
-        for step in 0..leaves.len() {
-            for (index, &(to, sink)) in mapped.iter().enumerate() {
-                // Staggered, so that the chosen flows spread over the leaves and can share windows.
-                let leaf = (index + step) % leaves.len();
-                let leaf = &mut leaves[leaf];
-                let Some(turn) = leaf.iter().position(|&(from, _)| can_pair(from, to)) else { continue };
-                let (from, source) = leaf[turn];
-                if !map.routes.as_ref().is_some_and(|routes| routes.trace(topology, source, sink, &mut path)) {
-                    continue;
-                }
-                let gain = path.iter().filter(|hop| !crossed[hop.index()]).count();
-                if gain < wanted {
-                    best_left = best_left.max(gain);
-                    continue;
-                }
+    // What each candidate would have added when it was last traced. That can only fall, so most are traced once.
+    let mut gains = vec![u8::MAX; leaves.len() * mapped.len()];
+    for wanted in (1..=USUAL_LONGEST_PATH).rev() {
+        let candidates = (0..leaves.len()).cartesian_product(mapped.iter().enumerate());
+        for ((step, (index, &(to, sink))), gain) in candidates.zip(&mut gains).filter(|(_, gain)| **gain >= wanted) {
+            // Staggered, so that the chosen flows spread over the leaves and can share windows.
+            let leaf = (index + step) % leaves.len();
+            let senders = &mut leaves[leaf];
+            let Some(turn) = senders.iter().position(|&(from, _)| can_pair(from, to)) else { continue };
+            let (from, source) = senders[turn];
+            let arrives =
+                map.routes.as_ref().is_some_and(|routes| routes.trace(&map.topology, source, sink, &mut path));
+            *gain = path.iter().filter(|hop| arrives && !crossed[hop.index()]).count() as u8;
+            if *gain >= wanted {
                 path.iter().for_each(|hop| crossed[hop.index()] = true);
                 flows.push((from, to));
-                leaf[turn..].rotate_left(1);
+                senders[turn..].rotate_left(1);
+                *gain = 0;
             }
         }
-        wanted = best_left;
     }
     partner_the_rest(ports.len(), can_pair, &mut flows);
     flows
