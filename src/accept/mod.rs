@@ -43,6 +43,7 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
     let mut watch = Watch::new(&testbed, &session);
     let mut findings = check::nodes(&testbed.plan, &testbed.wanted, &testbed.nodes, &testbed.inventory);
     findings.extend(omissions::aliases(&testbed));
+    findings.extend(omissions::unjudged_expectations(&testbed));
     findings.extend(programs::run_commands(setup, &mut session, listener));
 
     let mut campaign = Campaign::new(&testbed);

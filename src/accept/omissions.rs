@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::campaign::Testbed;
+use crate::campaign::{Testbed, planned_tests};
 use crate::evidence::TestName;
 use crate::finding::{Check, Finding, Status};
 use crate::hostset;
+use crate::plan::Expect;
 use crate::record::Record;
 use crate::tally::grouped;
 use crate::text::counted;
@@ -55,4 +56,20 @@ pub fn aliases(testbed: &Testbed) -> Vec<Finding> {
             .advise("name each machine once, and check DNS and /etc/hosts")
     };
     repeated.map(finding).collect()
+}
+
+/// Expectations whose test the plan turns off.
+pub fn unjudged_expectations(testbed: &Testbed) -> Vec<Finding> {
+    let tests = planned_tests(&testbed.plan);
+    let expects = |has: fn(&Expect) -> bool| testbed.wanted.iter().any(|node| has(&node.expect));
+    let judges = [
+        (expects(|expect| expect.bandwidth.is_some()), &[TestName::Bandwidth, TestName::Read, TestName::Send][..]),
+        (expects(|expect| expect.latency.is_some()), &[TestName::Latency]),
+        (expects(|expect| expect.bisection.is_some()), &[TestName::Bisection]),
+    ];
+    let unjudged =
+        judges.into_iter().filter(|(is_set, judges)| *is_set && !tests.iter().any(|test| judges.contains(&test.name)));
+    let warn =
+        |key| Finding::new(Check::Plan, Status::Warn, format!("expect.{key} was not checked, since its test is off"));
+    unjudged.map(|(_, judges)| warn(judges[0])).collect()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::field::Attachment;
-use super::suite::{Kind, Test};
+use super::suite::{Kind, Test, planned_tests};
 use super::testbed::{Roster, Testbed};
 use crate::ceiling::Marks;
 use crate::diagnose::{End, Mark};
@@ -15,10 +15,14 @@ use crate::inventory::FabricPort;
 use crate::node::NodeId;
 use crate::protocol::measure::Address;
 use crate::tally::grouped;
-use crate::units::{Bytes, Gbps, RateMark, Span};
+use crate::units::{Bytes, Gbps, Percent, RateMark, Span};
 
 /// Below this size the card's or the CPU's message rate is the limit, which no ceiling predicts.
 const SMALLEST_JUDGED: Bytes = Bytes::kib(16);
+/// Healthy ports lie within about 3% of each other.
+const BELOW_PEERS: Percent = Percent(7.0);
+/// A message rate also depends on the CPU.
+const SMALL_BELOW_PEERS: Percent = Percent(50.0);
 /// Both directions carry acknowledgements and PCIe requests for the other, so they give less than double.
 pub const BOTH_WAYS: f64 = 1.8;
 
@@ -36,6 +40,7 @@ fn bare_end(testbed: &Testbed, node: NodeId, label: &str) -> End {
         ceiling: None,
         possible: None,
         likeness: None,
+        below_peers: BELOW_PEERS,
         mark: None,
     }
 }
@@ -80,12 +85,14 @@ pub fn port_end(testbed: &Testbed, test: &Test, port: &FabricPort, rail: usize) 
         TestName::Bisection if expect.bisection.is_some() => {
             scaled(1.0, Marks::new(expect.bisection.as_ref(), port.ceiling.as_ref()).as_ref(), "")
         }
-        _ if test.traffic.size < SMALLEST_JUDGED && expect.bandwidth.is_none() => unmarked,
+        _ if test.traffic.size < SMALLEST_JUDGED => {
+            // A rate in the plan is meant for the plan's first test, and not for a message rate test beside it.
+            let is_first = planned_tests(&testbed.plan).first().is_some_and(|first| first.name == test.name);
+            let marks = port.marks.as_ref().filter(|_| is_first && matches!(expect.bandwidth, Some(RateMark::Rate(_))));
+            End { below_peers: SMALL_BELOW_PEERS, ..scaled(1.0, marks, "") }
+        }
         TestName::Bidirectional => scaled(BOTH_WAYS, port.marks.as_ref(), &format!("{BOTH_WAYS} times ")),
-        _ => End {
-            likeness: port.likeness.filter(|_| test.traffic.size >= SMALLEST_JUDGED),
-            ..scaled(1.0, port.marks.as_ref(), "")
-        },
+        _ => scaled(1.0, port.marks.as_ref(), ""),
     }
 }
 

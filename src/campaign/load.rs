@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::field::Field;
 use super::series::Series;
 use super::suite::Test;
-use super::testbed::Testbed;
+use super::testbed::{Roster, Testbed};
 use super::{Next, Stage, Window};
 use crate::ceiling::Limit;
 use crate::diagnose::End;
@@ -155,6 +155,10 @@ impl Stage for Load {
 
     fn windows_left(&self) -> usize {
         self.series.waiting.len()
+    }
+
+    fn withdraw(&mut self, roster: &Roster) {
+        self.series.withdraw(roster);
     }
 
     fn conclude(self: Box<Self>, _is_finished: bool) -> (Vec<Finding>, Vec<Measurement>) {

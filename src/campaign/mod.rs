@@ -69,7 +69,7 @@ trait Stage {
     fn windows_left(&self) -> usize;
 
     /// Takes out the ends that the roster no longer has.
-    fn withdraw(&mut self, _roster: &Roster) {}
+    fn withdraw(&mut self, roster: &Roster);
 
     /// Tells later tests what this one found out about the ports.
     fn hand_over(&self, _roster: &mut Roster) {}

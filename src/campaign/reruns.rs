@@ -97,6 +97,7 @@ impl Reruns {
             .or_else(|| self.alone(diagnosis.crossing_questions(), 0))
             .or_else(|| self.slow_pairs(diagnosis))
             .or_else(|| self.second_opinions(diagnosis))
+            .or_else(|| self.alone(diagnosis.fading_questions(), 0))
             .or_else(|| self.strict_ordering(diagnosis).filter(|_| may_try_strict))
     }
 
@@ -161,7 +162,7 @@ impl Reruns {
 
     fn strict_ordering(&mut self, diagnosis: &Diagnosis<'_>) -> Option<Batch> {
         let is_first = !std::mem::replace(&mut self.has_tried_strict, true);
-        let slow = diagnosis.slow_ports().map(|(_, entry)| entry).filter(|entry| is_first && entry.best > 0.0);
+        let slow = diagnosis.telling_flows().filter(|entry| is_first && entry.best > 0.0);
         Batch::of(flows_of(slow.take(STRICT_TRIALS)), 1, Purpose::StrictOrdering)
     }
 }

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::field::Field;
 use super::suite::Test;
+use super::testbed::Roster;
 use super::{Next, Window};
 use crate::evidence::{Flow, Outcome};
 use crate::finding::{Check, Finding, Status};
@@ -30,6 +31,16 @@ impl Series {
         self.waiting.pop_front().map(Next::Window)
     }
 
+    /// A flow that failed because its port went down has that finding already.
+    pub fn withdraw(&mut self, roster: &Roster) {
+        let flows = self.done.iter_mut().flat_map(|(window, outcomes)| window.flows.iter().zip(outcomes));
+        for (flow, outcome) in flows.filter(|(_, outcome)| matches!(outcome, Outcome::Failed { .. })) {
+            if !self.field.is_listed(flow.from, roster) || !self.field.is_listed(flow.to, roster) {
+                *outcome = Outcome::Void;
+            }
+        }
+    }
+
     pub fn measurement(&self, flow: Flow, outcome: &Outcome, status: Status) -> Measurement {
         let status = if matches!(outcome, Outcome::Read { corrupt: false, .. }) { status } else { Status::Fail };
         let mut measurement = self.field.measurement(self.test.name, flow, status);
@@ -45,7 +56,7 @@ impl Series {
                 Outcome::Read { corrupt: false, .. } => return None,
                 Outcome::Read { .. } => (Check::Integrity, Status::Fail, "data arrived changed".to_owned()),
                 Outcome::Failed { fault, .. } => (fault.kind.check(), Status::Fail, fault.text.clone()),
-                Outcome::Void => (self.test.check(), Status::Inconclusive, "a node was lost".to_owned()),
+                Outcome::Void => (self.test.check(), Status::Inconclusive, "a node or its link was lost".to_owned()),
             };
             Some((kind, *flow))
         });

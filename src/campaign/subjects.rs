@@ -1,9 +1,10 @@
 //! How each test's findings are worded, and what they advise.
 
-use super::suite::{Kind, Test};
+use super::suite::{Kind, Test, planned_tests};
 use super::testbed::Testbed;
 use crate::diagnose::{Advice, Subject, Unit};
 use crate::evidence::TestName;
+use crate::finding::Status;
 use crate::units::RateMark;
 
 const RDMA: Advice = Advice {
@@ -57,5 +58,8 @@ pub fn of(testbed: &Testbed, test: &Test) -> Subject {
         _ => rails.clone(),
     };
     let is_symmetric = matches!(test.name, TestName::Latency | TestName::Bidirectional);
-    Subject { name, check: test.check(), unit, is_symmetric, networks, advice }
+    // No ceiling predicts latency, so beside a test that is judged it is only for information.
+    let is_aside = test.name == TestName::Latency && planned_tests(&testbed.plan).len() > 1;
+    let unjudged = if is_aside { Status::Skip } else { Status::Warn };
+    Subject { name, check: test.check(), unit, is_symmetric, networks, unjudged, advice }
 }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::field::Field;
 use super::series::Series;
 use super::suite::Test;
+use super::testbed::Roster;
 use super::{Next, Stage, Window};
 use crate::evidence::{Flow, Outcome};
 use crate::finding::{Finding, Status};
@@ -45,6 +46,10 @@ impl Stage for Sweep {
 
     fn windows_left(&self) -> usize {
         self.0.waiting.len()
+    }
+
+    fn withdraw(&mut self, roster: &Roster) {
+        self.0.withdraw(roster);
     }
 
     fn conclude(self: Box<Self>, _is_finished: bool) -> (Vec<Finding>, Vec<Measurement>) {

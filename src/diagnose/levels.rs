@@ -4,9 +4,6 @@ use super::End;
 use crate::evidence::{EndId, Ledger, Role, Score};
 use crate::tally::{grouped, median};
 
-/// How far below the median of like ports one may be. Healthy ports lie within about 3% of each other.
-pub const BELOW_PEERS: f64 = 0.07;
-
 /// Even where nothing sets a mark, a flow that fails is not good.
 const ANY_READING: Score = f64::MIN_POSITIVE;
 
@@ -43,7 +40,7 @@ impl Levels {
                 let peers = likeness.and_then(|_| median(figures));
                 for &end in &members {
                     let mark = ends[end].mark.as_ref().map_or(ANY_READING, |mark| mark.fail_below);
-                    let bar = mark.max(peers.unwrap_or(0.0) * (1.0 - BELOW_PEERS));
+                    let bar = mark.max(peers.unwrap_or(0.0) * (1.0 - ends[end].below_peers.fraction()));
                     levels[end][role] = Level { peers, bar, ..levels[end][role] };
                 }
             }

@@ -4,6 +4,7 @@
 //! good partners, clusters that are slow throughout, groups that are slow between them, and last single paths. Where a
 //! step lacks evidence it names the flows that would settle the matter, and the campaign runs them.
 
+mod fading;
 mod findings;
 mod groups;
 mod integrity;
@@ -20,6 +21,7 @@ pub use subject::{Advice, Subject, Unit};
 
 use crate::evidence::{EndId, Entry, Flow, Ledger, Role, Score};
 use crate::node::{NodeId, PortName};
+use crate::units::Percent;
 
 /// One side of a test's flows: a port, a node's rails together, or an IP address.
 #[derive(Clone, Debug)]
@@ -38,6 +40,8 @@ pub struct End {
     pub possible: Option<Score>,
     /// Equal for ends that should score alike.
     pub likeness: Option<usize>,
+    /// How far below the median of like ends it may be.
+    pub below_peers: Percent,
     pub mark: Option<Mark>,
 }
 
@@ -78,6 +82,7 @@ pub struct Diagnosis<'a> {
     suspects: Vec<ports::Suspect<'a>>,
     slow_sets: Vec<ports::SlowSet>,
     cuts: Vec<groups::Cut>,
+    faded: Option<fading::Faded>,
     /// Flows that would tell whether two groups are really apart.
     crossings: Vec<Flow>,
 }
@@ -96,6 +101,7 @@ impl<'a> Diagnosis<'a> {
             suspects: Vec::new(),
             slow_sets: Vec::new(),
             cuts: Vec::new(),
+            faded: None,
             crossings: Vec::new(),
         };
         diagnosis.unreachable = (0..ends.len()).map(|end| diagnosis.is_unreachable(end)).collect();
@@ -103,6 +109,7 @@ impl<'a> Diagnosis<'a> {
         diagnosis.explain_by_ports();
         diagnosis.explain_by_slow_sets();
         diagnosis.explain_by_groups();
+        diagnosis.explain_by_fading();
         diagnosis
     }
 

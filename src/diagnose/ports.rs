@@ -82,6 +82,16 @@ impl<'a> Diagnosis<'a> {
         self.suspects.iter().filter(|suspect| suspect.question.is_none()).map(|suspect| (suspect.end, suspect.best))
     }
 
+    /// One flow that stands for a slow set.
+    pub(super) fn best_of(&self, set: &SlowSet) -> Option<&'a Entry> {
+        set.ends.iter().find_map(|&end| self.ranked(end, Role::Source).first().copied())
+    }
+
+    /// A flow for each port and set that is blamed for being slow.
+    pub fn telling_flows(&self) -> impl Iterator<Item = &'a Entry> {
+        self.slow_sets.iter().filter_map(|set| self.best_of(set)).chain(self.slow_ports().map(|(_, entry)| entry))
+    }
+
     pub(super) fn explain_by_slow_sets(&mut self) {
         let suspected: HashSet<EndId> = self.suspects.iter().map(|suspect| suspect.end).collect();
         for network in self.networks.clone() {

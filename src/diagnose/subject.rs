@@ -1,7 +1,7 @@
 //! What a matrix measured, for the wording of its findings.
 
 use crate::evidence::Score;
-use crate::finding::Check;
+use crate::finding::{Check, Status};
 use crate::units::{Gbps, Rate};
 
 #[derive(Clone, Debug)]
@@ -15,6 +15,8 @@ pub struct Subject {
     pub is_symmetric: bool,
     /// Each network's name, where there are several.
     pub networks: Vec<String>,
+    /// The status of a figure that has no mark.
+    pub unjudged: Status,
     pub advice: &'static Advice,
 }
 

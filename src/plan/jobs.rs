@@ -20,10 +20,10 @@ pub struct Job {
     pub run: CommandLine,
     /// Left out, every node gets `ranks_per_node`.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub ranks: Option<Count<MAX_RANKS>>,
+    pub ranks: Option<Count<{ MAX_RANKS as u64 }>>,
     /// Left out, `ranks` are spread evenly, or else each node gets one.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub ranks_per_node: Option<Count<MAX_RANKS_PER_NODE>>,
+    pub ranks_per_node: Option<Count<{ MAX_RANKS_PER_NODE as u64 }>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, String>,
     /// Copy the program from the machine that runs the plan.

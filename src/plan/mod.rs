@@ -26,7 +26,7 @@ pub use devices::{DeviceChoice, DevicePattern};
 pub use expect::{Expect, Firmware, Version};
 pub use fabric::Fabric;
 pub use jobs::{Job, Mark};
-pub use pairs::{Pairs, Sample};
+pub use pairs::Pairs;
 pub use settings::{Partition, Rdma, Ssh};
 pub use simulation::{PlantedFault, Simulation, Symptom};
 pub use suite::*;

@@ -12,7 +12,7 @@ use super::Count;
 pub enum Pairs {
     /// Every ordered pair.
     All,
-    /// Each node to the next, and back.
+    /// Each node to the next, and the last to the first.
     Ring,
     /// Few pairs that cross every cable that the routes use.
     Cover,
@@ -27,7 +27,7 @@ pub enum Pairs {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sample {
-    pub sample: Count<{ u32::MAX }>,
+    pub sample: Count<{ u32::MAX as u64 }>,
     #[serde(default)]
     pub seed: u64,
 }

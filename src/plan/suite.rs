@@ -9,6 +9,7 @@ use serde::de::{self, Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
 use super::Pairs;
+use super::values::within;
 use crate::units::{Bytes, Rate, Span, serde_as_text};
 
 /// A test runs if its key is there. `name:` and `name: true` take the defaults.
@@ -174,16 +175,12 @@ pub struct Tcp {
 }
 
 /// A whole number from 1 to `MOST`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "u64")]
-pub struct Count<const MOST: u32>(pub u32);
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Count<const MOST: u64>(pub u32);
 
-impl<const MOST: u32> TryFrom<u64> for Count<MOST> {
-    type Error = String;
-
-    fn try_from(count: u64) -> Result<Self, String> {
-        let in_range = u32::try_from(count).ok().filter(|count| (1..=MOST).contains(count));
-        in_range.map(Self).ok_or_else(|| format!("{count} is out of range; use 1 to {MOST}"))
+impl<'de, const MOST: u64> Deserialize<'de> for Count<MOST> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        within::<_, _, 1, MOST>(deserializer)?.map(Self).ok_or_else(|| de::Error::custom("a number is missing"))
     }
 }
 

@@ -207,3 +207,20 @@ fn rails_are_matched_by_who_reaches_whom() {
         assert_eq!((report.measurements.len(), report.rates("bandwidth").len()), (60, 60));
     }
 }
+
+#[test]
+fn a_cluster_that_is_slow_throughout_is_also_tried_without_relaxed_ordering() {
+    let report = cluster(4, "", "{nodes: 'n[01-04]', symptom: slow-with-relaxed-ordering}");
+    assert!(report.finding("fail bandwidth", &["every pair", "ordering off it gives 19"]).advice.contains("relaxed"));
+}
+
+#[test]
+fn a_port_that_slows_down_in_mid_run_is_named_and_an_uplink_that_does_is_not_taken_for_one() {
+    let report = cluster(8, "", "{nodes: n05, rate: 20 Gb/s, after: 100ms}").expect("fail", &["n05 bandwidth"]);
+    report.finding("fail bandwidth", &["fell from 19", "to 20."]);
+    assert_eq!(report.troubles().len(), 1, "{:#?}", report.troubles());
+    for after in (20..280).step_by(40) {
+        cluster(8, "nodes_per_leaf: 2", &format!("{{nodes: n05, uplink: 20 Gb/s, after: {after}ms}}"))
+            .expect("fail", &[]);
+    }
+}

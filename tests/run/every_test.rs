@@ -98,6 +98,34 @@ fn a_sweep_covers_each_power_of_two() {
 fn small_messages_are_not_held_to_the_ceiling() {
     let report = Report::simulate("nodes: n[1-4]\ntests: {bandwidth: {size: 64B}}\nsimulate:").expect("pass", &[]);
     report.finding("warn bandwidth", &["nothing judged"]);
+    for mark in ["90%", "180 Gb/s"] {
+        let plan = format!(
+            "nodes: n[1-4]\nexpect: {{bandwidth: {mark}}}\ntests: {{bandwidth: , send: {{size: 8B}}}}\nsimulate:"
+        );
+        Report::simulate(&plan).expect("pass", &[]);
+    }
+}
+
+#[test]
+fn a_port_far_below_its_peers_fails_at_any_message_size() {
+    let plan = "nodes: n[1-6]\ntests: {bandwidth: {size: 8KiB}}\nsimulate: {faults: [{nodes: n5, rate: 20 Gb/s}]}";
+    Report::simulate(plan).expect("fail", &["n5 bandwidth"]).finding("fail bandwidth", &["50% below"]);
+}
+
+#[test]
+fn what_nothing_judged_is_said() {
+    let plan = "nodes: n[1-4]\nexpect: {bandwidth: 90%}\ntests: {bandwidth: false, latency: }\nsimulate:";
+    let report = Report::simulate(plan).expect("pass", &[]);
+    report.finding("warn plan", &["expect.bandwidth"]);
+    report.finding("warn latency", &["nothing judged"]);
+}
+
+#[test]
+fn a_link_that_goes_down_under_load_is_one_failure() {
+    let plan =
+        "nodes: n[1-4]\ntests: {bisection: }\nsimulate: {faults: [{nodes: n2, symptom: link-down, after: 50ms}]}";
+    let report = Report::simulate(plan).expect("fail", &["n2 link-state"]);
+    assert_eq!(report.findings.iter().filter(|finding| finding.status == "fail").count(), 1);
 }
 
 #[test]

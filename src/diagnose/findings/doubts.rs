@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::diagnose::{Cause, Diagnosis, Subject, Unit};
+use crate::diagnose::{Cause, Diagnosis, Subject};
 use crate::evidence::{Attempt, EndId, Entry, Role};
 use crate::finding::{Check, Finding, Status};
 use crate::text::counted;
@@ -49,7 +49,10 @@ impl Diagnosis<'_> {
     fn recovered(&self, fits: impl Fn(&Attempt) -> bool) -> Vec<&Entry> {
         let had_lapse =
             |entry: &&Entry| entry.judged().any(|attempt| attempt.score() < self.bar(entry.flow) && fits(attempt));
-        self.caused_by(Cause::Good).filter(|entry| self.is_in_play(entry.flow)).filter(had_lapse).collect()
+        let has_faded = |end| self.faded.as_ref().is_some_and(|faded| faded.end == end);
+        let is_open =
+            |&&Entry { flow, .. }: &&Entry| self.is_in_play(flow) && !has_faded(flow.from) && !has_faded(flow.to);
+        self.caused_by(Cause::Good).filter(is_open).filter(had_lapse).collect()
     }
 
     fn congestion(&self, not_rerun: usize, subject: &Subject) -> Option<Finding> {
@@ -152,9 +155,6 @@ impl Diagnosis<'_> {
         let (count, range) =
             (counted(entries.len(), "pair"), subject.unit.range(entries.iter().map(|entry| entry.best)));
         let message = format!("{}: {count} gave {range}, and nothing judged that", subject.name);
-        Some(match subject.unit {
-            Unit::Rate(_) => Finding::new(subject.check, Status::Warn, message).advise(subject.advice.unjudged),
-            Unit::Delay => Finding::new(subject.check, Status::Skip, message).advise(subject.advice.unjudged),
-        })
+        Some(Finding::new(subject.check, subject.unjudged, message).advise(subject.advice.unjudged))
     }
 }

@@ -6,7 +6,6 @@ mod ports;
 
 use itertools::Itertools;
 
-use super::levels::BELOW_PEERS;
 use super::{Cause, Diagnosis, Subject};
 use crate::evidence::{EndId, Flow, Role, Score};
 use crate::finding::{Finding, Status};
@@ -48,16 +47,18 @@ impl Diagnosis<'_> {
 
     /// Such as "expected at least 180.0 Gb/s (the plan's 180 Gb/s)".
     fn expectation(&self, end: EndId, role: Role, subject: &Subject) -> String {
-        let (unit, mark) = (&subject.unit, self.ends[end].mark.as_ref());
+        let (unit, mark, below_peers) = (&subject.unit, self.ends[end].mark.as_ref(), self.ends[end].below_peers);
         let by_mark = |(mark, source)| format!("expected {} ({source})", unit.at_least(mark));
-        let peers =
-            self.levels.peers(end, role).filter(|peers| self.levels.proven(end, role) < peers * (1.0 - BELOW_PEERS));
+        let peers = self
+            .levels
+            .peers(end, role)
+            .filter(|peers| self.levels.proven(end, role) < peers * (1.0 - below_peers.fraction()));
         let missed = mark.filter(|mark| peers.is_none() || self.levels.proven(end, role) < mark.fail_below);
         match (missed.map(|mark| (mark.fail_below, &mark.source)), peers) {
             (Some(mark), Some(peers)) => format!("{}; like ports give {}", by_mark(mark), unit.show(peers)),
             (Some(mark), None) => by_mark(mark),
             (None, Some(peers)) => {
-                format!("more than {:.0}% below the {} of like ports", BELOW_PEERS * 100.0, unit.show(peers))
+                format!("more than {below_peers} below the {} of like ports", unit.show(peers))
             }
             (None, None) => "expected data to arrive".to_owned(),
         }

@@ -2,9 +2,10 @@
 
 use itertools::Itertools;
 
+use crate::diagnose::fading::Faded;
 use crate::diagnose::ports::{SlowSet, Suspect};
 use crate::diagnose::{Diagnosis, Subject};
-use crate::evidence::{Attempt, EndId, Fault, FaultKind, Role};
+use crate::evidence::{Attempt, EndId, Entry, Fault, FaultKind, Role};
 use crate::finding::{Check, Finding, Status};
 use crate::tally::grouped;
 
@@ -25,7 +26,8 @@ impl Diagnosis<'_> {
         let slow = grouped(settled.map(|suspect| (suspect.end, suspect))).into_values();
         let slow = slow.map(|roles| self.slow_end(&roles, subject));
         let slow_sets = self.slow_sets.iter().map(|set| self.slow_set(set, subject));
-        broken.chain(unreachable).chain(slow).chain(slow_sets).collect()
+        let faded = self.faded.iter().map(|faded| self.faded_end(faded, subject));
+        broken.chain(unreachable).chain(slow).chain(slow_sets).chain(faded).collect()
     }
 
     fn broken_end(&self, end: EndId, fault: &Fault) -> Finding {
@@ -65,15 +67,18 @@ impl Diagnosis<'_> {
             _ => roles.iter().map(|suspect| format!("{} {}", verb(suspect.role), figure(suspect.role))).join(" and "),
         };
         let (name, label, expectation) = (&subject.name, &self.ends[end].label, self.expectation(end, role, subject));
-        let mut message =
-            format!("{name}: {label} {figures} at best, with partners that do well elsewhere; {expectation}");
-        let mut advice = subject.advice.one_slow;
-        if let Some(strict) = best.attempts.iter().find(|attempt| attempt.strict_ordering).map(Attempt::score) {
-            message += &format!("; with relaxed ordering off it gives {}", subject.unit.show(strict));
-            if strict > best.best * CLEARLY_BETTER {
-                advice = "this root port is slow with relaxed ordering: turn it off in the BIOS, or with mlxconfig PCI_WR_ORDERING";
-            }
-        }
+        let message = format!("{name}: {label} {figures} at best, with partners that do well elsewhere; {expectation}");
+        let finding = Finding::new(subject.check, Status::Fail, message).advise(subject.advice.one_slow);
+        self.blame(with_strict_ordering(finding, best, subject), end)
+    }
+
+    fn faded_end(&self, &Faded { end, role, now }: &Faded, subject: &Subject) -> Finding {
+        let (name, label, unit) = (&subject.name, &self.ends[end].label, &subject.unit);
+        let (was, now, bar) = (unit.show(self.levels.proven(end, role)), unit.show(now), self.levels.bar(end, role));
+        let message =
+            format!("{name}: {label} fell from {was} to {now} during the run; expected {}", unit.at_least(bar));
+        let advice =
+            "check that no job started on the node; then the card's temperature and the node's airflow, and dmesg";
         self.blame(Finding::new(subject.check, Status::Fail, message), end).advise(advice)
     }
 
@@ -94,6 +99,20 @@ impl Diagnosis<'_> {
             message += "; a third node would tell which of the two is at fault";
         }
         let finding = Finding::new(subject.check, Status::Fail, message).advise(subject.advice.all_slow);
+        let finding =
+            self.best_of(set).into_iter().fold(finding, |finding, best| with_strict_ordering(finding, best, subject));
         set.ends.iter().fold(finding, |finding, &end| self.blame(finding, end))
     }
+}
+
+/// Adds what the flow gave with relaxed ordering off, if that was tried.
+fn with_strict_ordering(mut finding: Finding, entry: &Entry, subject: &Subject) -> Finding {
+    let Some(strict) = entry.attempts.iter().find(|attempt| attempt.strict_ordering).map(Attempt::score) else {
+        return finding;
+    };
+    finding.message += &format!("; with relaxed ordering off it gives {}", subject.unit.show(strict));
+    if strict <= entry.best * CLEARLY_BETTER {
+        return finding;
+    }
+    finding.advise("the root port is slow with relaxed ordering: turn that off in the BIOS, or in the card's firmware")
 }
