@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::ReadError;
-use crate::hostset;
+use crate::hostset::{self, MAX_NAMES, Steps};
+
+const LONGEST_SWITCH_NAME: usize = 255;
 
 /// The leaf switch or block of each node. A node under several keeps the first.
 pub fn leaves(text: &str) -> Result<BTreeMap<String, String>, ReadError> {
     let mut leaves = BTreeMap::new();
-    let mut entry = String::new();
+    let (mut entry, mut room) = (String::new(), MAX_NAMES);
     for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
         let line = line.split('#').next().unwrap_or_default().trim_end();
         entry += line.trim_end_matches('\\');
@@ -24,7 +26,12 @@ pub fn leaves(text: &str) -> Result<BTreeMap<String, String>, ReadError> {
         let Some(nodes) = value("Nodes") else { continue };
         let leaf = value("SwitchName").or(value("BlockName"));
         let leaf = leaf.ok_or_else(|| problem("Nodes needs a SwitchName or a BlockName".to_owned()))?;
-        for node in hostset::expand(nodes).map_err(|error| problem(error.to_string()))? {
+        if leaf.len() > LONGEST_SWITCH_NAME {
+            return Err(problem(format!("a switch's name may be at most {LONGEST_SWITCH_NAME} bytes")));
+        }
+        let nodes = hostset::expand_with(nodes, Steps::Allowed, room).map_err(|error| problem(error.to_string()))?;
+        room -= nodes.len();
+        for node in nodes {
             leaves.entry(node).or_insert_with(|| leaf.to_owned());
         }
     }
@@ -49,6 +56,9 @@ mod tests {
     #[test]
     fn mistakes_are_refused_with_their_line() {
         assert!(leaves("\nSwitchName=s1 Nodes=n[1-\n").unwrap_err().0.starts_with("line 2: "));
+        let too_many = format!("SwitchName=a Nodes=a[1-2]\nSwitchName=b Nodes=b[2-{MAX_NAMES}]\n");
+        assert!(leaves(&too_many).unwrap_err().0.starts_with("line 2: "));
+        assert!(leaves(&format!("SwitchName={} Nodes=n1", "s".repeat(256))).unwrap_err().0.contains("255 bytes"));
         assert!(leaves("NodeName=n1 CPUs=4\n").unwrap_err().0.starts_with("names no nodes"));
     }
 }
