@@ -85,11 +85,22 @@ pub struct Finding {
     /// What to try, cheapest first. Empty when there is nothing to do.
     #[serde(default)]
     pub advice: String,
+    /// A failure that the plan's waiver has made a warning.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub waived: bool,
 }
 
 impl Finding {
     pub(crate) fn new(check: Check, status: Status, message: impl Into<String>) -> Self {
-        Self { check, status, nodes: Vec::new(), ports: Vec::new(), message: message.into(), advice: String::new() }
+        Self {
+            check,
+            status,
+            nodes: Vec::new(),
+            ports: Vec::new(),
+            message: message.into(),
+            advice: String::new(),
+            waived: false,
+        }
     }
 
     pub(crate) fn on_node(mut self, node: &str) -> Self {

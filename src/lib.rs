@@ -30,12 +30,15 @@ mod plan;
 mod pmi;
 mod protocol;
 mod record;
+mod regression;
 mod report;
 mod schedule;
 mod topology;
+mod waiver;
 
 // System: the only `unsafe`.
 mod clock;
+mod history;
 mod journal;
 #[allow(unsafe_code)]
 mod pmix;
@@ -59,6 +62,7 @@ mod accept;
 mod copy;
 mod exec;
 mod launch;
+mod nightly;
 mod survey;
 
 // Edge: alone parses flags, prints and picks exit codes.

@@ -1,5 +1,6 @@
 //! An acceptance run: connect, probe, measure, probe again, judge.
 
+mod busy;
 mod omissions;
 mod programs;
 mod resume;
@@ -17,7 +18,7 @@ use session::Session;
 pub use setup::{Setup, SetupError};
 use watch::Watch;
 
-use crate::campaign::{Campaign, Conclusion, Testbed};
+use crate::campaign::{Campaign, Conclusion, Testbed, fit_to_budget};
 use crate::check;
 use crate::event::{Event, Listener};
 use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
@@ -31,6 +32,8 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
     let started = Timestamp::now();
     let mut session = Session::start(setup, listener);
     listener(Event::Doing("probing"));
+    let busy_above = setup.plan.limits.skip_busy_above.as_ref().filter(|_| setup.scenario.is_none());
+    let (skipped, doubt) = busy_above.map(|limit| busy::release_busy(&mut session, limit)).unwrap_or_default();
     let mut testbed = probe(setup, &mut session);
     let mut memory = Memory::open(setup, &testbed.nodes);
     memory.restore_counters(&mut testbed.nodes);
@@ -42,7 +45,7 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
     testbed.switches = survey.as_ref().map(Survey::switches).unwrap_or_default();
     let mut watch = Watch::new(&testbed, &session);
     let mut findings = check::nodes(&testbed.plan, &testbed.wanted, &testbed.nodes, &testbed.inventory);
-    findings.extend(omissions::aliases(&testbed));
+    findings.extend(omissions::aliases(&testbed).into_iter().chain(doubt));
     findings.extend(omissions::unjudged_expectations(&testbed));
     findings.extend(programs::run_commands(setup, &mut session, listener));
 
@@ -82,6 +85,9 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
         seconds,
         findings,
         not_tested: Vec::new(),
+        skipped,
+        retest_of: None,
+        trend: Vec::new(),
         plan: testbed.plan,
         tests,
         rails: testbed.inventory.rails,
@@ -99,11 +105,12 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
 fn probe(setup: &Setup, session: &mut Session) -> Testbed {
     let nodes = session.probe();
     let has_tcp = setup.plan.tests.as_ref().is_some_and(|tests| tests.tcp.settings().is_some());
+    let inventory = Inventory::take(&setup.plan, &setup.wanted, &nodes);
     Testbed {
-        inventory: Inventory::take(&setup.plan, &setup.wanted, &nodes),
+        plan: fit_to_budget(&setup.plan, session.present().count(), inventory.rails.len(), setup.turn),
+        inventory,
         addresses: if has_tcp { session.addresses() } else { Vec::new() },
         switches: Default::default(),
-        plan: setup.plan.clone(),
         wanted: setup.wanted.clone(),
         nodes,
     }

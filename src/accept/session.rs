@@ -25,7 +25,12 @@ const LOOK_AT_THE_NODE: &str = "check whether the node is still up; then read it
 enum Standing {
     Present,
     NotStarted(Failure),
-    Lost { why: String, is_blamed: bool },
+    /// Left alone on purpose.
+    Released,
+    Lost {
+        why: String,
+        is_blamed: bool,
+    },
 }
 
 pub struct Session {
@@ -104,6 +109,11 @@ impl Session {
         }
     }
 
+    pub fn release(&mut self, node: NodeId) {
+        self.fleet.dismiss(node);
+        self.standings[node.index()] = Standing::Released;
+    }
+
     pub fn take_newly_lost(&mut self) -> Vec<NodeId> {
         std::mem::take(&mut self.newly_lost)
     }
@@ -151,7 +161,7 @@ impl Session {
         let is_anyone_left = self.standings.iter().any(is_sound);
         let troubles = self.standings.iter().zip(&self.names).filter_map(|(standing, name)| {
             let trouble = match standing {
-                Standing::Present => return None,
+                Standing::Present | Standing::Released => return None,
                 Standing::NotStarted(failure) if failure.stage == Stage::Interrupted => return None,
                 Standing::NotStarted(failure) => (failure.blames_host(), failure.to_string(), failure.advice.as_str()),
                 Standing::Lost { why, is_blamed } => {
@@ -173,7 +183,9 @@ impl Session {
             finding.advise(advice)
         };
         let mut findings: Vec<Finding> = grouped(troubles).into_iter().map(finding).collect();
-        if self.present().count() == self.names.len() {
+        if is_anyone_left
+            && self.standings.iter().all(|standing| matches!(standing, Standing::Present | Standing::Released))
+        {
             findings.push(Finding::new(Check::Ssh, Status::Pass, "every node was reached"));
         }
         findings

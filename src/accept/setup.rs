@@ -47,6 +47,8 @@ pub struct Setup {
     pub journaling: Journaling,
     /// `None` when the run does not look at the switches.
     pub fabric: Option<Saved>,
+    /// Where a rotating sample of pairs begins.
+    pub turn: u64,
 }
 
 impl Setup {
@@ -92,6 +94,7 @@ impl Setup {
             ssh: ssh_options(&plan, directory),
             is_local: false,
             journaling: Journaling::Off,
+            turn: 0,
             directory: directory.to_owned(),
             plan,
             names,

@@ -13,7 +13,7 @@ use crate::diagnose::End;
 use crate::evidence::{EndId, Fault, FaultKind, Flow, TestName};
 use crate::finding::Status;
 use crate::inventory::FabricPort;
-use crate::plan::Pairs;
+use crate::plan::{Pairs, Rotation};
 use crate::protocol::measure::{RdmaPath, Route, Traffic};
 use crate::record::Measurement;
 use crate::schedule;
@@ -38,6 +38,8 @@ pub struct Field {
     /// Each end's rail, where it has just one.
     pub rails: Vec<Option<usize>>,
     pub both_ways: bool,
+    /// The most flows that the plan allows in a window.
+    pub largest_crowd: usize,
     pub switches: Arc<Switches>,
 }
 
@@ -69,6 +71,7 @@ impl Field {
             attachments,
             rails,
             both_ways: test.name == TestName::Bidirectional,
+            largest_crowd: testbed.plan.limits.flows_at_once.map_or(usize::MAX, |most| most.0 as usize),
             switches: testbed.switches.clone(),
         }
     }
@@ -99,6 +102,9 @@ impl Field {
                 Pairs::Ring => flows.extend(schedule::ring(&ends, 1)),
                 Pairs::Cover => flows.extend(self.covering_flows(&ends)),
                 Pairs::Sample(sample) => flows.extend(schedule::sample(&ends, sample.sample.0 as usize, sample.seed)),
+                Pairs::Rotation(Rotation { rings, turn }) => {
+                    flows.extend(schedule::rotation(&ends, rings.0 as usize, *turn))
+                }
                 Pairs::List(listed) => {
                     let by_node = grouped(ends.iter().map(|&end| (&*self.ends[end].node_name, end)));
                     let of = |node: &String| by_node.get(node.as_str()).into_iter().flatten().copied();

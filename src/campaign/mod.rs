@@ -1,5 +1,6 @@
 //! Decides what to measure next from the evidence so far. It does no I/O, and reads no clock.
 
+mod budget;
 mod ends;
 mod field;
 mod load;
@@ -7,6 +8,7 @@ mod matrix;
 mod rails;
 mod remarks;
 mod reruns;
+mod rewrite;
 mod series;
 mod soak;
 mod subjects;
@@ -18,8 +20,10 @@ mod testbed;
 use std::collections::VecDeque;
 use std::time::Duration;
 
+pub use budget::fit_to_budget;
 pub use ends::BOTH_WAYS;
 use field::Field;
+pub use rewrite::{choose_pairs, spelled_out};
 pub use suite::{Kind, Size, Test, planned_tests};
 use testbed::Roster;
 pub use testbed::Testbed;

@@ -194,6 +194,7 @@ impl Test {
                 // The routes decide how many more a cover needs.
                 Pairs::Ring | Pairs::Cover => nodes.min(all),
                 Pairs::Sample(sample) => all.min(sample.sample.0 as usize),
+                Pairs::Rotation(rotation) => all.min(nodes * (rotation.rings.0 as usize + 2)),
                 Pairs::List(listed) => listed.len(),
             };
             Size { pairs, windows: pairs.div_ceil((nodes / 2).max(1)) }

@@ -30,6 +30,7 @@ impl Field {
 
     /// A node is in one flow of a window, so that its ports never compete for a slot or for memory.
     pub fn windows(&self, flows: Vec<Flow>, crowd: usize) -> Vec<Vec<Flow>> {
+        let crowd = crowd.min(self.largest_crowd);
         let node_of = |end: EndId| self.ends[end].node.index();
         match self.routed_map() {
             Some(map) => routed::pack(map, flows, node_of, |flow| self.port_pairs(flow), crowd),

@@ -7,6 +7,7 @@ mod connect;
 mod copy;
 mod exec;
 mod fabric;
+mod formats;
 mod gather;
 mod hosts;
 mod launch;
@@ -16,7 +17,9 @@ mod pdsh;
 mod probe;
 mod progress;
 mod run;
+mod series;
 mod shell;
+mod stored;
 mod targets;
 
 use std::path::PathBuf;
@@ -47,6 +50,12 @@ enum Command {
     Ceiling(ceiling::Args),
     /// Judge every cable, live or from `ibnetdiscover` output
     Fabric(fabric::Args),
+    /// Render a stored run, as text or in another format
+    Report(stored::ReportArgs),
+    /// Say what is slower, different or newly failing in the second of two runs
+    Diff(stored::DiffArgs),
+    /// List the stored runs, or show one node's trend
+    History(stored::HistoryArgs),
     /// Start an MPI or plain parallel job
     Launch(Box<launch::LaunchArgs>),
     /// Run a command on many nodes
@@ -79,6 +88,9 @@ pub fn main() -> ExitCode {
         Command::Probe(args) => probe::probe(&args),
         Command::Bw(args) => bw::main(&args),
         Command::Fabric(args) => fabric::main(&args),
+        Command::Report(args) => stored::report(&args),
+        Command::Diff(args) => stored::diff(&args),
+        Command::History(args) => stored::history(&args),
         Command::Launch(args) => launch::main(*args),
         Command::Ceiling(args) => ceiling::main(&args),
         Command::Exec(args) => exec::main(&args),

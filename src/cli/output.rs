@@ -44,7 +44,7 @@ pub fn look() -> Look {
     Look { colour: console::colors_enabled(), width }
 }
 
-fn about(path: &Path, error: &io::Error) -> io::Error {
+pub fn about(path: &Path, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
 }
 
@@ -59,7 +59,7 @@ pub fn show(text: &str, value: &impl Serialize, json: Option<&Path>) -> io::Resu
     print(text).and(written)
 }
 
-fn write_json(out: impl Write, value: &impl Serialize) -> io::Result<()> {
+pub fn write_json(out: impl Write, value: &impl Serialize) -> io::Result<()> {
     let mut out = BufWriter::new(out);
     serde_json::to_writer_pretty(&mut out, value)?;
     out.write_all(b"\n").and_then(|()| out.flush())
@@ -71,7 +71,7 @@ pub fn print(text: &str) -> io::Result<()> {
 }
 
 /// A reader that has seen enough and closed the pipe is no error, and nor is a terminal that was lost.
-fn unless_closed(result: io::Result<()>) -> io::Result<()> {
+pub fn unless_closed(result: io::Result<()>) -> io::Result<()> {
     match result {
         Err(error) if matches!(error.raw_os_error(), Some(libc::EPIPE | libc::EIO)) => Ok(()),
         result => result,

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::connect::ConnectArgs;
+use super::formats::FormatArgs;
 use super::output::{self, JsonArgs};
 use super::progress;
+use super::series::{self, SeriesArgs};
 use super::targets::TargetArgs;
 use crate::accept::{self, Journaling, Setup};
 use crate::finding::Verdict;
@@ -19,21 +21,29 @@ const DEMO: &str = include_str!("../../testplans/demo.yaml");
 #[derive(clap::Args)]
 pub struct Args {
     /// The YAML plan; the smallest is `nodes: node[01-16]`
-    plan: PathBuf,
+    #[arg(required_unless_present = "retest")]
+    plan: Option<PathBuf>,
 
     #[command(flatten)]
     targets: TargetArgs,
 
     /// Print the tests, marks, rounds and estimated time, and connect to nothing
-    #[arg(long, conflicts_with = "json")]
+    #[arg(long, conflicts_with = "FormatArgs")]
     dry_run: bool,
 
     /// Go on from the last finished round of this plan's interrupted or killed run
     #[arg(long)]
     resume: bool,
 
+    /// Test only what failed in this run, against good partners. Without a plan, its own is used
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["nodes", "exclude"])]
+    retest: Option<PathBuf>,
+
     #[command(flatten)]
-    output: JsonArgs,
+    series: SeriesArgs,
+
+    #[command(flatten)]
+    output: FormatArgs,
 
     #[command(flatten)]
     connect: ConnectArgs,
@@ -42,7 +52,7 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct DemoArgs {
     #[command(flatten)]
-    output: JsonArgs,
+    output: FormatArgs,
 }
 
 pub fn main(args: &Args) -> ExitCode {
@@ -50,7 +60,13 @@ pub fn main(args: &Args) -> ExitCode {
 }
 
 fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
-    let mut setup = Setup::load(&args.plan, &args.targets.nodes, &args.targets.exclude)?;
+    let (mut setup, series) = match (&args.retest, &args.plan) {
+        (Some(earlier), plan) => args.series.retest(earlier, plan.as_deref())?,
+        (None, plan) => {
+            let plan = plan.as_deref().ok_or("give a plan")?;
+            args.series.open(Setup::load(plan, &args.targets.nodes, &args.targets.exclude)?)?
+        }
+    };
     setup.ssh = args.connect.apply(setup.ssh);
     setup.journaling = match args.resume {
         true => Journaling::Resume,
@@ -61,12 +77,19 @@ fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
         output::print(&report::preview::text(&setup.plan, &setup.names, output::look()))?;
         return Ok(Verdict::Pass);
     }
-    carry_out(&setup, &args.output, report::run::text)
+    args.output.check(&[&args.plan, &args.retest, &args.series.baseline])?;
+    series::carry_out(setup, series, &args.output)
 }
 
 pub fn demo(args: &DemoArgs) -> ExitCode {
-    let setup = || Setup::new(Plan::parse(DEMO, "demo.yaml")?, Path::new(""), &[], &[]);
-    output::exit(setup().map_err(Into::into).and_then(|setup| carry_out(&setup, &args.output, report::run::text)))
+    output::exit(run_demo(args))
+}
+
+fn run_demo(args: &DemoArgs) -> Result<Verdict, Box<dyn Error>> {
+    let setup = Setup::new(Plan::parse(DEMO, "demo.yaml")?, Path::new(""), &[], &[])?;
+    let (setup, series) = SeriesArgs::default().open(setup)?;
+    args.output.check(&[])?;
+    series::carry_out(setup, series, &args.output)
 }
 
 /// Runs a plan with a progress bar, and writes its report even after Ctrl-C.

@@ -5,6 +5,7 @@ mod devices;
 mod expect;
 mod fabric;
 mod jobs;
+mod nightly;
 mod pairs;
 mod settings;
 mod simulation;
@@ -12,6 +13,7 @@ mod suite;
 #[cfg(test)]
 mod tests;
 mod values;
+mod writing;
 mod yaml;
 
 use std::collections::{BTreeMap, HashMap};
@@ -26,7 +28,8 @@ pub use devices::{DeviceChoice, DevicePattern};
 pub use expect::{Expect, Firmware, Version};
 pub use fabric::Fabric;
 pub use jobs::{Job, Mark};
-pub use pairs::Pairs;
+pub use nightly::{Allocate, Day, History, Limits, Regression, Waiver};
+pub use pairs::{Pairs, Rotation};
 pub use settings::{Partition, Rdma, Ssh};
 pub use simulation::{PlantedFault, Simulation, Symptom};
 pub use suite::*;
@@ -68,6 +71,16 @@ pub struct Plan {
     pub fabric: Option<Fabric>,
     #[serde(skip_serializing_if = "is_default")]
     pub tests: Option<Tests>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub history: History,
+    #[serde(skip_serializing_if = "is_default")]
+    pub regression: Regression,
+    #[serde(skip_serializing_if = "is_default")]
+    pub waivers: Vec<Waiver>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub limits: Limits,
+    #[serde(skip_serializing_if = "is_default")]
+    pub allocate: Option<Allocate>,
     #[serde(skip_serializing_if = "is_default", deserialize_with = "simulation::even_if_blank")]
     pub simulate: Option<Simulation>,
 }
@@ -118,6 +131,10 @@ impl Plan {
         if let Some(conflict) = plan.as_ref().and_then(|plan| plan.fabric.as_ref()?.conflict()) {
             return Err(PlanError(format!("{}: {conflict}", printable(file))));
         }
+        let mut waivers = (1..).zip(plan.iter().flat_map(|plan| &plan.waivers));
+        if let Some((number, flaw)) = waivers.find_map(|(number, waiver)| Some((number, waiver.flaw()?))) {
+            return Err(PlanError(format!("{}: waiver {number} {flaw}", printable(file))));
+        }
         plan.ok_or_else(|| {
             PlanError(format!("{}: the plan is empty; the smallest one is `nodes: node[01-16]`", printable(file)))
         })
@@ -144,7 +161,7 @@ impl Plan {
 fn may_be_blank(keys: &[String]) -> bool {
     match keys {
         [] => true,
-        [section] => ["exclude", "ssh", "rdma", "groups", "tests", "simulate"].contains(&section.as_str()),
+        [section] => ["exclude", "ssh", "rdma", "groups", "tests", "waivers", "simulate"].contains(&section.as_str()),
         [section, test] => section == "tests" && test != "commands" && test != "jobs" && test != "rerun_budget",
         _ => false,
     }

@@ -18,18 +18,35 @@ pub enum Pairs {
     Cover,
     #[serde(untagged)]
     Sample(Sample),
+    #[serde(untagged)]
+    Rotation(Rotation),
     /// Exactly these, each as sender and receiver.
     #[serde(untagged)]
     List(Vec<(String, String)>),
 }
 
 /// A random share of all ordered pairs, spread evenly over the nodes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Sample {
     pub sample: Count<{ u32::MAX as u64 }>,
-    #[serde(default)]
     pub seed: u64,
+}
+
+/// What a time budget makes of all pairs: each node with its neighbours, and with `rings` more partners.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Rotation {
+    pub rings: Count<{ u32::MAX as u64 }>,
+    pub turn: u64,
+}
+
+/// The keys of a `Sample` or of a `Rotation`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Keys {
+    sample: Option<Count<{ u32::MAX as u64 }>>,
+    seed: Option<u64>,
+    rings: Option<Count<{ u32::MAX as u64 }>>,
+    turn: Option<u64>,
 }
 
 impl<'de> Deserialize<'de> for Pairs {
@@ -57,7 +74,15 @@ impl<'de> Visitor<'de> for PairsVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Pairs, A::Error> {
-        Sample::deserialize(de::value::MapAccessDeserializer::new(map)).map(Pairs::Sample)
+        match Keys::deserialize(de::value::MapAccessDeserializer::new(map))? {
+            Keys { sample: Some(sample), seed, rings: None, turn: None } => {
+                Ok(Pairs::Sample(Sample { sample, seed: seed.unwrap_or(0) }))
+            }
+            Keys { sample: None, seed: None, rings: Some(rings), turn } => {
+                Ok(Pairs::Rotation(Rotation { rings, turn: turn.unwrap_or(0) }))
+            }
+            _ => Err(de::Error::invalid_value(de::Unexpected::Map, &self)),
+        }
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Pairs, A::Error> {
@@ -77,6 +102,9 @@ impl fmt::Display for Pairs {
             Self::Ring => f.write_str("a ring"),
             Self::Cover => f.write_str("pairs that cover the cables"),
             Self::Sample(Sample { sample, seed }) => write!(f, "a sample of {} pairs (seed {seed})", sample.0),
+            Self::Rotation(Rotation { rings, .. }) => {
+                write!(f, "a rotating sample of {} partners each", rings.0.saturating_add(2))
+            }
             Self::List(_) => f.write_str("listed pairs"),
         }
     }

@@ -1,12 +1,14 @@
 //! Everything that one run found. Every report is rendered from this alone, and it is stored for good as JSON.
 
 mod measurement;
+mod nightly;
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
 use jiff::Timestamp;
 pub use measurement::Measurement;
+pub use nightly::{Skipped, TrendPoint, moment};
 use serde::{Deserialize, Serialize};
 
 use crate::check::job::JobFigure;
@@ -35,6 +37,14 @@ pub struct Record {
     pub findings: Vec<Finding>,
     /// What a pass does not vouch for.
     pub not_tested: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Skipped>,
+    /// When the run started whose failures alone this one tested.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retest_of: Option<Timestamp>,
+    /// Oldest first, and this run last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trend: Vec<TrendPoint>,
     pub plan: Plan,
     pub tests: Vec<TestRecord>,
     /// Each rail's name, by its number.

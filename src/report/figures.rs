@@ -11,20 +11,30 @@ use crate::record::{Measurement, Record};
 use crate::tally::{grouped, median};
 use crate::units::Gbps;
 
-pub fn table(record: &Record, look: Look) -> String {
-    let mut table = look.table(["Test", "Pairs", "Worst", "Median", "Best", "Mark", "Ceiling"]);
-    for test in record.tests.iter().map(|test| test.test).filter(|&test| test != TestName::Sweep) {
+pub const HEADER: [&str; 7] = ["Test", "Pairs", "Worst", "Median", "Best", "Mark", "Ceiling"];
+
+/// Each test's worst status, and its cells.
+pub fn rows(record: &Record) -> impl Iterator<Item = (Status, [String; 7])> {
+    record.tests.iter().map(|test| test.test).filter(|&test| test != TestName::Sweep).filter_map(|test| {
         let measurements = record.measurements_of(test);
-        let Some(status) = measurements.clone().map(|measurement| measurement.status).min() else { continue };
+        let status = measurements.clone().map(|measurement| measurement.status).min()?;
         let [worst, typical, best, mark] = match test {
             TestName::Latency => latencies(measurements.clone()),
             _ => rates(measurements.clone()),
         };
         let has_port_ceiling = matches!(test, TestName::Bandwidth | TestName::Read | TestName::Send | TestName::Soak);
         let ceilings = record.ports.iter().filter(|_| has_port_ceiling).filter_map(|port| Some(port.ceiling_gbps?.0));
-        let worst = Cell::new(worst).fg(colour(if status == Status::Pass { Status::Skip } else { status }));
-        let rest = [typical, best, mark, show(median(ceilings), rate)].map(Cell::new);
-        table.add_row([Cell::new(test), Cell::new(measurements.count()), worst].into_iter().chain(rest));
+        let (pairs, ceiling) = (measurements.count().to_string(), show(median(ceilings), rate));
+        Some((status, [test.to_string(), pairs, worst, typical, best, mark, ceiling]))
+    })
+}
+
+pub fn table(record: &Record, look: Look) -> String {
+    let mut table = look.table(HEADER);
+    for (status, cells) in rows(record) {
+        let [test, pairs, worst, rest @ ..] = cells.map(Cell::new);
+        let worst = worst.fg(colour(if status == Status::Pass { Status::Skip } else { status }));
+        table.add_row([test, pairs, worst].into_iter().chain(rest));
     }
     if table.is_empty() { String::new() } else { table.trim_fmt() + "\n" }
 }

@@ -1,14 +1,20 @@
 //! Renders results for people and for other programs.
 
 pub mod ceiling;
+pub mod csv;
+pub mod diff;
 pub mod fabric;
 mod figures;
 pub mod findings;
 mod heat_map;
+pub mod history;
+pub mod html;
+pub mod junit;
 mod look;
 pub mod pair;
 pub mod preview;
 pub mod probe;
+pub mod prometheus;
 pub mod run;
 pub mod starter_plan;
 

@@ -17,6 +17,7 @@ const BETWEEN_WINDOWS: Duration = Duration::from_millis(4);
 pub fn text(plan: &Plan, names: &[String], look: Look) -> String {
     let simulated_rails = plan.simulate.as_ref().and_then(|simulation| simulation.rails).map(|count| count.0 as usize);
     let rails = simulated_rails.or(plan.expect.ports).unwrap_or(plan.rails.len()).max(1);
+    let plan = &crate::campaign::fit_to_budget(plan, names.len(), rails, 0);
     let mut table = look.table(["Test", "Settings", "Mark", "Pairs", "Rounds", "Time"]);
     let mut total = Duration::ZERO;
     for test in planned_tests(plan) {
@@ -26,7 +27,10 @@ pub fn text(plan: &Plan, names: &[String], look: Look) -> String {
         total += time;
         let counts = [pairs, rounds].map(|count| (count * times).to_string());
         table.add_row(
-            [test.name.to_string(), settings(&test), mark(plan, &test)].into_iter().chain(counts).chain([rough(time)]),
+            [test.name.to_string(), describe(&test.record(0, Duration::ZERO)), mark(plan, &test)]
+                .into_iter()
+                .chain(counts)
+                .chain([rough(time)]),
         );
     }
 
@@ -50,10 +54,9 @@ pub fn text(plan: &Plan, names: &[String], look: Look) -> String {
     text + &look.line("Estimated time", &estimate)
 }
 
-fn settings(test: &Test) -> String {
-    let record = test.record(0, Duration::ZERO);
+pub(super) fn describe(record: &crate::record::TestRecord) -> String {
     let parts = [
-        record.pairs.map(|pairs| pairs.to_string()),
+        record.pairs.as_ref().map(|pairs| pairs.to_string()),
         record.operation.map(|operation| operation.to_string()),
         record.size_bytes.map(|size| size.to_string()),
         record.duration.map(|duration| duration.to_string()),

@@ -14,7 +14,7 @@ use crate::node::LocalPort;
 use crate::tally::Tally;
 use crate::text::printable;
 
-const HEADER: [&str; 9] = ["Port", "Card", "Firmware", "State", "Link", "MTU", "PCIe", "NUMA", "Ceiling"];
+pub(super) const HEADER: [&str; 9] = ["Port", "Card", "Firmware", "State", "Link", "MTU", "PCIe", "NUMA", "Ceiling"];
 const UNKNOWN: &str = "-";
 
 /// All that is shown of a node, so that nodes which look the same can be folded.
@@ -57,7 +57,7 @@ fn view(facts: &NodeFacts, left_out: impl Fn(&DeviceFacts, &PortFacts) -> Option
     }
 }
 
-fn row(device: &DeviceFacts, port: &PortFacts) -> [String; 9] {
+pub(super) fn row(device: &DeviceFacts, port: &PortFacts) -> [String; 9] {
     let is_software = device.kind == DeviceKind::Software;
     let state =
         if port.has_link() { port.state.to_string() } else { format!("{}, {}", port.state, port.physical_state) };

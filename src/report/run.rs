@@ -33,9 +33,8 @@ pub fn text(record: &Record, look: Look) -> String {
 }
 
 pub fn headline(record: &Record, look: Look) -> String {
-    let failures = record.findings.iter().filter(|finding| finding.status == Status::Fail);
-    let culprits = failures.flat_map(|finding| &finding.nodes).unique().collect_vec();
-    let nodes = counted(record.nodes.len(), "node");
+    let culprits = record.culprits().collect_vec();
+    let nodes = counted(record.planned_nodes().count(), "node");
     let mut parts = vec![match record.verdict {
         _ if !culprits.is_empty() => {
             format!("{} of {nodes} failed: {}", culprits.len(), printable(&hostset::fold(&culprits)))
@@ -45,6 +44,8 @@ pub fn headline(record: &Record, look: Look) -> String {
     }];
     let warnings = record.findings.iter().filter(|finding| finding.status == Status::Warn).count();
     parts.extend((warnings > 0).then(|| counted(warnings, "warning")));
+    parts.extend((!record.skipped.is_empty()).then(|| format!("{} skipped", record.skipped.len())));
+    parts.extend(record.retest_of.map(|_| "retest".to_owned()));
     parts.extend(record.interrupted.then(|| "interrupted".to_owned()));
     parts.push(rough(Duration::from_secs_f64(record.seconds)));
     let simulated =

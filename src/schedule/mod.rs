@@ -1,9 +1,12 @@
 //! Which flows a test covers, and which of them run at once.
 
 pub mod cover;
+mod rotation;
 pub mod routed;
 
 use std::collections::HashSet;
+
+pub use rotation::rotation;
 
 use crate::evidence::{EndId, Flow};
 

@@ -157,7 +157,12 @@ impl Cluster {
             model: "simulated".to_owned(),
             board_id: "simulated".to_owned(),
             firmware: port.firmware.clone(),
-            node_guid: Some(Guid(guid)),
+            // By name, so that it is the same card in a run of fewer nodes.
+            node_guid: Some(Guid(
+                self.names[self.node_of(index)]
+                    .bytes()
+                    .fold(card as u64 + 1, |sum, byte| sum.wrapping_mul(257) ^ u64::from(byte)),
+            )),
             pci: Some(PciFacts { address: path[0].address.clone(), path, ..PciFacts::default() }),
             ports: vec![PortFacts {
                 number: 1,

@@ -34,7 +34,7 @@ pub fn with_features(wanted: &[String]) -> Result<Vec<String>, TargetError> {
     nodes_where(&listing, |features| features.split(',').any(|feature| wanted.iter().any(|name| name == feature)))
 }
 
-fn ask(program: &str, arguments: &[&str]) -> Result<String, TargetError> {
+pub fn ask(program: &str, arguments: &[&str]) -> Result<String, TargetError> {
     let mut command = Command::new(program);
     // A user's SQUEUE_USERS or SINFO_PARTITION would hide nodes.
     let filters = format!("{}_", program.to_uppercase());

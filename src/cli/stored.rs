@@ -1,0 +1,130 @@
+//! `report`, `diff` and `history`: runs that are already on disk.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use super::formats::FormatArgs;
+use super::output::{self, JsonArgs};
+use super::shell::complain;
+use crate::finding::Verdict;
+use crate::history::{self, History, HistoryError};
+use crate::hostset;
+use crate::record::Record;
+use crate::report::diff::Diff;
+use crate::report::history::Listing;
+use crate::text::printable;
+use crate::units::Percent;
+
+#[derive(clap::Args)]
+struct Shelf {
+    /// The directory of stored runs
+    #[arg(long, value_name = "DIR", env = "SHAKEDOWN_HISTORY")]
+    history: Option<PathBuf>,
+}
+
+impl Shelf {
+    fn open(&self, run: &Path) -> Result<Record, HistoryError> {
+        history::open(run, Path::new(""), self.history.as_deref().map(History::at).as_ref(), &warn)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ReportArgs {
+    /// A JSON file, or a stored run: its id or the start of it, `latest` or `previous`
+    run: PathBuf,
+
+    /// Print only the failed nodes, folded for `scontrol update`
+    #[arg(long)]
+    failed: bool,
+
+    #[command(flatten)]
+    shelf: Shelf,
+
+    #[command(flatten)]
+    output: FormatArgs,
+}
+
+#[derive(clap::Args)]
+pub struct DiffArgs {
+    /// A JSON file, or a stored run: its id or the start of it, `latest` or `previous`
+    before: PathBuf,
+
+    /// The run to hold against it
+    after: PathBuf,
+
+    /// The least fall in a port's rate that counts [default: 3%]
+    #[arg(long, value_name = "PERCENT")]
+    tolerance: Option<Percent>,
+
+    #[command(flatten)]
+    shelf: Shelf,
+
+    #[command(flatten)]
+    output: JsonArgs,
+}
+
+#[derive(clap::Args)]
+pub struct HistoryArgs {
+    /// Show this node's rates from run to run
+    node: Option<String>,
+
+    #[command(flatten)]
+    shelf: Shelf,
+
+    #[command(flatten)]
+    output: JsonArgs,
+}
+
+pub fn warn(error: HistoryError) {
+    complain("shakedown", format!("warning: skipped {error}"));
+}
+
+pub fn report(args: &ReportArgs) -> ExitCode {
+    output::exit(render(args))
+}
+
+fn render(args: &ReportArgs) -> Result<Verdict, Box<dyn Error>> {
+    if args.failed && args.output.uses_stdout() {
+        return Err("--failed prints to stdout, so the other formats need files".into());
+    }
+    args.output.check(&[&Some(args.run.clone())])?;
+    let record = args.shelf.open(&args.run)?;
+    if args.failed && record.simulated {
+        complain("shakedown", "this run was SIMULATED");
+    }
+    let failed = args.failed.then(|| match hostset::fold_last_number(record.culprits()) {
+        nodes if nodes.is_empty() => nodes,
+        nodes => format!("{}\n", printable(&nodes)),
+    });
+    args.output.show(&record, failed)?;
+    Ok(record.verdict)
+}
+
+pub fn diff(args: &DiffArgs) -> ExitCode {
+    output::exit(compare(args))
+}
+
+fn compare(args: &DiffArgs) -> Result<Verdict, Box<dyn Error>> {
+    let (before, after) = (args.shelf.open(&args.before)?, args.shelf.open(&args.after)?);
+    if before.simulated != after.simulated {
+        return Err("one of these runs is SIMULATED and the other is real, so they cannot be compared".into());
+    }
+    let diff = Diff::new(&before, &after, args.tolerance);
+    output::show(&diff.text(output::look()), &diff, args.output.json.as_deref())?;
+    Ok(diff.verdict)
+}
+
+pub fn history(args: &HistoryArgs) -> ExitCode {
+    output::exit(list(args).map(|()| Verdict::Pass))
+}
+
+fn list(args: &HistoryArgs) -> Result<(), Box<dyn Error>> {
+    let dir = args.shelf.history.as_deref().ok_or("say where the runs are, with --history DIR or SHAKEDOWN_HISTORY")?;
+    let runs = History::at(dir).runs(&warn)?;
+    let listing = Listing::new(runs.iter().map(|run| (run.id.as_str(), &run.summary)), args.node.as_deref());
+    if let Some(node) = args.node.as_ref().filter(|_| listing.is_empty()) {
+        return Err(printable(&format!("no run in {} has a node {node}", dir.display())).into());
+    }
+    Ok(output::show(&listing.text(output::look()), &listing, args.output.json.as_deref())?)
+}

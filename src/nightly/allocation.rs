@@ -1,0 +1,112 @@
+//! Takes from Slurm the plan's nodes that no job is using.
+
+use std::collections::{BTreeMap, HashSet};
+use std::error::Error;
+use std::io;
+use std::process::Command;
+use std::time::Duration;
+
+use crate::accept::Setup;
+use crate::hostset;
+use crate::plan::Allocate;
+use crate::record::Skipped;
+use crate::targets::{TargetError, slurm};
+
+const HELD_FOR: Duration = Duration::from_secs(3600);
+/// Slurm's scheduler may need a pass or two, even for idle nodes.
+const WAIT_SECONDS: u32 = 60;
+const INCOMPLETE: &str = "3";
+
+/// Outside an allocation, gives the `salloc` that is to take this process's place. Inside one, or with no idle node
+/// to ask for, moves the nodes that we do not hold from `setup` to `skipped`.
+pub fn take(setup: &mut Setup, skipped: &mut Vec<Skipped>) -> Result<Option<Command>, Box<dyn Error>> {
+    let Some(settings) = setup.plan.allocate.as_ref().filter(|_| setup.scenario.is_none()) else { return Ok(None) };
+    let states = States::ask(settings)?;
+    let held: HashSet<String> = match slurm::allocation() {
+        Some(allocation) => hostset::expand(&allocation)?.into_iter().collect(),
+        None => match states.salloc(settings, &setup.names)? {
+            Some(salloc) => return Ok(Some(salloc)),
+            None => HashSet::new(),
+        },
+    };
+    skipped.extend(setup.names.iter().filter(|name| !held.contains(*name)).map(|name| states.skip(name)));
+    let planned = std::mem::take(&mut setup.names).into_iter().zip(std::mem::take(&mut setup.wanted));
+    (setup.names, setup.wanted) = planned.filter(|(name, _)| held.contains(name)).unzip();
+    Ok(None)
+}
+
+/// The state of each node in the partition.
+struct States(BTreeMap<String, String>);
+
+impl States {
+    fn ask(settings: &Allocate) -> Result<Self, TargetError> {
+        let listing = slurm::ask("sinfo", &["--Node", "--format=%N %P %T"])?;
+        let states = Self::parse(&listing, settings.partition.as_deref());
+        if states.0.is_empty() {
+            let partition = settings.partition.as_deref().unwrap_or("that is the default");
+            return Err(TargetError::Invalid(format!("allocate: Slurm has no nodes in a partition {partition}")));
+        }
+        Ok(states)
+    }
+
+    fn parse(listing: &str, wanted: Option<&str>) -> Self {
+        let is_wanted = |partition: &str| match wanted {
+            Some(wanted) => partition.trim_end_matches('*') == wanted,
+            None => partition.ends_with('*'),
+        };
+        let row = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [node, partition, state] if is_wanted(partition) => Some((node.to_owned(), state.to_owned())),
+            _ => None,
+        };
+        Self(listing.lines().filter_map(row).collect())
+    }
+
+    /// With no flag after it: `idle~` is powered down, and `idle*` does not answer.
+    fn is_idle(&self, node: &str) -> bool {
+        self.0.get(node).is_some_and(|state| state == "idle")
+    }
+
+    /// The `salloc` that runs this program again on the idle ones of `names`. `None` when there are none.
+    fn salloc(&self, settings: &Allocate, names: &[String]) -> io::Result<Option<Command>> {
+        let idle: HashSet<&String> = names.iter().filter(|name| self.is_idle(name)).collect();
+        if idle.is_empty() {
+            return Ok(None);
+        }
+        let minutes = settings.time.map_or(HELD_FOR, |time| time.0).as_secs().div_ceil(60).max(1);
+        let mut salloc = Command::new("salloc");
+        salloc.args(["--quiet", "--exclusive", "--no-kill", "--job-name=shakedown"]);
+        salloc.args([format!("--immediate={WAIT_SECONDS}"), format!("--time={minutes}")]);
+        // A range rather than a list, so that a job which has just taken one of them does not hold us up.
+        salloc.arg(format!("--nodes=1-{}", idle.len()));
+        let others = hostset::fold_last_number(self.0.keys().filter(|name| !idle.contains(name)));
+        salloc.args((!others.is_empty()).then(|| format!("--exclude={others}")));
+        salloc.args(settings.partition.iter().map(|partition| format!("--partition={partition}")));
+        salloc.args(settings.options.iter()).arg(std::env::current_exe()?).args(std::env::args_os().skip(1));
+        // Its own errors would exit with 1, which says that the fabric failed.
+        salloc.env("SLURM_EXIT_ERROR", INCOMPLETE).env("SLURM_EXIT_IMMEDIATE", INCOMPLETE);
+        Ok(Some(salloc))
+    }
+
+    fn skip(&self, node: &str) -> Skipped {
+        let reason = match self.0.get(node) {
+            None => "not in the Slurm partition".to_owned(),
+            Some(_) if self.is_idle(node) => "not in the Slurm allocation".to_owned(),
+            Some(state) => format!("{state} in Slurm"),
+        };
+        Skipped::new(node, reason)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_plainly_idle_nodes_of_the_plan_are_asked_for() {
+        let listing = "n1 all* idle\nn2 all* idle~\nn3 all* mixed\nn4 all* idle\nn5 all* idle\nn6 gpu idle\n";
+        let names = ["n1", "n2", "n3", "n4", "n6"].map(String::from);
+        let salloc = States::parse(listing, None).salloc(&Allocate::default(), &names).unwrap().unwrap();
+        let has = |wanted: &str| salloc.get_args().any(|argument| argument == wanted);
+        assert!(has("--exclusive") && has("--nodes=1-2") && has("--exclude=n[2-3,5]"), "{salloc:?}");
+    }
+}

@@ -1,0 +1,99 @@
+//! The sections of a plan that runs again and again: its history, its known faults, and what it may disturb.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Count, Hostlists, OneOrMany, is_default};
+use crate::finding::Check;
+use crate::units::{Percent, Rate, Span, serde_as_text};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "settings such as {dir: runs, keep: 400}")]
+pub struct History {
+    pub dir: Option<PathBuf>,
+    /// How many runs to keep.
+    pub keep: Option<Count<100_000>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "settings such as {baseline: accepted.json, tolerance: 3%}")]
+pub struct Regression {
+    /// A record, or a run in the history. Left out, the history's passing runs stand in.
+    pub baseline: Option<PathBuf>,
+    /// The least fall that counts. A noisy port is allowed more.
+    pub tolerance: Option<Percent>,
+    /// Runs before this day set no standard, which is how a lower level is accepted.
+    pub since: Option<Day>,
+    pub fail_on_change: bool,
+}
+
+/// A known failure that is to be a warning for a while.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a waiver with `nodes`, `check`, `reason` and `expires`")]
+pub struct Waiver {
+    /// Left out, it is for a failure that blames no node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nodes: Hostlists,
+    pub check: OneOrMany<Check>,
+    /// Text that the finding's message must hold.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub matching: String,
+    pub reason: String,
+    /// The last day on which it holds.
+    pub expires: Day,
+}
+
+impl Waiver {
+    /// Why it cannot be used, if it cannot.
+    pub fn flaw(&self) -> Option<&'static str> {
+        if self.reason.trim().is_empty() {
+            Some("needs a `reason`")
+        } else if self.nodes.is_empty() && self.matching.trim().is_empty() {
+            Some("needs `nodes`, or for a failure that blames no node, `matching` with some of its message")
+        } else {
+            None
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "limits such as {time_budget: 10min, flows_at_once: 16}")]
+pub struct Limits {
+    /// For traffic. Tests of all pairs shrink to a sample to meet it.
+    pub time_budget: Option<Span>,
+    pub flows_at_once: Option<Count<1_000_000>>,
+    /// A node with a port that already carries more than this is left alone.
+    pub skip_busy_above: Option<Rate>,
+}
+
+/// Take the nodes that Slurm has idle, and hold them for the run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "settings such as {partition: compute, time: 30min}, or {}")]
+pub struct Allocate {
+    pub partition: Option<String>,
+    pub time: Option<Span>,
+    /// Further options of `salloc`.
+    pub options: OneOrMany<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub struct Day(pub jiff::civil::Date);
+
+impl FromStr for Day {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.trim().parse().map(Self).map_err(|_| format!("\"{text}\" is not a date written as YYYY-MM-DD"))
+    }
+}
+
+impl fmt::Display for Day {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+serde_as_text!(Day, "a date such as 2027-01-15");

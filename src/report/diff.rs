@@ -1,0 +1,53 @@
+//! Two runs side by side.
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Look, findings};
+use crate::finding::{Check, Finding, Status, Verdict};
+use crate::record::{FORMAT, Record, moment};
+use crate::units::Percent;
+use crate::{hostset, regression};
+
+#[derive(Serialize)]
+pub struct Diff {
+    format: u32,
+    pub verdict: Verdict,
+    simulated: bool,
+    before: Timestamp,
+    after: Timestamp,
+    findings: Vec<Finding>,
+}
+
+impl Diff {
+    pub fn new(before: &Record, after: &Record, tolerance: Option<Percent>) -> Self {
+        let findings = regression::diff(before, after, tolerance);
+        let verdict = match Verdict::of(&findings) {
+            Verdict::Pass if after.verdict == Verdict::Incomplete => Verdict::Incomplete,
+            verdict => verdict,
+        };
+        Self {
+            format: FORMAT,
+            verdict,
+            simulated: after.simulated,
+            before: before.started,
+            after: after.started,
+            findings,
+        }
+    }
+
+    pub fn text(&self, look: Look) -> String {
+        let (simulated, verdict) =
+            (if self.simulated { "SIMULATED " } else { "" }, findings::verdict(self.verdict, look));
+        let headline = format!("{simulated}{verdict}  from {} to {}\n", moment(self.before), moment(self.after));
+        let note = |finding: &Finding| match finding.check {
+            Check::Regression => look.line("Note", &finding.message),
+            check => look.line("Note", &format!("{check} on {} is {}", hostset::fold(&finding.nodes), finding.message)),
+        };
+        let notes: String = self.findings.iter().filter(|finding| finding.status >= Status::Skip).map(note).collect();
+        let notes =
+            if self.findings.is_empty() { look.line("Note", "these runs have no rates to compare") } else { notes };
+        [headline, findings::table(&self.findings, look), notes].iter().filter(|part| !part.is_empty()).join("\n")
+    }
+}

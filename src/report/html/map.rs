@@ -1,0 +1,71 @@
+//! The bandwidth matrix, packed for the page's script to draw.
+
+use std::collections::HashMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::evidence::TestName;
+use crate::finding::Status;
+use crate::record::{Measurement, Record};
+use crate::tally::median;
+use crate::text::printable;
+
+/// Past this, nodes share rows and columns, which keeps the page under 10 MB.
+const LONGEST_SIDE: usize = 1024;
+const NO_RAIL: u32 = 31;
+
+/// From best to worst, in the order of `KINDS` in map.js. Zero is a pair that was not measured.
+fn kind(measurement: &Measurement) -> u32 {
+    match measurement.status {
+        _ if measurement.corrupt => 6,
+        _ if measurement.gbps.is_none() => 5,
+        Status::Fail => 4,
+        Status::Inconclusive => 3,
+        Status::Skip => 2,
+        Status::Pass | Status::Warn => 1,
+    }
+}
+
+/// A 32-bit float whose low byte is given over to the rail and the kind. That leaves the rate four digits and a half.
+fn pack(measurement: &Measurement) -> u32 {
+    let rate = (measurement.gbps.unwrap_or_default().0 as f32).to_bits().saturating_add(0x80) & !0xff;
+    rate | measurement.rail.map_or(NO_RAIL, |rail| rail.min(NO_RAIL)) << 3 | kind(measurement)
+}
+
+/// Each cell holds its worst pair and rail. `None` where no rate was measured.
+pub fn of(record: &Record) -> Option<Value> {
+    let test = rate_test(record)?;
+    let names = record.nodes_by_switch();
+    let per_cell = names.len().div_ceil(LONGEST_SIDE).max(1);
+    let side = names.len().div_ceil(per_cell);
+    let places: HashMap<&str, usize> = names.iter().zip(0..).map(|(&name, index)| (name, index / per_cell)).collect();
+    let badness = |cell: u32| (cell & 7, std::cmp::Reverse(cell >> 8));
+    let mut cells = vec![0; side * side];
+    for measurement in record.measurements_of(test) {
+        if let Some((from, to)) = places.get(&*measurement.from).zip(places.get(&*measurement.to)) {
+            let cell = &mut cells[from * side + to];
+            *cell = std::cmp::max_by_key(*cell, pack(measurement), |&cell| badness(cell));
+        }
+    }
+    let switches: HashMap<&str, _> =
+        record.ports.iter().rev().filter_map(|port| Some((&*port.name.node, port.switch.as_deref()?))).collect();
+    let label = |names: &[&str]| printable(&crate::hostset::fold(names)).into_owned();
+    let marks = record.measurements_of(test).filter_map(|measurement| Some(measurement.mark_gbps?.0));
+    Some(json!({
+        "test": test,
+        "names": names.chunks(per_cell).map(label).collect_vec(),
+        "switches": names.iter().step_by(per_cell).map(|name| switches.get(name).map(|name| printable(name))).collect_vec(),
+        "rails": record.rails.iter().map(|name| printable(name)).collect_vec(),
+        "best": record.measurements_of(test).filter_map(|measurement| Some(measurement.gbps?.0)).fold(0.0, f64::max),
+        "mark": median(marks),
+        "cells": BASE64_STANDARD.encode(cells.into_iter().flat_map(u32::to_le_bytes).collect_vec()),
+    }))
+}
+
+/// The first test that gave pairs a rate.
+pub fn rate_test(record: &Record) -> Option<TestName> {
+    let tests = [TestName::Bandwidth, TestName::Read, TestName::Send, TestName::Bidirectional, TestName::Tcp];
+    tests.into_iter().find(|&test| record.measurements_of(test).next().is_some())
+}

@@ -1,0 +1,82 @@
+//! One page that holds the whole report, and loads nothing.
+
+mod charts;
+mod map;
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use itertools::Itertools;
+use minijinja::Environment;
+use minijinja::value::Serde;
+use serde_json::{Value, json};
+
+use super::run::{headline, rough};
+use super::{Look, fabric, figures, probe};
+use crate::finding::{Finding, Status};
+use crate::hostset;
+use crate::record::{Record, moment};
+use crate::tally::Tally;
+use crate::text::printable;
+
+const PLAIN: Look = Look { colour: false, width: 120 };
+
+pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
+    let (troubles, notes): (Vec<_>, Vec<_>) = record.findings.iter().partition(|finding| finding.status < Status::Skip);
+    let headline = headline(record, PLAIN);
+    let page = json!({
+        "style": include_str!("page.css"),
+        "script": include_str!("map.js"),
+        "simulated": record.simulated,
+        "verdict": record.verdict,
+        "headline": headline.split_once("  ").map_or(&*headline, |(_, after_verdict)| after_verdict),
+        "started": moment(record.started),
+        "version": printable(&record.version),
+        "troubles": troubles.into_iter().map(finding).collect_vec(),
+        "notes": notes.into_iter().map(finding).collect_vec(),
+        "figures_header": figures::HEADER,
+        "figures": figures::rows(record).map(|(_, cells)| cells).collect_vec(),
+        "settings": record.tests.iter().map(settings).collect_vec(),
+        "map": map::of(record),
+        "charts": charts::all(record),
+        "fabric": record.fabric.as_ref().map(|summary| fabric::summary(summary, PLAIN)),
+        "inventory_header": probe::HEADER,
+        "inventory": inventory(record),
+        "not_tested": record.not_tested.iter().map(|what| printable(what)).collect_vec(),
+        "plan": record.plan.to_yaml().lines().map(printable).join("\n"),
+    });
+    // The name's ending turns on escaping.
+    let html = Environment::new().render_named_str("page.html", include_str!("page.html"), Serde(&page));
+    out.write_all(html.map_err(io::Error::other)?.as_bytes())
+}
+
+fn finding(finding: &Finding) -> Value {
+    json!({
+        "status": finding.status,
+        "check": finding.check,
+        "nodes": printable(&hostset::fold(&finding.nodes)),
+        "message": printable(&finding.message),
+        "advice": printable(&finding.advice),
+    })
+}
+
+fn settings(test: &crate::record::TestRecord) -> String {
+    let (rounds, took) = (crate::text::counted(test.rounds, "round"), Duration::try_from_secs_f64(test.seconds));
+    format!("{}: {}; {rounds} in {}", test.test, super::preview::describe(test), rough(took.unwrap_or_default()))
+}
+
+/// Like nodes are shown once.
+fn inventory(record: &Record) -> Vec<Value> {
+    let views = record.nodes.iter().map(|node| {
+        let view = node.facts.as_ref().map(|facts| {
+            (printable(&facts.kernel), facts.ports().map(|(device, port)| probe::row(device, port)).collect_vec())
+        });
+        (view, &node.name)
+    });
+    let Tally(alike) = views.collect();
+    let group = |(view, names): (Option<_>, Vec<&String>)| {
+        let (kernel, rows): (Option<_>, Option<_>) = view.unzip();
+        json!({"count": names.len(), "nodes": printable(&hostset::fold(names)), "kernel": kernel, "rows": rows})
+    };
+    alike.into_iter().map(group).collect()
+}
