@@ -1,0 +1,82 @@
+use std::path::Path;
+use std::process::Command;
+
+use crate::desk::Desk;
+use crate::support::{Run, has_programs, skip};
+
+pub const HOSTILE: &str = "=1+1\"\\</script><img src=x onerror=console.error(1)>]]>&\n\u{1b}[2J\u{ffff}{{7*7}}";
+
+/// The demo's record as hostile.json, with a culprit and every card renamed.
+pub fn hostile_record(desk: &Desk) {
+    let (record, quoted) = (desk.run("demo --json -").stdout, serde_json::to_string(HOSTILE).unwrap());
+    let inside = &quoted[1..quoted.len() - 1];
+    desk.write("hostile.json", record.replace("node06", inside).replace("sim_0", inside));
+}
+
+#[test]
+fn every_format_of_a_simulated_run_says_so_and_comes_from_the_record_alone() {
+    let desk = Desk::new();
+    let table = desk.run("demo --json json --html html --junit junit --csv csv --prometheus prometheus").expect_code(1);
+    assert_eq!(desk.run("report json").stdout, table.stdout);
+    for format in ["html", "junit", "csv", "prometheus"] {
+        assert!(desk.read(format).contains("SIMULATED"), "{format}");
+        assert!(desk.run(&format!("report json --{format} -")).expect_code(1).stdout == desk.read(format), "{format}");
+    }
+}
+
+#[test]
+fn an_output_that_cannot_be_written_is_refused_before_the_run() {
+    let desk = Desk::new();
+    desk.plan("", "");
+    for flags in [
+        "--html no/a",
+        "--csv .",
+        "--junit a --csv ./a",
+        "--json - --csv -",
+        "--html plan.yaml",
+        "--history plan.yaml/h",
+    ] {
+        assert_eq!(desk.run(&format!("run plan.yaml {flags}")).expect_code(2).stdout, "", "{flags}");
+    }
+    assert!(desk.read("plan.yaml").starts_with("nodes"));
+}
+
+#[test]
+fn hostile_text_stays_text_in_csv_and_on_the_terminal() {
+    let desk = Desk::new();
+    hostile_record(&desk);
+    assert!(!desk.run("report hostile.json --csv out").expect_code(1).stdout.contains('\u{1b}'));
+    let rows: Vec<_> = csv::Reader::from_path(desk.path("out")).unwrap().records().map(Result::unwrap).collect();
+    assert_eq!(rows.len(), 15 * 14);
+    assert!(rows.iter().all(|row| row[4].starts_with("'=1+1\"\\<") && row[9].parse::<f64>().is_ok()));
+}
+
+#[test]
+fn promtool_accepts_the_metrics_and_the_example_rules() {
+    if !has_programs(&["promtool"]) {
+        return;
+    }
+    let desk = Desk::new();
+    hostile_record(&desk);
+    let metrics = desk.run("report hostile.json --prometheus -").stdout;
+    assert!(metrics.contains("shakedown_node_failed{node=\"node03\",source=\"SIMULATED\"} 1\n"));
+    assert!(metrics.contains("shakedown_node_failed{node=\"node01\",source=\"SIMULATED\"} 0\n"));
+    Command::new("promtool").args(["check", "metrics"]).feed(metrics).expect_code(0);
+    let rules = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/alerts.yml");
+    Command::new("promtool").args(["check", "rules", rules]).finish().expect_code(0);
+}
+
+#[test]
+fn junitparser_reads_the_xml() {
+    if !Path::new("/usr/lib/python3/dist-packages/junitparser").exists() {
+        return skip("needs python3-junitparser, which scripts/test installs");
+    }
+    let desk = Desk::new();
+    hostile_record(&desk);
+    desk.run("report hostile.json --junit out.xml").expect_code(1);
+    let script = "import sys, junitparser\n\
+                  for case in list(junitparser.JUnitXml.fromfile(sys.argv[1]))[1]:\n \
+                  if case.result: print(case.name[:8], type(case.result[0]).__name__)";
+    let read = Command::new("/usr/bin/python3").args(["-c", script]).arg(desk.path("out.xml")).finish();
+    assert_eq!(read.expect_code(0).stdout, "node03 Failure\n=1+1\"\\</ Failure\nnode11 Failure\n");
+}

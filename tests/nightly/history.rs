@@ -1,0 +1,84 @@
+use std::collections::BTreeSet;
+
+use crate::desk::{Desk, SLOWER, failures, list, text};
+use crate::support::Run;
+
+#[test]
+fn a_fall_keeps_failing_and_outlives_the_retention_rule() {
+    let desk = Desk::with_three_good_nights();
+    desk.plan(SLOWER, "history: {dir: h, keep: 2}");
+    for _ in 0..5 {
+        assert_eq!(failures(&desk.run("run plan.yaml --json -").expect_code(1).json()), ["regression n5"]);
+    }
+    assert_eq!(desk.ids().len(), 3 + 2);
+    assert_eq!(desk.run("report latest --history h --failed").expect_code(1).stdout, "n5\n");
+    let trend = desk.run("history n5 --history h").expect_code(0).stdout;
+    assert!(trend.contains("SIMULATED FAIL") && trend.contains("186."), "{trend}");
+    desk.plan(SLOWER, "regression: {since: 2999-01-01}").run("run plan.yaml --history h").expect_code(0);
+}
+
+#[test]
+fn only_a_passing_run_of_the_same_kind_can_be_pinned() {
+    let desk = Desk::new();
+    desk.plan("", "").run("run plan.yaml --json good.json").expect_code(0);
+    desk.plan(SLOWER, "regression: {baseline: good.json}").run("run plan.yaml --json bad.json").expect_code(1);
+    desk.run("run plan.yaml --baseline bad.json").expect_code(2).expect_stderr("it did not pass");
+    desk.plan("", "tests: {bandwidth: {size: 1MiB}}").run("run plan.yaml --baseline good.json").expect_code(3);
+    desk.write("real.yaml", "nodes: n[1-2]");
+    desk.run("run real.yaml --dry-run --baseline good.json").expect_code(2).expect_stderr("it is simulated");
+    assert_eq!(failures(&desk.run("diff good.json bad.json --json -").expect_code(1).json()), ["regression n5"]);
+    desk.run("diff bad.json good.json").expect_code(0);
+}
+
+#[test]
+fn damaged_and_newer_records_are_named_and_passed_over() {
+    let desk = Desk::with_three_good_nights();
+    let name = format!("h/{}.json", desk.ids()[0]);
+    let whole = desk.read(&name);
+    desk.write(&name, &whole[..whole.len() / 2]);
+    desk.write("h/newer.json", r#"{"format": 2}"#);
+    desk.write("h/.unfinished-killed", &whole[..100]);
+    desk.write("h/from-windows.json", format!("\u{feff}{}", whole.replace('\n', "\r\n")));
+    let outcome = desk.plan(SLOWER, "").run("run plan.yaml --history h").expect_code(1);
+    assert_eq!(outcome.expect_stderr(&name).expect_stderr("newer format (2)").stderr.lines().count(), 2);
+    desk.run("report h/newer.json").expect_code(2).expect_stderr("newer format");
+    desk.run("report /dev/zero").expect_code(2).expect_stderr("not a run's JSON record");
+}
+
+#[test]
+fn runs_at_once_are_all_kept() {
+    let desk = Desk::new();
+    desk.plan("", "");
+    let running: Vec<_> = (0..6).map(|_| desk.command("run plan.yaml --history h -q").start()).collect();
+    running.into_iter().for_each(|run| assert_eq!(run.finish().expect_code(0).stderr, ""));
+    assert_eq!(desk.ids().len(), 6);
+}
+
+#[test]
+fn a_time_budget_gives_every_pair_its_turn() {
+    let desk = Desk::new();
+    desk.plan("", "limits: {time_budget: 1500ms, flows_at_once: 2}");
+    let mut pairs = BTreeSet::new();
+    for _ in 0..3 {
+        let record = desk.run("run plan.yaml --history h --json -").expect_code(0).json();
+        assert!(record["seconds"].as_f64().unwrap() <= 1.5 && record["tests"][0]["rounds"].as_u64().unwrap() >= 30);
+        assert_eq!(record["not_tested"][0], "72 of 132 pairs");
+        pairs.extend(list(&record["measurements"]).map(|m| format!("{} {}", text(&m["from"]), text(&m["to"]))));
+    }
+    assert_eq!(pairs.len(), 132);
+}
+
+#[test]
+fn the_files_of_format_1_still_open() {
+    let desk = Desk::new();
+    desk.write("plan.yaml", include_str!("format-1/plan.yaml"));
+    desk.write("passed.json", include_str!("format-1/passed.json"));
+    desk.write("failed.json", include_str!("format-1/failed.json"));
+    assert!(desk.run("run plan.yaml --dry-run").expect_code(0).stdout.contains("node[1-4]"));
+    desk.run("report passed.json").expect_code(0);
+    let all = "report failed.json --failed --html h --junit j --csv c --prometheus p";
+    assert_eq!(desk.run(all).expect_code(1).stdout, "node3\n");
+    assert!(
+        failures(&desk.run("diff passed.json failed.json --json -").json()).contains(&"regression node3".to_owned())
+    );
+}

@@ -1,0 +1,83 @@
+use std::fs;
+use std::os::unix::fs::FileExt;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::desk::{failures, list, text};
+use crate::support::{self, Lab, Run, SlurmLab};
+
+fn night(lab: &Lab) -> Value {
+    lab.shakedown().args(["run", "plan.yaml", "--history", "h", "--json", "-"]).finish().json()
+}
+
+#[test]
+fn a_node_that_drops_five_percent_is_named_after_five_quiet_nights() {
+    // Slow links leave the stand-in's pace to the clock, even on a loaded machine.
+    let Some(lab) = Lab::mock(json!({"nodes": 4, "all": {"rate": "56 Gb/sec (4X FDR)", "gbps": 52}})) else { return };
+    lab.write("plan.yaml", "nodes: node[001-004]");
+    for _ in 0..5 {
+        let record = night(&lab);
+        let is_alarm = |f: &&Value| f["check"] == "regression" && ["warn", "fail"].contains(&text(&f["status"]));
+        assert!(
+            record["verdict"] == "pass" && list(&record["findings"]).find(is_alarm).is_none(),
+            "{}",
+            record["findings"]
+        );
+    }
+    // The wire file has 16 bytes for each of 8192 LIDs, and then 64 for each LID's pipe. node003 has LID 4.
+    let wire = fs::File::options().write(true).open(lab.dir().join("wire")).unwrap();
+    wire.write_all_at(&(52.0 * 0.95_f64).to_ne_bytes(), 16 * 8192 + 64 * 4).unwrap();
+    let record = night(&lab);
+    assert_eq!(failures(&record), ["regression node003"], "{}", record["findings"]);
+    let diff = lab.shakedown().args(["diff", "previous", "latest", "--history", "h", "--json", "-"]).finish();
+    assert_eq!(failures(&diff.expect_code(1).json()), ["regression node003"]);
+}
+
+#[test]
+fn a_node_with_traffic_is_left_alone() {
+    let Some(lab) = Lab::mock(json!({"nodes": 3})) else { return };
+    lab.write("plan.yaml", "nodes: node[001-003]");
+    let first = night(&lab);
+    lab.write("plan.yaml", "nodes: node[001-003]\nlimits: {skip_busy_above: 100 Mb/s}");
+    let counter = lab.dir().join("node002/sys/class/infiniband/mlx5_0/ports/1/counters/port_rcv_data");
+    let (stop, stopped) = mpsc::channel::<()>();
+    let job = std::thread::spawn(move || {
+        let mut words = 0_u64;
+        while stopped.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout) {
+            words += 1 << 34;
+            fs::write(counter.with_extension("new"), words.to_string()).unwrap();
+            fs::rename(counter.with_extension("new"), &counter).unwrap();
+        }
+    });
+    let record = night(&lab);
+    drop(stop);
+    job.join().unwrap();
+    assert_eq!(record["verdict"], "pass", "{}", record["findings"]);
+    assert_eq!(
+        (&record["skipped"][0]["node"], &record["skipped"][0]["last_tested"]),
+        (&json!("node002"), &first["started"])
+    );
+    assert_eq!(list(&record["measurements"]).count(), 2);
+    assert!(!record["findings"].to_string().contains("missing"));
+    lab.expect_nothing_left();
+}
+
+#[test]
+fn only_the_nodes_that_slurm_has_idle_are_taken() {
+    let Some(slurm) = SlurmLab::up(json!({"nodes": 4})) else { return };
+    let scontrol = |nodes: &str| slurm.head("scontrol").args(["update", nodes, "state=drain", "reason=test"]).finish();
+    scontrol("nodename=node002").expect_code(0);
+    slurm.head("salloc").args(["--no-shell", "-w", "node004"]).finish().expect_code(0);
+    slurm.lab.write("plan.yaml", "nodes: node[001-004]\nallocate: {time: 5min}");
+    let run = || slurm.head(support::BINARY).args(["run", "plan.yaml", "--json", "-"]).finish();
+    let record = run().expect_code(0).json();
+    let skipped: Vec<_> =
+        list(&record["skipped"]).map(|s| format!("{} {}", text(&s["node"]), text(&s["reason"]))).collect();
+    assert_eq!(skipped, ["node002 drained in Slurm", "node004 mixed in Slurm"]);
+    assert!(list(&record["measurements"]).count() == 2 && !slurm.saw_ssh());
+
+    scontrol("nodename=node[001,003]").expect_code(0);
+    assert_eq!(list(&run().expect_code(3).json()["skipped"]).count(), 4);
+}

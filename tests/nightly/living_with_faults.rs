@@ -1,0 +1,57 @@
+use std::collections::BTreeSet;
+
+use crate::desk::{Desk, SLOWER, failures, list, text};
+
+#[test]
+fn a_waiver_is_a_visible_warning_until_it_expires() {
+    let desk = Desk::new();
+    let run = |nodes: &str, expires: &str| {
+        let waiver = format!("waivers: [{{nodes: '{nodes}', check: bandwidth, reason: RMA 7, expires: {expires}}}]");
+        desk.plan("{nodes: 'n[1,5]', rate: 120 Gb/s}", &waiver).run("run plan.yaml")
+    };
+    assert!(run("n[1,5]", "2999-01-01").expect_code(0).stdout.contains("2999-01-01"));
+    assert!(run("n1", "2999-01-01").expect_code(1).stdout.contains("1 of 12 nodes failed: n5"));
+    assert!(run("n[1,5]", "2001-01-01").expect_code(1).stdout.contains("expired"));
+    run("n1", "01/02/2999").expect_code(2).expect_stderr("YYYY-MM-DD");
+    desk.plan("", "waivers: [{check: path, reason: x, expires: 2999-01-01}]");
+    desk.run("run plan.yaml").expect_code(2).expect_stderr("needs `nodes`");
+}
+
+#[test]
+fn a_waived_fall_does_not_become_the_standard() {
+    let desk = Desk::with_three_good_nights();
+    desk.plan(SLOWER, "waivers: [{nodes: n5, check: regression, reason: x, expires: 2999-01-01}]");
+    (0..5).for_each(|_| _ = desk.run("run plan.yaml --history h").expect_code(0));
+    assert_eq!(failures(&desk.plan(SLOWER, "").run("run plan.yaml --history h --json -").json()), ["regression n5"]);
+}
+
+#[test]
+fn a_retest_finds_what_is_still_wrong_with_few_nodes() {
+    let desk = Desk::new();
+    // Above the mark, and so slow only beside good nodes, which the retest has to outnumber.
+    desk.plan("{nodes: 'n[2-4]', rate: 178 Gb/s}, {nodes: n9, symptom: link-down}", "");
+    let first = desk.run("run plan.yaml --json first.json").expect_code(1);
+    let again = desk.run("run --retest first.json --json -").expect_code(1).json();
+    assert_eq!(failures(&again), failures(&serde_json::from_str(&desk.read("first.json")).unwrap()), "{first}");
+    assert_eq!(list(&again["nodes"]).map(|node| text(&node["name"])).collect::<BTreeSet<_>>().len(), 9);
+
+    desk.plan("", "").run("run plan.yaml --retest first.json --json mended.json").expect_code(0);
+    assert!(desk.read("mended.json").contains("this is a retest"));
+    desk.run("run plan.yaml --baseline mended.json").expect_code(2).expect_stderr("it is a retest");
+    desk.run("run --retest mended.json").expect_code(2).expect_stderr("it passed");
+}
+
+#[test]
+fn a_retest_runs_a_failed_path_again() {
+    let desk = Desk::new();
+    desk.plan("{nodes: n3, to: n8, rate: 90 Gb/s}", "").run("run plan.yaml --json first.json").expect_code(1);
+    assert_eq!(failures(&desk.run("run --retest first.json --json -").json()), ["path "]);
+}
+
+#[test]
+fn a_retest_of_a_regression_needs_its_standard() {
+    let desk = Desk::with_three_good_nights();
+    desk.plan(SLOWER, "").run("run plan.yaml --history h --json first.json").expect_code(1);
+    desk.run("run --retest first.json").expect_code(2).expect_stderr("--history");
+    assert_eq!(failures(&desk.run("run --retest latest --history h --json -").json()), ["regression n5"]);
+}
