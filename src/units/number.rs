@@ -2,6 +2,10 @@
 
 use super::UnitError;
 
+/// Whole numbers up to here are exact, and no unit takes a number within range to zero or infinity.
+pub(super) const LARGEST: f64 = 1e15;
+const SMALLEST: f64 = 1e-15;
+
 /// Splits `1,5 µs` into 1.5 and `µs`. `example` shows the reader what is wanted.
 pub(super) fn split<'a>(text: &'a str, example: &str) -> Result<(f64, &'a str), UnitError> {
     let text = text.trim();
@@ -18,8 +22,9 @@ pub(super) fn split<'a>(text: &'a str, example: &str) -> Result<(f64, &'a str), 
         Some((whole, decimals)) => format!("{whole}.{decimals}"),
     };
     match plain.parse::<f64>() {
-        Ok(value) if value.is_finite() => Ok((value, unit)),
-        _ => Err(UnitError(format!("\"{text}\" does not start with a number; write it like {example}"))),
+        Ok(value) if value == 0.0 || (SMALLEST..=LARGEST).contains(&value) => Ok((value, unit)),
+        Ok(value) => Err(UnitError(format!("\"{text}\" is too {}", if value > 1.0 { "large" } else { "small" }))),
+        Err(_) => Err(UnitError(format!("\"{text}\" does not start with a number; write it like {example}"))),
     }
 }
 
@@ -47,5 +52,12 @@ mod tests {
         for text in ["", "x", "-1 x", "1,2,3 x", "1.500,5 x", "1..2 x"] {
             assert!(split(text, "").is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_number_that_a_unit_could_take_to_zero_or_infinity_is_refused() {
+        let refusal = |text: String| split(&text, "").unwrap_err().to_string();
+        assert!(refusal(format!("{} TB/s", "9".repeat(308))).ends_with("is too large"));
+        assert!(refusal(format!("0.{}1 bit/s", "0".repeat(320))).ends_with("is too small"));
     }
 }

@@ -61,6 +61,9 @@ impl FromStr for Bytes {
             }
             _ => return Err(UnitError(format!("\"{text}\" has no known unit of size; use B, KiB, MiB, kB or MB"))),
         };
+        if bytes > number::LARGEST {
+            return Err(UnitError(format!("\"{text}\" is too large")));
+        }
         Ok(Self(bytes.round() as u64))
     }
 }
@@ -88,5 +91,10 @@ mod tests {
         }
         assert!("64k".parse::<Bytes>().unwrap_err().to_string().contains("64 KiB or 64 kB"));
         assert!("65536".parse::<Bytes>().is_err());
+    }
+
+    #[test]
+    fn a_size_is_refused_rather_than_cut_to_fit() {
+        assert!("99999999 TiB".parse::<Bytes>().unwrap_err().to_string().ends_with("is too large"));
     }
 }

@@ -23,6 +23,8 @@ const UNITS: [(u64, &[&str]); 7] = [
 
 /// Keeps every sum of spans and instants far from overflow.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
+/// From a day up, the last digits of a count of nanoseconds would be rounding error, so whole milliseconds are kept.
+const COARSE_FROM: f64 = 86_400e9;
 
 impl FromStr for Span {
     type Err = UnitError;
@@ -39,10 +41,18 @@ impl FromStr for Span {
         let Some((nanoseconds, _)) = UNITS.iter().find(|(_, spellings)| spellings.contains(&unit.as_str())) else {
             return Err(UnitError(format!("\"{text}\" has no known unit of time; use one of us, ms, s, min, h or d")));
         };
-        match Duration::from_nanos((value * *nanoseconds as f64).round() as u64) {
+        match rounded(value * *nanoseconds as f64) {
             span if span > LONGEST => Err(UnitError(format!("\"{text}\" is more than a hundred years"))),
             span => Ok(Self(span)),
         }
+    }
+}
+
+fn rounded(nanoseconds: f64) -> Duration {
+    if nanoseconds < COARSE_FROM {
+        Duration::from_nanos(nanoseconds.round() as u64)
+    } else {
+        Duration::from_millis((nanoseconds / 1e6).round() as u64)
     }
 }
 
@@ -73,5 +83,12 @@ mod tests {
         for text in ["10", "10 parsecs", "999999999999999999999 h", "-1s"] {
             assert!(text.parse::<Span>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_long_time_gains_no_stray_nanoseconds() {
+        let span: Span = "400.4444425 days".parse().unwrap();
+        assert_eq!(span.0, Duration::from_millis(34_598_399_832));
+        assert_eq!(span.to_string().parse(), Ok(span));
     }
 }
