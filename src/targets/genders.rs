@@ -12,6 +12,10 @@ use crate::hostset::{self, HostlistError, MAX_NAMES, natural_cmp};
 
 const OPERATORS: [&str; 3] = ["||", "&&", "--"];
 const MAX_NESTING: usize = 64;
+/// Every node of a line gets its own copy of the attributes, so a short file could fill any memory.
+const MAX_EXPANDED_BYTES: usize = 512 << 20;
+/// About what a node or an attribute takes besides its text.
+const ENTRY_BYTES: usize = 64;
 
 /// Each node's attributes, with the nodes in natural order.
 #[derive(Default)]
@@ -34,16 +38,16 @@ impl Genders {
         Self::parse(&read_text(path)?, path)
     }
 
-    fn parse(text: &str, path: &Path) -> Result<Self, TargetError> {
-        let mut genders = Self::default();
+    pub fn parse(text: &str, path: &Path) -> Result<Self, TargetError> {
+        let (mut genders, mut room) = (Self::default(), MAX_EXPANDED_BYTES);
         for (number, line) in (1..).zip(text.lines()) {
-            genders.add(without_comment(line)).map_err(|error| error.at(path, number))?;
+            genders.add(without_comment(line), &mut room).map_err(|error| error.at(path, number))?;
         }
         genders.0.sort_by(|a, _, b, _| natural_cmp(a, b));
         Ok(genders)
     }
 
-    fn add(&mut self, line: &str) -> Result<(), TargetError> {
+    fn add(&mut self, line: &str, room: &mut usize) -> Result<(), TargetError> {
         let (nodes, attributes) = split_line(line);
         let attributes = attributes.split(',').map(str::trim).filter(|attribute| !attribute.is_empty());
         let attributes = attributes.map(|attribute| attribute.split_once('=').unwrap_or((attribute, "")));
@@ -51,7 +55,11 @@ impl Genders {
         if let Some((key, _)) = attributes.iter().find(|(key, _)| key.contains(char::is_whitespace)) {
             return Err(TargetError::Invalid(format!("\"{key}\" needs a comma between its attributes")));
         }
-        for node in hostset::expand(nodes)? {
+        let nodes = hostset::expand(nodes)?;
+        *room = room.checked_sub(expanded_bytes(&nodes, &attributes)).ok_or_else(|| {
+            TargetError::Invalid(format!("the nodes' attributes take more than {} MiB", MAX_EXPANDED_BYTES >> 20))
+        })?;
+        for node in nodes {
             let value_here = |value: &str| value.split("%%").map(|part| part.replace("%n", &node)).join("%");
             let values = attributes.iter().map(|&(key, value)| (key.to_owned(), value_here(value))).collect_vec();
             self.0.entry(node).or_default().extend(values);
@@ -102,7 +110,8 @@ impl Genders {
             return self.expression(rest, depth + 1).filter(|_| eat(rest, ")"));
         }
         let stops = OPERATORS.into_iter().chain(["(", ")", "~", " ", "\t"]);
-        let (test, after) = rest.split_at(stops.filter_map(|stop| rest.find(stop)).min().unwrap_or(rest.len()));
+        let is_stop = |&at: &usize| stops.clone().any(|stop| rest[at..].starts_with(stop));
+        let (test, after) = rest.split_at(rest.char_indices().map(|(at, _)| at).find(is_stop).unwrap_or(rest.len()));
         *rest = after;
         let holds = |attributes: &HashMap<String, String>| match test.split_once('=') {
             Some((key, value)) => attributes.get(key).is_some_and(|actual| actual == value),
@@ -112,13 +121,22 @@ impl Genders {
     }
 }
 
+fn expanded_bytes(nodes: &[String], attributes: &[(&str, &str)]) -> usize {
+    let name = nodes.iter().map(String::len).max().unwrap_or(0);
+    let bytes =
+        |(key, value): &(&str, &str)| ENTRY_BYTES + key.len() + value.len() + value.matches("%n").count() * name;
+    nodes.len().saturating_mul(ENTRY_BYTES + name + attributes.iter().map(bytes).sum::<usize>())
+}
+
 /// The attributes start at the first blank that is not inside the hostlist's brackets or after one of its commas.
 fn split_line(line: &str) -> (&str, &str) {
-    let ends_hostlist = |&at: &usize| {
-        let before = line[..at].trim_end();
-        !before.ends_with(',') && before.rfind('[') <= before.rfind(']')
+    let (mut in_brackets, mut after_comma) = (false, false);
+    let ends_hostlist = |c: char| {
+        in_brackets = c == '[' || (in_brackets && c != ']');
+        after_comma = c == ',' || (after_comma && c.is_whitespace());
+        c.is_whitespace() && !in_brackets && !after_comma
     };
-    line.split_at(line.match_indices(char::is_whitespace).map(|(at, _)| at).find(ends_hostlist).unwrap_or(line.len()))
+    line.split_at(line.find(ends_hostlist).unwrap_or(line.len()))
 }
 
 fn eat(rest: &mut &str, token: &str) -> bool {
@@ -154,6 +172,21 @@ mod tests {
         for query in ["", "(gpu", "gpu)", "gpu&&", "gpu node", &"(".repeat(100_000)] {
             assert!(site().query(query).is_err());
         }
+    }
+
+    #[test]
+    fn a_short_file_cannot_fill_the_memory() {
+        for attributes in ["a,".repeat(10_000), format!("a={}", "%n".repeat(100_000))] {
+            let refusal = Genders::parse(&format!("head\nnode[1-1000] {attributes}"), Path::new("genders")).err();
+            assert_eq!(refusal.unwrap().to_string(), "genders, line 2: the nodes' attributes take more than 512 MiB");
+        }
+    }
+
+    #[test]
+    fn long_lines_and_queries_are_read_in_one_pass() {
+        let line = format!("n1,{}n2 gpu", " ".repeat(200_000));
+        let genders = Genders::parse(&line, Path::new("genders")).unwrap();
+        assert_eq!(genders.query(&["gpu"; 20_000].join("||")).unwrap(), ["n1", "n2"]);
     }
 
     #[test]
