@@ -3,6 +3,8 @@
 //! Modules are listed by layer, and each uses only the layers above its own.
 
 #![deny(unsafe_code)]
+// Fuzz builds leave out the entry points, so that only the parsers are compiled.
+#![cfg_attr(fuzzing, allow(unused))]
 
 // Values: no I/O.
 mod event;
@@ -67,8 +69,13 @@ mod survey;
 
 // Edge: alone parses flags, prints and picks exit codes.
 mod api;
+#[cfg(not(fuzzing))]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
 
+#[cfg(not(fuzzing))]
 pub use api::{PlanError, Report, run, serve_if_agent};
 pub use finding::{Check, Finding, Status, Verdict};
