@@ -68,6 +68,7 @@ mod nightly;
 mod survey;
 
 // Edge: alone parses flags, prints and picks exit codes.
+#[cfg(not(fuzzing))]
 mod api;
 #[cfg(not(fuzzing))]
 #[doc(hidden)]
