@@ -184,8 +184,7 @@ fn faults_that_begin_in_mid_run_blame_only_their_victim() {
             let report = cluster(8, "", &format!("{{nodes: n06, symptom: {symptom}, after: {after}}}"))
                 .expect("fail", &[culprit]);
             assert_eq!(report.troubles().len(), 1, "{symptom} after {after}: {:#?}", report.troubles());
-            let others = report.measurements.iter().filter(|m| m.from != "n06" && m.to != "n06" && m.gbps.is_some());
-            assert_eq!(others.count(), 7 * 6);
+            assert_eq!(report.measured_without("n06"), 7 * 6);
         }
     }
     cluster(8, "", "{nodes: n06, symptom: corrupts, after: 110ms}").expect("fail", &["n06 integrity"]);

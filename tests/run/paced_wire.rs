@@ -184,9 +184,7 @@ fn an_agent_that_dies_or_hangs_in_mid_run_is_the_only_one_blamed() {
         let (running, agent) = start_long_run(&lab);
         kill_process(agent, signal).unwrap();
         let report = Report::of(running.finish()).expect("fail", &["node004 ssh"]);
-        let others =
-            report.measurements.iter().filter(|m| m.from != "node004" && m.to != "node004" && m.gbps.is_some());
-        assert_eq!(others.count(), 6);
+        assert_eq!(report.measured_without("node004"), 6);
         lab.expect_nothing_left();
     }
 }

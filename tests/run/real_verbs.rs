@@ -97,7 +97,8 @@ fn packet_loss_shows_in_the_counters(lab: &Lab) {
 fn too_little_locked_memory_is_named(lab: &Lab) {
     lab.on("node3", "prlimit --memlock=65536:65536 --pid $(cat /run/sshd.pid)").expect_code(0);
     let run = run_in(lab, &format!("nodes: node[1-3]\n{SSH}")).args(["--user", "alice"]).finish();
-    assert_eq!(Report::of(run).expect("fail", &["node3 memlock"]).rates("bandwidth").len(), 2);
+    let report = Report::of(run).expect("fail", &["node3 memlock"]);
+    assert_eq!(report.measured_without("node3"), 2);
 }
 
 fn a_link_that_goes_down_in_mid_run_blames_only_its_node(lab: &Lab) {
@@ -112,6 +113,5 @@ fn a_link_that_goes_down_in_mid_run_blames_only_its_node(lab: &Lab) {
     cable.wait_for_output(|text| text.contains("watching"));
     let report = Report::in_lab(lab, &format!("nodes: node[1-4]\n{SSH}")).expect("fail", &["node4 link-state"]);
     cable.finish().expect_code(0);
-    let others = report.measurements.iter().filter(|m| m.from != "node4" && m.to != "node4" && m.gbps.is_some());
-    assert_eq!(others.count(), 6);
+    assert_eq!(report.measured_without("node4"), 6);
 }

@@ -99,6 +99,11 @@ impl Report {
         self.of_test(test).into_iter().filter_map(|measurement| measurement.gbps).collect()
     }
 
+    /// How many rates were taken between other nodes.
+    pub fn measured_without(&self, node: &str) -> usize {
+        self.measurements.iter().filter(|m| m.from != node && m.to != node && m.gbps.is_some()).count()
+    }
+
     #[track_caller]
     pub fn expect_median(&self, test: &str, gbps: f64, within: f64) {
         let median = median(self.rates(test));
