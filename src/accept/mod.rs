@@ -15,7 +15,7 @@ pub use resume::Journaling;
 use resume::Memory;
 use rounds::Pause;
 use session::Session;
-pub use setup::{Setup, SetupError};
+pub use setup::Setup;
 use watch::Watch;
 
 use crate::campaign::{Campaign, Conclusion, Testbed, fit_to_budget};

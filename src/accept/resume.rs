@@ -142,7 +142,9 @@ impl Memory {
 
     /// Says what `--resume` found. The journal stays only if there is something left to go on with.
     pub fn close(self, is_finished: bool) -> Option<Finding> {
-        self.journal.filter(|_| is_finished).map(Journal::remove);
+        if let Some(journal) = self.journal.filter(|_| is_finished) {
+            journal.remove();
+        }
         let message = match self.first_probe {
             Some((at, _)) => {
                 format!("resumed: {} came from the run that began at {at:.0}", counted(self.recalled, "reading"))

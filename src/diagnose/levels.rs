@@ -52,10 +52,6 @@ impl Levels {
         self.0[end][role as usize].proven
     }
 
-    pub fn figure(&self, end: EndId, role: Role) -> Option<Score> {
-        Some(self.0[end][role as usize].figure).filter(|&figure| figure > 0.0)
-    }
-
     /// The median figure of like ends.
     pub fn peers(&self, end: EndId, role: Role) -> Option<Score> {
         self.0[end][role as usize].peers
