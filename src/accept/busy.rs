@@ -20,7 +20,7 @@ const WORD: u64 = 4;
 pub fn release_busy(session: &mut Session, limit: &Rate) -> (Vec<Skipped>, Option<Finding>) {
     let (before, since) = (session.probe(), session.now());
     while session.now() < since + WATCHED_FOR && !interrupt::requested() {
-        session.poll();
+        session.poll(interrupt::CHECK_EVERY);
     }
     let (took, after) = (session.now() - since, session.probe());
     let (mut skipped, mut unknown) = (Vec::new(), Vec::new());

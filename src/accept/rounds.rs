@@ -15,6 +15,10 @@ use crate::node::NodeId;
 use crate::protocol::measure::{Progress, Reply, TransferId};
 use crate::sys::interrupt;
 
+/// Tearing down the last round and connecting the next wait this long after a cue to start, so that they hold up
+/// neither the cue nor the senders' warm-up.
+const HEAD_START: Duration = Duration::from_millis(3);
+
 #[derive(PartialEq)]
 pub enum Pause {
     ReadCounters,
@@ -41,21 +45,28 @@ struct Pipeline {
     rounds: VecDeque<Round>,
     next_id: u64,
     last_recorded: Duration,
+    quiet_until: Duration,
 }
 
 pub fn run(campaign: &mut Campaign<'_>, session: &mut Session, memory: &mut Memory, listener: Listener<'_>) -> Pause {
     // Ids do not repeat after a pause, so that a late reply cannot be taken for a newer transfer's.
-    let mut pipeline =
-        Pipeline { rounds: VecDeque::new(), next_id: fastrand::u64(..1 << 48), last_recorded: session.now() };
+    let mut pipeline = Pipeline {
+        rounds: VecDeque::new(),
+        next_id: fastrand::u64(..1 << 48),
+        last_recorded: session.now(),
+        quiet_until: Duration::ZERO,
+    };
     let announce =
         |campaign: &Campaign<'_>| campaign.progress().into_iter().for_each(|now| listener(Event::Rounds(now)));
     while !interrupt::requested() {
         pipeline.forget_the_lost(campaign, session);
         pipeline.advance(session);
+        let quiet_for = pipeline.quiet_until.saturating_sub(session.now());
+        pipeline.close_finished(!quiet_for.is_zero(), session);
         if pipeline.record_finished(campaign, session, memory) {
             announce(campaign);
         }
-        if pipeline.rounds.iter().all(|round| round.is_started) {
+        if quiet_for.is_zero() && pipeline.rounds.iter().all(|round| round.is_started) {
             match campaign.next() {
                 Some(Step::Round(transfers)) => {
                     pipeline.open(transfers, session, memory);
@@ -67,7 +78,7 @@ pub fn run(campaign: &mut Campaign<'_>, session: &mut Session, memory: &mut Memo
                 None => {}
             }
         }
-        pipeline.listen(session);
+        pipeline.listen(if quiet_for.is_zero() { interrupt::CHECK_EVERY } else { quiet_for }, session);
     }
     Pause::Ended
 }
@@ -105,6 +116,9 @@ impl Pipeline {
         for round in &mut self.rounds {
             let phase = round.phase();
             round.is_started |= phase >= Phase::Ready;
+            if phase == Phase::Ready {
+                self.quiet_until = session.now() + HEAD_START;
+            }
             if matches!(phase, Phase::Ready | Phase::Warm | Phase::Timed) {
                 round.transfers.iter_mut().for_each(|transfer| transfer.proceed(session));
             }
@@ -112,8 +126,15 @@ impl Pipeline {
                 break;
             }
         }
-        // After the cues, so that tearing down does not hold up the next window.
-        self.transfers().for_each(|transfer| transfer.close_if_done(session));
+    }
+
+    /// An end that spins until it is closed goes at once, since it would take a CPU from the others.
+    fn close_finished(&mut self, is_quiet: bool, session: &mut Session) {
+        for round in &mut self.rounds {
+            let is_time = !is_quiet && round.phase() >= Phase::Done;
+            let due = round.transfers.iter_mut().filter(|transfer| is_time || transfer.needs_both_ends);
+            due.for_each(|transfer| transfer.close_if_done(session));
+        }
     }
 
     fn record_finished(&mut self, campaign: &mut Campaign<'_>, session: &Session, memory: &mut Memory) -> bool {
@@ -128,10 +149,10 @@ impl Pipeline {
         finished > 0
     }
 
-    fn listen(&mut self, session: &mut Session) {
+    fn listen(&mut self, wait: Duration, session: &mut Session) {
         // Taken first, and held against a node only if nothing was waiting to be read: the delay may have been ours.
         let now = session.now();
-        let replies = session.poll();
+        let replies = session.poll(wait);
         if replies.is_empty() {
             let overdue: Vec<NodeId> = self.transfers().flat_map(|transfer| transfer.overdue(now)).collect();
             overdue.into_iter().for_each(|node| session.lose(node, STOPPED_ANSWERING));

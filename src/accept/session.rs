@@ -79,14 +79,14 @@ impl Session {
         self.outbox[node.index()].push(request);
     }
 
-    /// Sends what is waiting, and gives the replies that come within a moment.
-    pub fn poll(&mut self) -> Vec<(NodeId, Reply)> {
+    /// Sends what is waiting, and gives the replies that come within `wait`.
+    pub fn poll(&mut self, wait: Duration) -> Vec<(NodeId, Reply)> {
         for node in self.addressed.drain(..) {
             self.fleet.send(node, &frame::encode(&self.outbox[node.index()]));
             self.outbox[node.index()].clear();
         }
         let mut replies = Vec::new();
-        for arrival in self.fleet.poll(interrupt::CHECK_EVERY) {
+        for arrival in self.fleet.poll(wait) {
             match arrival {
                 Arrival::Frame(node, bytes) => match frame::decode::<Vec<Reply>>(&bytes) {
                     Ok(decoded) => replies.extend(decoded.into_iter().map(|reply| (node, reply))),
@@ -126,7 +126,7 @@ impl Session {
         let deadline = self.now() + takes + PATIENCE;
         while !waiting.is_empty() && !interrupt::requested() {
             let is_late = self.now() > deadline;
-            let replies = self.poll();
+            let replies = self.poll(interrupt::CHECK_EVERY);
             if is_late && replies.is_empty() {
                 waiting.iter().for_each(|&node| self.lose(node, STOPPED_ANSWERING));
             }

@@ -31,7 +31,7 @@ pub struct Live {
     pub phase: Phase,
     pub outcome: Outcome,
     timer: Role,
-    needs_both_ends: bool,
+    pub needs_both_ends: bool,
     pattern: Pattern,
     endpoints: [Option<Endpoint>; 2],
     /// The ends that owe a reply, and by when.
