@@ -4,6 +4,8 @@ use std::error::Error;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use super::formats::FormatArgs;
 use super::progress;
 use super::stored::warn;
@@ -51,7 +53,9 @@ impl SeriesArgs {
         }
         let everyone: Vec<String> = earlier.planned_nodes().map(str::to_owned).collect();
         let (whole, mut series) = self.open(Setup::new(plan.clone(), directory, &everyone, &[])?)?;
-        let has_regressed = earlier.findings.iter().any(|f| f.check == Check::Regression && f.status == Status::Fail);
+        // A changed fact names its node and no port.
+        let of_rates = earlier.findings.iter().filter(|f| f.nodes.is_empty() || !f.ports.is_empty());
+        let has_regressed = of_rates.map(|f| (f.check, f.status)).contains(&(Check::Regression, Status::Fail));
         if has_regressed && !series.has_standard() {
             return refuse("it failed `regression`, so give the --history or --baseline that it was held to");
         }

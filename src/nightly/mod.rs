@@ -16,7 +16,7 @@ use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
 use crate::history::{self, History, HistoryError, Stored, Warn};
 use crate::plan::{Day, Plan, Waiver};
 use crate::record::{Record, Skipped, moment};
-use crate::regression::{Past, Summary};
+use crate::regression::{FEWEST_RUNS, Past, Summary};
 use crate::tally::grouped;
 use crate::{hostset, targets, waiver};
 
@@ -67,7 +67,7 @@ impl Series {
     }
 
     pub fn has_standard(&self) -> bool {
-        self.pinned.is_some() || self.runs.iter().any(|run| run.summary.can_be_baseline())
+        self.pinned.is_some() || self.runs.iter().filter(|run| run.summary.can_be_baseline()).count() >= FEWEST_RUNS
     }
 
     /// Where the last sample ended. With no history to say, each day has a turn of its own.

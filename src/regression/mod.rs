@@ -13,10 +13,11 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use standard::Standard;
-pub use standard::WINDOW;
+pub use standard::{FEWEST_RUNS, WINDOW};
 pub use summary::Summary;
 
 use crate::finding::{Check, Finding, Status, merge_alike};
+use crate::hostset;
 use crate::plan::Regression;
 use crate::record::{Record, TrendPoint};
 use crate::tally::median;
@@ -62,7 +63,7 @@ impl Past<'_> {
     }
 
     pub fn last_tested(&self, node: &str) -> Option<Timestamp> {
-        self.runs.iter().rfind(|run| run.nodes.get(node).is_some_and(|node| node.was_tested)).map(|run| run.started)
+        self.runs.iter().rfind(|run| run.has_tested(node)).map(|run| run.started)
     }
 
     /// The first of the run's tests, over the latest runs that it can be compared with.
@@ -98,13 +99,17 @@ pub fn diff(before: &Record, after: &Record, tolerance: Option<Percent>) -> Vec<
     for mut finding in failures_only_in(before, after) {
         // A run vouches only for what it tested.
         let is_general = finding.nodes.is_empty();
-        finding.nodes.retain(|name| is.nodes.get(name).is_some_and(|node| node.was_tested));
+        finding.nodes.retain(|name| is.has_tested(name));
         let was_checked = after.findings.iter().any(|f| f.check == finding.check && f.status == Status::Pass);
         if was_checked && !is_general && !finding.nodes.is_empty() {
             let mended = Finding::new(finding.check, Status::Pass, format!("no longer failing: {}", finding.message));
             findings.push(Finding { nodes: finding.nodes, ..mended });
         }
     }
+    let untested = was.nodes.iter().filter(|&(name, node)| node.was_tested && !is.has_tested(name));
+    let untested = hostset::fold(untested.map(|(name, _)| name));
+    let gap = (!untested.is_empty()).then(|| format!("the second run did not test {untested}"));
+    findings.extend(gap.map(|message| Finding::new(Check::Regression, Status::Skip, message)));
     merge_alike(findings)
 }
 

@@ -95,6 +95,10 @@ impl Summary {
         self.verdict == Verdict::Pass && !self.is_retest
     }
 
+    pub fn has_tested(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|node| node.was_tested)
+    }
+
     pub fn like(&self, figures: &Figures) -> Option<&Figures> {
         self.tests.iter().find(|own| own.test == figures.test && own.settings == figures.settings)
     }

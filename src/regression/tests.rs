@@ -119,6 +119,7 @@ fn changed_facts_are_named() {
         "n5 sim_0: PCIe changed from gen4 x16 to gen3 x16",
         "n6 sim_0: the link flapped (link_downed +2)",
         "n8 missing",
+        " the second run did not test n8",
     ];
     found.zip_eq(expected).for_each(|(found, expected)| assert!(found.starts_with(expected), "{found}"));
 }

@@ -14,7 +14,6 @@ fn night(lab: &Lab) -> Value {
 
 #[test]
 fn a_node_that_drops_five_percent_is_named_after_five_quiet_nights() {
-    // Slow links leave the stand-in's pace to the clock, even on a loaded machine.
     let Some(lab) = Lab::mock(json!({"nodes": 4, "all": {"rate": "56 Gb/sec (4X FDR)", "gbps": 52}})) else { return };
     lab.write("plan.yaml", "nodes: node[001-004]");
     for _ in 0..5 {
