@@ -1,10 +1,14 @@
 //! The library's documented interface. It is promised for good, so it holds only what `examples/` needs.
 
+use std::error::Error;
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::accept::{self, Setup};
+use crate::accept::Setup;
 use crate::finding::{Finding, Verdict};
+use crate::history::History;
+use crate::nightly::Series;
+use crate::record::Record;
 
 /// What a run concluded.
 #[derive(Debug)]
@@ -28,11 +32,27 @@ pub struct PlanError(String);
 ///
 /// # Errors
 ///
-/// Only a wrong plan is an error. Whatever goes wrong with a node is a finding.
+/// Only a wrong plan, or a history that cannot be used, is an error. Whatever goes wrong with a node is a finding.
 pub fn run(plan: &Path) -> Result<Report, PlanError> {
-    let setup = Setup::load(plan, &[], &[]).map_err(|error| PlanError(error.to_string()))?;
-    let record = accept::run(&setup, &|_| {});
+    let record = carry_out(plan).map_err(|error| PlanError(error.to_string()))?;
     Ok(Report { verdict: record.verdict, simulated: record.simulated, findings: record.findings })
+}
+
+fn carry_out(plan: &Path) -> Result<Record, Box<dyn Error>> {
+    let setup = Setup::load(plan, &[], &[])?;
+    if setup.plan.allocate.is_some() {
+        return Err(format!(
+            "{}: `allocate` needs the shakedown command; start this program under salloc",
+            plan.display()
+        )
+        .into());
+    }
+    let history = setup.plan.history.dir.as_ref().map(|dir| History::at(&setup.directory.join(dir)));
+    let series = Series::open(&setup, history, None, &|_| {})?;
+    series.prepare()?;
+    let record = series.run(&Setup { turn: series.turn(), ..setup }, &|_| {});
+    series.store(&record, &|_| {})?;
+    Ok(record)
 }
 
 /// If [`run`] started this process on a node, does the agent's work and gives the code to exit with.
