@@ -18,7 +18,7 @@ use signal_hook::iterator::Signals;
 use signal_hook::low_level::{emulate_default_handler, exit};
 
 use crate::protocol::frame::{self, Decoder, Frame, GREETING, HEARTBEAT_EVERY, VERSION};
-use crate::transport::wait_readable;
+use crate::sys::fd::wait_readable;
 
 /// How long to wait for the first heartbeat, which says how long to wait for the rest.
 const FIRST_PATIENCE: Duration = Duration::from_secs(120);

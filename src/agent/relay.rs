@@ -11,7 +11,8 @@ use rustix::process::Signal;
 use crate::deploy;
 use crate::protocol::frame::{self, Decoder, Frame, HEARTBEAT_EVERY};
 use crate::protocol::shared::{Down, Up};
-use crate::transport::{Output, Stream, wait_any, wait_readable};
+use crate::sys::fd::wait_readable;
+use crate::transport::{Output, Stream, wait_any};
 
 /// An agent whose stdin has closed ends itself sooner than this, unless it is stopped.
 const TIME_TO_LEAVE: Duration = Duration::from_secs(3);

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::shell::{Console, Folding, Refusal, Style, exit_status};
+use crate::sys::files::about;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,7 +32,7 @@ pub fn main(args: &Args) -> ExitCode {
 impl Args {
     fn run(&self) -> Result<u8, Refusal> {
         if let Some(directory) = &self.outdir {
-            fs::create_dir_all(directory).map_err(|error| format!("{}: {error}", directory.display()))?;
+            fs::create_dir_all(directory).map_err(about(directory))?;
         }
         let (folding, mut console) = (Folding::read(&self.files)?, Console::native());
         if folding.unlabelled > 0 {

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 use tempfile::NamedTempFile;
 
-use super::{Attributes, about, refusal};
+use super::{Attributes, refusal};
+use crate::sys::files::about;
 
 /// A file on its way. Dropping it leaves the old one as it was.
 pub struct Incoming {

@@ -15,6 +15,7 @@ pub use push::Push;
 pub use script::{BOOTSTRAP, Expansion};
 
 use crate::exec::{Channel, Ending, Sink};
+use crate::sys::files::about;
 
 #[derive(Clone, Copy, Default)]
 pub struct CopyOptions {
@@ -30,11 +31,6 @@ struct Attributes {
     /// Seconds since 1970.
     accessed: i64,
     modified: i64,
-}
-
-/// Puts a path in front of an error about it.
-fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
 fn refusal(path: &Path, reason: &str) -> io::Error {

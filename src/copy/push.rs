@@ -10,8 +10,9 @@ use std::sync::Arc;
 
 use super::script::{Expansion, load, quote, remote_path, token};
 use super::tree::{self, Entry, Kind};
-use super::{Attributes, CopyOptions, about, refusal};
+use super::{Attributes, CopyOptions, refusal};
 use crate::exec::Input;
+use crate::sys::files::about;
 
 pub struct Push {
     entries: Vec<Entry>,

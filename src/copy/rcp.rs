@@ -11,7 +11,8 @@ use itertools::Itertools;
 
 use super::incoming::{self, Incoming};
 use super::tree::{self, Entry, Kind};
-use super::{Attributes, CopyOptions, about, refusal};
+use super::{Attributes, CopyOptions, refusal};
+use crate::sys::files::about;
 
 const MAX_RECORD_BYTES: u64 = 8192;
 

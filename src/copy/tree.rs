@@ -8,7 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Attributes, about, refusal};
+use super::{Attributes, refusal};
+use crate::sys::files::about;
 
 /// Files in /proc and /sys misstate their size, but are smaller than this.
 const MEASURED_BYTES: u64 = 1 << 20;

@@ -1,12 +1,12 @@
 //! Where each host of a running job stands, shared between its workers, its sink and whoever handles signals.
 
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::mpsc::Sender;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::{Channel, Ending, Event, Limits, Outcome};
-use crate::sys::interrupt;
+use crate::sys::{interrupt, lock};
 
 /// A host is not read while this much of its output waits for the sink.
 const BACKLOG_BYTES: usize = 256 * 1024;
@@ -45,12 +45,16 @@ impl Board {
     }
 
     pub fn phases(&self) -> Vec<Phase> {
-        self.lock().clone()
+        lock(&self.phases).clone()
     }
 
     /// Keeps the hosts that have not started from starting, and returns how many they are.
     pub fn cancel_waiting(&self) -> usize {
-        self.lock().iter_mut().filter(|phase| **phase == Phase::Waiting).map(|phase| *phase = Phase::Cancelled).count()
+        lock(&self.phases)
+            .iter_mut()
+            .filter(|phase| **phase == Phase::Waiting)
+            .map(|phase| *phase = Phase::Cancelled)
+            .count()
     }
 
     /// Whether the job was stopped by one host's failure.
@@ -60,19 +64,19 @@ impl Board {
 
     /// Whether the host may start.
     pub(super) fn begin(&self, host: usize) -> bool {
-        let phase = &mut self.lock()[host];
+        let phase = &mut lock(&self.phases)[host];
         let may_start = *phase == Phase::Waiting && !interrupt::requested();
         *phase = if may_start { Phase::Connecting } else { Phase::Cancelled };
         may_start
     }
 
     pub(super) fn started(&self, host: usize) {
-        self.lock()[host] = Phase::Running;
+        lock(&self.phases)[host] = Phase::Running;
     }
 
     pub(super) fn finish(&self, events: &Sender<Event>, host: usize, ending: Ending, limits: Limits) {
         let outcome = &ending.outcome;
-        self.lock()[host] = match outcome {
+        lock(&self.phases)[host] = match outcome {
             Outcome::Cancelled => Phase::Cancelled,
             _ if outcome.succeeded() => Phase::Done,
             _ => Phase::Failed,
@@ -105,9 +109,5 @@ impl Board {
 
     pub(super) fn is_backed_up(&self, host: usize) -> bool {
         self.flows[host].backlog.load(Relaxed) >= BACKLOG_BYTES
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<Phase>> {
-        self.phases.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
-use std::sync::{Mutex, PoisonError};
-
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use std::sync::Mutex;
+use std::time::Duration;
 
 use crate::spool::no_room;
+use crate::sys::fd::wait_readable;
+use crate::sys::lock;
 
 /// A reader that fails with `WouldBlock` where it would have to wait.
 pub trait Input: Read {
@@ -46,22 +47,18 @@ impl Broadcast {
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.kept);
         if let Some(failure) = &kept.failure {
             return Err(io::Error::other(format!("stdin: {failure}")));
         }
         match &kept.file {
             Some(file) if offset < kept.len => file.read_at(buffer, offset),
             _ if kept.ended => Ok(0),
-            _ if !self.is_readable() => Err(ErrorKind::WouldBlock.into()),
+            _ if !wait_readable(self.source.as_fd(), Duration::ZERO) => Err(ErrorKind::WouldBlock.into()),
             _ => self
                 .read_more(buffer, &mut kept)
                 .map_err(|error| io::Error::other(format!("stdin: {}", kept.failure.insert(error.to_string())))),
         }
-    }
-
-    fn is_readable(&self) -> bool {
-        poll(&mut [PollFd::new(&self.source, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
     }
 
     fn read_more(&self, buffer: &mut [u8], kept: &mut Kept) -> io::Result<usize> {

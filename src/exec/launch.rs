@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use super::openssh::Session;
-use crate::transport::{Failure, Ssh, SshOptions, Stage, Stream};
+use crate::sys::lock;
+use crate::transport::{Failure, Ssh, SshOptions, Stage, Stream, VerbatimCommand};
 
 pub enum Launch {
     /// Through our own transport, to `[user@]host`.
@@ -25,7 +25,7 @@ pub struct Launcher {
 
 pub(super) struct Process {
     pub stream: Stream,
-    session: Option<Session>,
+    verbatim: Option<VerbatimCommand>,
 }
 
 impl Launcher {
@@ -34,19 +34,19 @@ impl Launcher {
     }
 
     pub(super) fn start(&self, launch: Launch) -> Result<Process, Failure> {
-        let (stream, session) = match launch {
+        let (stream, verbatim) = match launch {
             Launch::Builtin { target, port, command } => (self.client(port).start(&target, &command)?, None),
             Launch::OpenSsh { arguments, command } => {
                 let (stream, pid) = spawn(Command::new("ssh").args(&arguments).args(command))?;
-                (stream, Some(Session::new(pid, arguments, self.options.connect_timeout)))
+                (stream, Some(VerbatimCommand::new(pid, arguments, self.options.connect_timeout)))
             }
             Launch::Local { program, arguments } => (spawn(Command::new(program).args(arguments))?.0, None),
         };
-        Ok(Process { stream, session })
+        Ok(Process { stream, verbatim })
     }
 
     fn client(&self, port: Option<u16>) -> Ssh {
-        let mut clients = self.clients_by_port.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = lock(&self.clients_by_port);
         let connect = || Ssh::new(&SshOptions { port: port.or(self.options.port), ..self.options.clone() });
         clients.entry(port).or_insert_with(connect).clone()
     }
@@ -55,7 +55,7 @@ impl Launcher {
 impl Process {
     /// Returns false if the command may still be running on its host.
     pub fn kill(&mut self) -> bool {
-        let found = self.session.as_ref().is_none_or(Session::kill);
+        let found = self.verbatim.as_ref().is_none_or(VerbatimCommand::kill);
         self.stream.kill() && found
     }
 }

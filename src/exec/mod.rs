@@ -4,7 +4,6 @@ mod board;
 mod host;
 mod input;
 mod launch;
-mod openssh;
 mod step;
 
 use std::collections::HashMap;

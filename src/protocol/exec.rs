@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 pub enum Order {
     /// The first order, and the only one of its kind: a command for the user's shell.
     Start(String),
-    Input(Vec<u8>),
+    Input(#[serde(with = "serde_bytes")] Vec<u8>),
     CloseInput,
     /// Answers [`News::Paused`].
     Resume,
@@ -15,8 +15,8 @@ pub enum Order {
 
 #[derive(Serialize, Deserialize)]
 pub enum News {
-    Stdout(Vec<u8>),
-    Stderr(Vec<u8>),
+    Stdout(#[serde(with = "serde_bytes")] Vec<u8>),
+    Stderr(#[serde(with = "serde_bytes")] Vec<u8>),
     /// The command has taken all of its input so far.
     Hungry,
     /// No more output comes until [`Order::Resume`].

@@ -10,13 +10,16 @@ pub const CHECK_EVERY: Duration = Duration::from_millis(100);
 
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
 
+/// The signals that interrupt. Under nohup, a lost terminal is not one.
+pub fn signals() -> impl Iterator<Item = i32> {
+    [libc::SIGINT, libc::SIGTERM].into_iter().chain((!is_ignored(libc::SIGHUP)).then_some(libc::SIGHUP))
+}
+
 /// From now on these signals set the flag and do not end the process.
 pub fn install() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        // Under nohup, a lost terminal must not end the run.
-        let hangup = (!is_ignored(libc::SIGHUP)).then_some(libc::SIGHUP);
-        for signal in [libc::SIGINT, libc::SIGTERM].into_iter().chain(hangup) {
+        for signal in signals() {
             // SAFETY: the handler only stores to an atomic, which is async-signal-safe.
             let _ = unsafe { signal_hook::low_level::register(signal, move || request(signal)) };
         }
@@ -37,7 +40,7 @@ pub fn take() -> Option<i32> {
     Some(SIGNAL.swap(0, Ordering::Relaxed)).filter(|&signal| signal != 0)
 }
 
-pub fn is_ignored(signal: i32) -> bool {
+fn is_ignored(signal: i32) -> bool {
     // SAFETY: all zeroes is a valid `sigaction`, and a null new action only reads the current one.
     unsafe {
         let mut current: libc::sigaction = mem::zeroed();

@@ -10,11 +10,11 @@ pub mod slurm;
 mod upcall;
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use crate::hostset::HostlistError;
+use crate::sys::files::open_text;
 use crate::text::printable;
 use expression::Evaluator;
 
@@ -87,14 +87,12 @@ fn check_host_name(name: &str) -> Result<(), TargetError> {
 /// Reads a text file, or stdin for `-`.
 pub fn read_text(path: &Path) -> Result<String, TargetError> {
     let read = || {
-        let source: Box<dyn Read> =
-            if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         let mut bytes = Vec::new();
-        if source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
+        if open_text(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
             return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
         }
         if bytes.contains(&0) {
-            return Err(io::Error::other("it is not UTF-8 text"));
+            return Err(io::Error::other("it holds zero bytes, so it is not plain text; save it as UTF-8"));
         }
         Ok(String::from_utf8_lossy(&bytes).replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n"))
     };

@@ -9,7 +9,8 @@ use rustix::event::{PollFd, PollFlags};
 use ssh2::{BlockDirections, Error, Session};
 
 use super::raw_channel::{Pipe, RawChannel, WOULD_BLOCK};
-use super::stream::{Carrier, End, Input, Output, READ_SIZE, poll};
+use super::stream::{Carrier, End, Input, Output, READ_SIZE};
+use crate::sys::fd::poll;
 
 /// A non-blocking session.
 pub struct Connection {

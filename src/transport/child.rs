@@ -1,7 +1,7 @@
 //! A stream carried by the pipes of a child process.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::AsFd;
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -11,6 +11,7 @@ use rustix::io::ioctl_fionbio;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::stream::{Carrier, End, Input, Output, READ_SIZE};
+use crate::sys::fd::read_available;
 
 pub struct ChildPipes {
     pub child: Child,
@@ -48,7 +49,7 @@ impl ChildPipes {
         Some(status.map_or_else(|error| End::Broken(error.to_string()), end_of))
     }
 
-    fn open_pipes(&self) -> impl Iterator<Item = (std::os::fd::BorrowedFd<'_>, PollFlags)> {
+    fn open_pipes(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
         let stdin = self.stdin.iter().map(|pipe| (pipe.as_fd(), PollFlags::OUT));
         let stdout = self.stdout.iter().map(|pipe| (pipe.as_fd(), PollFlags::IN));
         stdin.chain(stdout).chain(self.stderr.iter().map(|pipe| (pipe.as_fd(), PollFlags::IN)))
@@ -72,14 +73,14 @@ impl ChildPipes {
 impl Carrier for ChildPipes {
     fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<End> {
         self.write(input);
-        read(&mut self.stdout, &mut output.stdout);
-        read(&mut self.stderr, &mut output.stderr);
+        read_available(&mut self.stdout, READ_SIZE, &mut output.stdout);
+        read_available(&mut self.stderr, READ_SIZE, &mut output.stderr);
         if self.stdout.is_some() || (self.awaits_stderr && self.stderr.is_some()) {
             return None;
         }
         self.output_closed.get_or_insert_with(Instant::now);
         let end = self.exit()?;
-        read(&mut self.stderr, &mut output.stderr);
+        read_available(&mut self.stderr, READ_SIZE, &mut output.stderr);
         Some(end)
     }
 
@@ -114,31 +115,22 @@ impl Drop for ChildPipes {
     }
 }
 
-fn read(pipe: &mut Option<impl Read>, into: &mut Vec<u8>) {
-    let Some(reader) = pipe else { return };
-    match reader.take(READ_SIZE as u64).read_to_end(into) {
-        Ok(READ_SIZE) => {}
-        Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-        _ => *pipe = None,
-    }
-}
-
 fn end_of(status: ExitStatus) -> End {
     status.code().map_or_else(|| End::Signalled(status.signal().unwrap_or_default()), End::Exited)
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::Stream;
     use super::super::deadline::Deadline;
-    use super::super::{Stage, Stream};
     use super::*;
 
     fn sh(script: &str) -> Stream {
         Stream::local(Command::new("sh").args(["-c", script])).unwrap()
     }
 
-    fn finish(stream: Stream) -> (End, Output) {
-        stream.finish(Deadline::after(Duration::from_secs(60)), Stage::Start).unwrap()
+    fn finish(mut stream: Stream) -> (End, Output) {
+        stream.collect(Deadline::after(Duration::from_secs(60)), usize::MAX).unwrap()
     }
 
     #[test]

@@ -11,6 +11,7 @@ use std::sync::Mutex;
 use super::Failure;
 use super::known_hosts::{self, HostKeys, KnownHosts, Verdict};
 use super::settings::{Settings, Strictness};
+use crate::sys::lock;
 
 /// The known_hosts files of a set of hosts, read once.
 pub struct Trust {
@@ -87,7 +88,7 @@ impl<'a> Expectation<'a> {
     }
 
     fn accept(&self, key: &[u8]) -> Result<(), Failure> {
-        let mut accepted = self.trust.accepted.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut accepted = lock(&self.trust.accepted);
         if let Some(earlier) = accepted.get(&self.name) {
             let trusted = earlier == key || self.settings.strictness == Strictness::Off;
             return if trusted { Ok(()) } else { Err(Failure::changed_host_key()) };

@@ -19,9 +19,11 @@ mod ssh;
 mod stream;
 mod system;
 mod tcp;
+mod verbatim;
 
 pub use deadline::Deadline;
 pub use failure::{Failure, Stage};
 pub use options::{SshOptions, Via};
 pub use ssh::Ssh;
-pub use stream::{End, Output, Stream, wait_any, wait_readable};
+pub use stream::{End, Output, Stream, wait_any};
+pub use verbatim::VerbatimCommand;

@@ -3,8 +3,10 @@
 //! Closing a channel leaves its command running, and SSH's own signal request is refused by old servers and under
 //! `ForceCommand`. So each command first reports its process id, and a second login kills it.
 
-use super::{End, Ssh, Stage};
+use super::stream::SHORT_OUTPUT;
+use super::{Deadline, End, Ssh, Stream};
 
+const KILL_SCRIPT: &str = include_str!("kill.sh");
 const MARKER: &str = "shakedown-pid=";
 /// The marker, the longest process id and a newline.
 const MARKER_LINE: usize = MARKER.len() + 11;
@@ -26,13 +28,15 @@ impl RemoteCommand {
     /// Sends SIGTERM to it and its children, and SIGKILL a second later. Returns whether that could be done.
     pub fn kill(&self) -> bool {
         let deadline = self.ssh.time_to_clean_up();
-        let Ok(mut stream) = self.ssh.start_within(&self.host, &format!("exec /bin/sh -s {}", self.pid), deadline)
-        else {
-            return false;
-        };
-        stream.send(include_bytes!("kill.sh"));
-        matches!(stream.finish(deadline.renewed(2), Stage::Start), Ok((End::Exited(0), _)))
+        let shell = self.ssh.start_within(&self.host, "exec /bin/sh", deadline);
+        shell.is_ok_and(|shell| run_kill_script(shell, &format!("end_tree {}", self.pid), deadline.renewed(2)))
     }
+}
+
+/// Has a shell on a host make one call to kill.sh. Returns whether the command is gone.
+pub(super) fn run_kill_script(mut shell: Stream, call: &str, deadline: Deadline) -> bool {
+    shell.send(format!("{KILL_SCRIPT}\n{call}\n").as_bytes());
+    matches!(shell.collect(deadline, SHORT_OUTPUT), Ok((End::Exited(0), _)))
 }
 
 /// Takes the reported process id out of a command's stdout. Start-up files may print before it.
@@ -66,7 +70,7 @@ impl PidFilter {
 }
 
 fn take_pid(text: &mut Vec<u8>) -> Option<u32> {
-    let start = text.windows(MARKER.len()).position(|window| window == MARKER.as_bytes())?;
+    let start = memchr::memmem::find(text, MARKER.as_bytes())?;
     let end = start + text[start..].iter().position(|&byte| byte == b'\n')?;
     // To `kill`, -0 and -1 mean far more than one group.
     let pid = str::from_utf8(&text[start + MARKER.len()..end]).ok()?.parse().ok().filter(|&pid| pid > 1)?;
@@ -76,7 +80,21 @@ fn take_pid(text: &mut Vec<u8>) -> Option<u32> {
 
 #[cfg(test)]
 mod tests {
+    use std::process::Command;
+    use std::time::Duration;
+
     use super::*;
+
+    #[test]
+    fn a_command_that_takes_no_signal_is_not_reported_as_gone() {
+        let (_running, pid) = Stream::detached(Command::new("sleep").arg("600")).unwrap();
+        let end = |preamble: &str| {
+            let shell = Stream::local(&mut Command::new("/bin/sh")).unwrap();
+            run_kill_script(shell, &format!("{preamble}end_tree {pid}"), Deadline::after(Duration::from_secs(180)))
+        };
+        assert!(!end("kill() { false; }; "));
+        assert!(end(""));
+    }
 
     #[test]
     fn the_marker_is_removed_however_the_output_is_split() {

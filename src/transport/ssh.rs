@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use super::config_scan::{Class, ConfigScan};
@@ -15,7 +15,9 @@ use super::host_key::Trust;
 use super::keys::{AgentKeys, Keyring, Keys};
 use super::remote::{PidFilter, reporting_pid};
 use super::settings::{LocalUser, Settings, WITHOUT_OPENSSH};
+use super::stream::SHORT_OUTPUT;
 use super::{End, Failure, SshOptions, Stage, Stream, builtin, system};
+use crate::sys::lock;
 use crate::sys::process::raise_open_file_limit;
 
 /// An SSH client for many hosts. Clones share the configuration and keys, which are read once.
@@ -211,7 +213,7 @@ impl Ssh {
     fn ask_openssh(&self, host: &str, deadline: Deadline) -> Result<Option<String>, Failure> {
         let mut ssh = self.openssh();
         ssh.args(self.0.options.user.iter().flat_map(|user| ["-l", user])).args(["-G", "-T", "--", host]);
-        let stream = match Stream::local(&mut ssh) {
+        let mut stream = match Stream::local(&mut ssh) {
             Err(error) if error.kind() == ErrorKind::NotFound && self.0.options.config_file.is_none() => {
                 return Ok(None);
             }
@@ -220,7 +222,7 @@ impl Ssh {
             }
             spawned => spawned.map_err(|error| Failure::from_io(Stage::Local, &error))?,
         };
-        match stream.finish(deadline, Stage::Local)? {
+        match stream.collect(deadline, SHORT_OUTPUT)? {
             (End::Exited(0), output) => Ok(Some(String::from_utf8_lossy(&output.stdout).into_owned())),
             (_, output) => {
                 let stderr = String::from_utf8_lossy(&output.stderr);
@@ -242,8 +244,8 @@ impl<K: Hash + Eq, V> Memo<K, V> {
     }
 
     fn get(&self, key: K, make: impl FnOnce() -> Result<V, Failure>) -> Result<Arc<V>, Failure> {
-        let slot = Arc::clone(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
-        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = Arc::clone(lock(&self.0).entry(key).or_default());
+        let mut slot = lock(&slot);
         match &*slot {
             Some(value) => Ok(Arc::clone(value)),
             None => Ok(Arc::clone(slot.insert(Arc::new(make()?)))),

@@ -7,16 +7,20 @@ use std::process::Command;
 use std::time::Duration;
 use std::{fmt, io};
 
-use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 
 use super::child::ChildPipes;
 use super::deadline::Deadline;
 use super::remote::{PidFilter, RemoteCommand};
 use super::{Failure, Stage};
+use crate::sys::fd::poll;
 
 /// The most that one `pump` reads from each of stdout and stderr.
 pub(super) const READ_SIZE: usize = 64 * 1024;
+
+/// Far more than `ssh -G`, or a login's start-up files, will print.
+pub(super) const SHORT_OUTPUT: usize = 1 << 20;
 
 /// Where `pump` appends what the command wrote. The caller empties it.
 #[derive(Debug, Default)]
@@ -160,17 +164,17 @@ impl Stream {
         self.remote.as_ref().filter(|_| !exited)?.command()
     }
 
-    /// Closes stdin and collects all the output of a short command.
-    pub(super) fn finish(mut self, deadline: Deadline, stage: Stage) -> Result<(End, Output), Failure> {
+    /// Closes stdin and collects all the output of a short command. It is given up once that passes `most_bytes`.
+    pub fn collect(&mut self, deadline: Deadline, most_bytes: usize) -> Result<(End, Output), Failure> {
         self.close_input();
         let mut output = Output::default();
         loop {
             match self.pump(&mut output) {
                 Some(end) => return Ok((end, output)),
-                None if output.stdout.len() + output.stderr.len() > 16 * READ_SIZE => {
-                    return Err(Failure::new(stage, "too much output"));
+                None if output.stdout.len() + output.stderr.len() > most_bytes => {
+                    return Err(Failure::new(Stage::Local, "too much output"));
                 }
-                None => self.wait(deadline.slice(stage)?),
+                None => self.wait(deadline.slice(Stage::Local)?),
             }
         }
     }
@@ -200,14 +204,4 @@ pub fn wait_any<'a>(
     poll(&mut fds, timeout);
     let ready = watched.into_iter().map(|(own, due)| due || fds[own].iter().any(|fd| !fd.revents().is_empty()));
     ready.enumerate().filter_map(|(position, ready)| ready.then_some(position)).collect()
-}
-
-/// Whether `fd` became readable, or was closed, within `timeout`.
-pub fn wait_readable(fd: BorrowedFd<'_>, timeout: Duration) -> bool {
-    poll(&mut [PollFd::from_borrowed_fd(fd, PollFlags::IN)], timeout)
-}
-
-/// Whether any descriptor became ready.
-pub(super) fn poll(fds: &mut [PollFd<'_>], timeout: Duration) -> bool {
-    rustix::event::poll(fds, Timespec::try_from(timeout).ok().as_ref()).is_ok_and(|ready| ready > 0)
 }

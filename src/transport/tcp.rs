@@ -10,8 +10,8 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 
 use super::deadline::Deadline;
-use super::stream::poll;
 use super::{Failure, Stage};
+use crate::sys::fd::poll;
 
 /// A node that crashes closes nothing, so an idle connection is probed, and given up after three probes.
 pub const PROBE_EVERY: Duration = Duration::from_secs(30);

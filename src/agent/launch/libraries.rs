@@ -2,7 +2,8 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::time::Duration;
 
 use elf::ElfStream;
 use elf::abi::DT_NEEDED;
@@ -12,6 +13,10 @@ use rustix::process::Pid;
 
 use super::processes::memory_maps;
 use crate::protocol::launch::Variables;
+use crate::transport::{Deadline, Stream};
+
+/// It opens every library, which a busy shared file system makes slow.
+const TIME_FOR_LDD: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Family {
@@ -39,8 +44,9 @@ impl Libraries {
     fn resolved(program: &Path, directory: &Path, variables: &Variables) -> Self {
         let mut ldd = Command::new("ldd");
         ldd.envs(variables.iter().filter(|(name, _)| name == "LD_LIBRARY_PATH").cloned());
-        let listing = ldd.arg(program).current_dir(directory).stdin(Stdio::null()).output();
-        listing.map(|listing| Self::in_listing(&String::from_utf8_lossy(&listing.stdout))).unwrap_or_default()
+        let stream = Stream::local(ldd.arg(program).current_dir(directory)).ok();
+        let listing = stream.and_then(|mut ldd| ldd.collect(Deadline::after(TIME_FOR_LDD), usize::MAX).ok());
+        listing.map(|(_, listing)| Self::in_listing(&String::from_utf8_lossy(&listing.stdout))).unwrap_or_default()
     }
 
     /// What the processes of a group have loaded by now, which sees through scripts and wrappers.

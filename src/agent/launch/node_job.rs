@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags};
 use rustix::process::{self, Signal, WaitOptions, WaitStatus};
 
 use super::janitor::Janitor;
@@ -20,6 +20,7 @@ use crate::placement::Rank;
 use crate::pmi::Action;
 use crate::pmix::Request;
 use crate::protocol::launch::{End, Job, OUTPUT_WINDOW, Order, Party, Pipe, Report, Stage};
+use crate::sys::fd::poll;
 
 const PIPES: [Pipe; 2] = [Pipe::Stdout, Pipe::Stderr];
 /// The most that an unprivileged process can make a pipe hold.
@@ -126,8 +127,7 @@ impl NodeJob {
 
         let lingering = self.ranks.iter().filter_map(|rank| Some(rank.exited_at? + LINGER));
         let due = lingering.chain(self.kill_at).chain(self.next_look).min();
-        let timeout = due.and_then(|due| Timespec::try_from(due.saturating_duration_since(Instant::now())).ok());
-        let _ = poll(&mut fds, timeout.as_ref());
+        poll(&mut fds, due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now())));
         sources.iter().zip(fds).filter(|(_, fd)| !fd.revents().is_empty()).map(|(&(source, _), _)| source).collect()
     }
 

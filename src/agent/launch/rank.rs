@@ -1,7 +1,7 @@
 //! One rank's process and the descriptors that lead to it.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -14,6 +14,7 @@ use rustix::process::Pid;
 use crate::placement::Rank;
 use crate::pmi;
 use crate::protocol::launch::{Pipe, Stage};
+use crate::sys::fd::read_available;
 
 /// What a pipe holds by default.
 pub const READ_SIZE: usize = 64 * 1024;
@@ -86,14 +87,6 @@ fn nonblocking(pipe: Option<impl Into<OwnedFd>>) -> io::Result<Option<File>> {
     let file = pipe.map(|pipe| File::from(pipe.into()));
     file.as_ref().map(|file| ioctl_fionbio(file, true)).transpose()?;
     Ok(file)
-}
-
-/// Closes `source` at its end.
-fn read_available(source: &mut Option<impl Read>, most: usize, bytes: &mut Vec<u8>) {
-    source.take_if(|source| match source.take(most as u64).read_to_end(bytes) {
-        Ok(length) => length < most,
-        Err(error) => error.kind() != ErrorKind::WouldBlock,
-    });
 }
 
 /// Rank 0's stdin, and what is waiting to go in.

@@ -11,8 +11,8 @@ use signal_hook::iterator::Signals;
 
 use super::printer::{Printer, Style};
 use crate::launch::{Console, Output};
+use crate::sys::fd::wait_readable;
 use crate::sys::interrupt;
-use crate::transport::wait_readable;
 
 /// Output that may wait for a slow reader before ranks are held back.
 const BACKLOG: usize = 4 * 1024 * 1024;

@@ -7,6 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use super::flags::{parse, show_usage};
 use crate::cli::shell::{Console, Folding, Refusal, Style};
+use crate::sys::files::about;
 
 /// Shows the labelled lines that pdsh prints, host by host
 #[derive(Parser)]
@@ -39,7 +40,7 @@ pub fn run() -> Result<u8, Refusal> {
         return Ok(console.loss().unwrap_or(0));
     };
     if flags.force {
-        fs::create_dir_all(directory).map_err(|error| format!("{}: {error}", directory.display()))?;
+        fs::create_dir_all(directory).map_err(about(directory))?;
     } else if !directory.is_dir() {
         return Err(format!("{} is not a directory; -f makes it", directory.display()).into());
     }

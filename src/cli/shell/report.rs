@@ -17,6 +17,7 @@ use crate::exec::{Board, Channel, Ending, Outcome, Sink};
 use crate::gather::file_name;
 use crate::hostset;
 use crate::spool::{Draft, Stored};
+use crate::sys::files::about;
 use crate::transport::End;
 
 const FAILED: u8 = 1;
@@ -140,7 +141,7 @@ impl Sink for Report<'_> {
         if let Some(directory) = self.directory {
             let path = output_file(directory, &self.hosts[host], channel);
             let file = File::options().append(true).create(true).open(&path);
-            file.and_then(|mut file| file.write_all(bytes)).map_err(|error| about(&path, error))?;
+            file.and_then(|mut file| file.write_all(bytes)).map_err(about(&path))?;
         }
         match (self.layout, channel) {
             (Layout::Json, _) | (Layout::Gathered(_), Channel::Stdout) => self.keep(host, channel, bytes),
@@ -200,12 +201,12 @@ fn status_word(outcome: &Outcome) -> &'static str {
 
 /// Makes the directory, and clears these hosts' files so that an earlier run's output cannot pass for this one's.
 fn prepare(directory: &Path, hosts: &[String]) -> io::Result<()> {
-    fs::create_dir_all(directory).map_err(|error| about(directory, error))?;
+    fs::create_dir_all(directory).map_err(about(directory))?;
     for host in hosts {
         let [stdout, stderr] = [Channel::Stdout, Channel::Stderr].map(|channel| output_file(directory, host, channel));
-        create(&stdout).map_err(|error| about(&stdout, error))?;
+        create(&stdout).map_err(about(&stdout))?;
         match fs::remove_file(&stderr) {
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(about(&stderr, error)),
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(about(&stderr)(error)),
             _ => {}
         }
     }
@@ -214,8 +215,4 @@ fn prepare(directory: &Path, hosts: &[String]) -> io::Result<()> {
 
 fn output_file(directory: &Path, host: &str, channel: Channel) -> PathBuf {
     directory.join(file_name(host) + if channel == Channel::Stderr { ".stderr" } else { "" })
-}
-
-fn about(path: &Path, error: io::Error) -> io::Error {
-    io::Error::other(format!("{}: {error}", path.display()))
 }

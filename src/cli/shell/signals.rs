@@ -1,16 +1,16 @@
 //! Signals while a job runs. They have a thread of their own, since the printing one may be stuck on a full pipe.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{io, process, thread};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
+use signal_hook::consts::{SIGINT, SIGTSTP};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
 use super::complain;
 use crate::exec::{Board, Phase};
-use crate::sys::interrupt;
+use crate::sys::{interrupt, lock};
 
 /// How soon after a first Ctrl-C a second key counts.
 const SECOND_KEY: Duration = Duration::from_secs(1);
@@ -46,28 +46,23 @@ pub fn supervise(
     job: impl FnOnce() -> io::Result<()>,
 ) -> io::Result<Option<i32>> {
     listen_once()?;
-    *watch() = Some(Watch { board: Arc::clone(board), ctrl_c, status_if_stuck, listed_at: None });
+    *lock(&WATCH) = Some(Watch { board: Arc::clone(board), ctrl_c, status_if_stuck, listed_at: None });
     let outcome = job();
-    *watch() = None;
+    *lock(&WATCH) = None;
     outcome.map(|()| interrupt::take().filter(|_| !board.failed_fast()))
-}
-
-fn watch() -> MutexGuard<'static, Option<Watch>> {
-    WATCH.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn listen_once() -> io::Result<()> {
     static LISTENING: Mutex<bool> = Mutex::new(false);
-    if std::mem::replace(&mut *LISTENING.lock().unwrap_or_else(PoisonError::into_inner), true) {
+    if std::mem::replace(&mut *lock(&LISTENING), true) {
         return Ok(());
     }
-    let hangup = (!interrupt::is_ignored(SIGHUP)).then_some(SIGHUP);
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGTSTP].into_iter().chain(hangup))?;
+    let mut signals = Signals::new(interrupt::signals().chain([SIGTSTP]))?;
     thread::Builder::new().spawn(move || signals.forever().for_each(handle)).map(drop)
 }
 
 fn handle(signal: i32) {
-    let mut guard = watch();
+    let mut guard = lock(&WATCH);
     let Some(watch) = guard.as_mut() else { return drop(emulate_default_handler(signal)) };
     let is_second_key = watch.listed_at.take().is_some_and(|at| at.elapsed() <= SECOND_KEY);
     let (board, ctrl_c, status) = (Arc::clone(&watch.board), watch.ctrl_c.clone(), watch.status_if_stuck);
@@ -119,7 +114,7 @@ fn exit_if_stuck(board: &Arc<Board>, status: u8) {
         thread::sleep(interrupt::CHECK_EVERY);
     }
     thread::sleep(LAST_OUTPUT);
-    if watch().as_ref().is_some_and(|watch| Arc::ptr_eq(&watch.board, board)) {
+    if lock(&WATCH).as_ref().is_some_and(|watch| Arc::ptr_eq(&watch.board, board)) {
         process::exit(status.into());
     }
 }

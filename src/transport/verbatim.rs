@@ -1,30 +1,30 @@
-//! Ends a command that the system's `ssh` started.
+//! A command that goes out through the system's `ssh` exactly as written, since it may be for a switch or a forced
+//! command.
 //!
-//! That command goes out exactly as written, since it may be for a switch or a forced command, and so cannot report
-//! its process id. A second login finds it by the client's port, which sshd puts in its environment.
+//! It cannot report its process id. A second login finds it by the client's port, which sshd puts in its environment.
 
 use std::ffi::OsString;
 use std::fs;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::sys::interrupt::CHECK_EVERY;
-use crate::transport::{End, Output, Stream};
+use super::remote::run_kill_script;
+use super::{Deadline, Stream};
 
-const SCRIPT: &str = include_str!("end-session.sh");
 /// However long connecting may take, a dead host must not hold up Ctrl-C for longer than this.
 const LONGEST_LOGIN: Duration = Duration::from_secs(30);
 /// For the script itself.
 const TIME_TO_END: Duration = Duration::from_secs(3);
 
-pub struct Session {
+pub struct VerbatimCommand {
     ssh_pid: u32,
     arguments: Vec<OsString>,
     began: Instant,
     patience: Duration,
 }
 
-impl Session {
+impl VerbatimCommand {
+    /// For an `ssh` that has just been started with these arguments before its command.
     pub fn new(ssh_pid: u32, arguments: Vec<OsString>, connect_timeout: Duration) -> Self {
         Self { ssh_pid, arguments, began: Instant::now(), patience: connect_timeout.min(LONGEST_LOGIN) + TIME_TO_END }
     }
@@ -35,20 +35,12 @@ impl Session {
         if is_connecting {
             return true;
         }
-        let Ok((mut stream, _)) = Stream::detached(Command::new("ssh").args(&self.arguments).arg("/bin/sh")) else {
+        let Ok((shell, _)) = Stream::detached(Command::new("ssh").args(&self.arguments).arg("/bin/sh")) else {
             return false;
         };
         let max_age = (self.began.elapsed() + self.patience).as_secs() + 1;
-        stream.send(format!("set -- {port} {max_age}\n{SCRIPT}").as_bytes());
-        stream.close_input();
-        let deadline = Instant::now() + self.patience;
-        while Instant::now() < deadline {
-            if let Some(end) = stream.pump(&mut Output::default()) {
-                return end == End::Exited(0);
-            }
-            stream.wait(CHECK_EVERY);
-        }
-        false
+        let deadline = Deadline::after(self.patience).uninterruptible();
+        run_kill_script(shell, &format!("end_login {port} {max_age}"), deadline)
     }
 }
 
