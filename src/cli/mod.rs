@@ -17,6 +17,7 @@ mod pdsh;
 mod probe;
 mod progress;
 mod run;
+mod schema;
 mod series;
 mod shell;
 mod stored;
@@ -68,6 +69,8 @@ enum Command {
     Hosts(hosts::Args),
     /// Make the symlinks that stand in for pdsh, dshbak, pdcp, rpdcp, mpiexec and mpirun
     Link(link::Args),
+    /// Print the JSON Schema of plans, which gives editors completion
+    Schema,
     #[command(hide = true)]
     Agent(agent::Args),
 }
@@ -98,6 +101,7 @@ pub fn main() -> ExitCode {
         Command::Copy(args) => copy::main(&args),
         Command::Hosts(args) => hosts::main(&args),
         Command::Link(args) => link::main(&args),
+        Command::Schema => schema::main(),
         Command::Agent(args) => agent::main(&args),
     }
 }

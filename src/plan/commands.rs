@@ -5,22 +5,28 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use regex::{Regex, RegexBuilder};
+use schemars::JsonSchema;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
+use super::schema::word_or_rules_schema;
 use super::values::within;
 use crate::units::{Span, serde_as_text};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a command such as {name: same kernel, run: uname -r, expect: same}")]
 pub struct NodeCommand {
+    /// What the report calls it. Left out, it is the command.
     #[serde(default, skip_serializing_if = "is_default")]
     name: Option<String>,
-    /// For `sh -c`.
+    /// The command, for `sh -c`.
     pub run: String,
+    /// What must hold. Left out, it only has to exit with 0.
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "word_or_rules")]
+    #[schemars(schema_with = "word_or_rules_schema")]
     pub expect: CommandExpect,
+    /// Left out, it is 30 s.
     #[serde(default, skip_serializing_if = "is_default")]
     timeout: Option<Span>,
 }
@@ -36,14 +42,17 @@ impl NodeCommand {
 }
 
 /// All that is given must hold.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CommandExpect {
-    /// Left out, it is 0.
+    /// The exit code. Left out, it is 0.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "within::<_, _, 0, 255>")]
+    #[schemars(range(min = 0, max = 255))]
     pub status: Option<i32>,
+    /// The output has a match of this regular expression.
     #[serde(skip_serializing_if = "is_default")]
     pub matches: Option<Pattern>,
+    /// The output has no match of this regular expression.
     #[serde(skip_serializing_if = "is_default")]
     pub lacks: Option<Pattern>,
     /// Every node prints the same.

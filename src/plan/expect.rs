@@ -4,31 +4,39 @@ use std::fmt;
 use std::str::FromStr;
 
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
 use super::values::{mtu, within};
 use crate::units::{LinkSpec, Mtu, PcieLink, RateMark, Span, serde_as_text};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "expectations such as {link: 4xHDR, bandwidth: 180 Gb/s}")]
 pub struct Expect {
+    /// The least that each fabric port must have trained at.
     #[serde(skip_serializing_if = "is_default")]
     pub link: Option<LinkSpec>,
     /// Active fabric ports per node. Zero is for a node that has no RDMA.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "within::<_, _, 0, 255>")]
+    #[schemars(range(min = 0, max = 255))]
     pub ports: Option<usize>,
+    /// The least for the slowest link between card and CPU.
     #[serde(skip_serializing_if = "is_default")]
     pub pcie: Option<PcieLink>,
+    /// The same within each board id, one version, any of a series, or a minimum.
     #[serde(skip_serializing_if = "is_default")]
     pub firmware: Option<Firmware>,
+    /// The mark, as a rate or a share of each pair's ceiling. Left out, it is 85%.
     #[serde(skip_serializing_if = "is_default")]
     pub bandwidth: Option<RateMark>,
+    /// The most that latency may be.
     #[serde(skip_serializing_if = "is_default")]
     pub latency: Option<Span>,
+    /// The least active RDMA MTU. An Ethernet MTU of 1500 gives 1024.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "mtu")]
     pub mtu: Option<Mtu>,
-    /// For each port, with every node sending at once.
+    /// The mark for each port, with every node sending at once.
     #[serde(skip_serializing_if = "is_default")]
     pub bisection: Option<RateMark>,
 }

@@ -2,18 +2,20 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
 use crate::units::Link;
 
 /// With neither `capture` nor `topology_conf`, the fabric is discovered live.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "settings such as {node: node001, link: 4xHDR}, or {}")]
 pub struct Fabric {
     /// Where infiniband-diags runs. The first tested node when left out.
     #[serde(skip_serializing_if = "is_default")]
     pub node: Option<String>,
+    /// Run infiniband-diags through `sudo -n`.
     #[serde(skip_serializing_if = "is_default")]
     pub sudo: bool,
     /// Saved output of `ibnetdiscover`.
@@ -22,6 +24,7 @@ pub struct Fabric {
     /// Saved output of `dump_fts`, or a directory of `ibroute` outputs.
     #[serde(skip_serializing_if = "is_default")]
     pub routes: Option<PathBuf>,
+    /// Slurm's topology.conf, used alone or when discovery fails.
     #[serde(skip_serializing_if = "is_default")]
     pub topology_conf: Option<PathBuf>,
     /// The least that any cable may run at.

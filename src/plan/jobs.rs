@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::commands::Pattern;
@@ -12,26 +13,30 @@ use super::{Count, is_default};
 use crate::placement::{MAX_RANKS, MAX_RANKS_PER_NODE};
 use crate::units::{Span, serde_as_text};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a job such as {name: allreduce, run: osu_allreduce -m 8:8}")]
 pub struct Job {
+    /// What the report calls it. Left out, it is the program.
     #[serde(default, skip_serializing_if = "is_default")]
     name: Option<String>,
+    /// The program and its arguments. No shell expands them.
     pub run: CommandLine,
-    /// Left out, every node gets `ranks_per_node`.
+    /// How many in all. Left out, every node gets `ranks_per_node`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ranks: Option<Count<{ MAX_RANKS as u64 }>>,
     /// Left out, `ranks` are spread evenly, or else each node gets one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ranks_per_node: Option<Count<{ MAX_RANKS_PER_NODE as u64 }>>,
+    /// Variables for every rank.
     #[serde(default, skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, String>,
     /// Copy the program from the machine that runs the plan.
     #[serde(default, skip_serializing_if = "is_default")]
     pub copy: bool,
+    /// Left out, it is 10 min.
     #[serde(default, skip_serializing_if = "is_default")]
     timeout: Option<Span>,
-    /// Left out, the job only has to succeed.
+    /// A number in the output, and its marks. Left out, the job only has to succeed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub figure: Option<Figure>,
 }
@@ -47,20 +52,23 @@ impl Job {
 }
 
 /// A number in the job's output. Marks are in whatever unit the program prints.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = r"a figure such as {pattern: '^8\s+(\S+)', unit: us, at_most: 5}")]
 pub struct Figure {
+    /// A regular expression with one group, around the number.
     pub pattern: Capture,
     /// Only shown, never converted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unit: String,
+    /// The job fails below this, in the unit that it prints.
     #[serde(default, skip_serializing_if = "is_default")]
     pub at_least: Option<Mark>,
+    /// The job fails above this, in the unit that it prints.
     #[serde(default, skip_serializing_if = "is_default")]
     pub at_most: Option<Mark>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 pub struct Mark(pub f64);
 

@@ -7,6 +7,7 @@ mod fabric;
 mod jobs;
 mod nightly;
 mod pairs;
+mod schema;
 mod settings;
 mod simulation;
 mod suite;
@@ -21,6 +22,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use commands::NodeCommand;
@@ -30,6 +32,7 @@ pub use fabric::Fabric;
 pub use jobs::{Job, Mark};
 pub use nightly::{Allocate, Day, History, Limits, Regression, Waiver};
 pub use pairs::{Pairs, Rotation};
+pub use schema::schema;
 pub use settings::{Partition, Rdma, Ssh};
 pub use simulation::{PlantedFault, Simulation, Symptom};
 pub use suite::*;
@@ -41,57 +44,74 @@ use crate::units::Bytes;
 
 const LARGEST_PLAN: Bytes = Bytes::mib(1);
 
-/// A plan as it was written. Paths in it are relative to its own directory.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+// The doc comments of its fields, and of its sections' fields, are what editors show through the schema.
+/// A test plan. Paths in it are relative to its own directory.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a plan, which starts like `nodes: node[01-16]`")]
 pub struct Plan {
-    /// Empty when the nodes come from elsewhere.
+    /// A hostlist, ^file or @group, or a list of them. It may be left out when -w or Slurm gives the nodes.
     #[serde(skip_serializing_if = "is_default")]
     pub nodes: Hostlists,
+    /// Nodes to leave out, written the same way.
     #[serde(skip_serializing_if = "is_default")]
     pub exclude: Hostlists,
+    /// How to log in. What is left out comes from ssh_config.
     #[serde(skip_serializing_if = "is_default")]
     pub ssh: Ssh,
     /// The program to run on nodes of another architecture, by the name that `uname -m` gives it.
     #[serde(skip_serializing_if = "is_default")]
     pub agents: BTreeMap<String, PathBuf>,
+    /// What every node should have and deliver.
     #[serde(skip_serializing_if = "is_default")]
     pub expect: Expect,
+    /// Nodes that differ from the rest. Later groups win.
     #[serde(skip_serializing_if = "is_default")]
     pub groups: Vec<Group>,
-    /// The ports to test. Empty leaves the choice to the inventory.
+    /// Test only these ports. Left out, the fabric's ports are found.
     #[serde(skip_serializing_if = "is_default")]
     pub devices: DeviceChoice,
     /// Each rail's name, and the port that belongs to it on each node.
     #[serde(skip_serializing_if = "is_default")]
     pub rails: BTreeMap<String, DeviceChoice>,
+    /// Addressing and marking. What is left out is chosen for each pair.
     #[serde(skip_serializing_if = "is_default")]
     pub rdma: Rdma,
+    /// Also judge the switches and cables. `{}` discovers them live.
     #[serde(skip_serializing_if = "is_default")]
     pub fabric: Option<Fabric>,
+    /// What to measure. Left out, it is bandwidth between all ordered pairs.
     #[serde(skip_serializing_if = "is_default")]
     pub tests: Option<Tests>,
+    /// Where runs are stored. It turns on the regression check.
     #[serde(skip_serializing_if = "is_default")]
     pub history: History,
+    /// What counts as slower than before.
     #[serde(skip_serializing_if = "is_default")]
     pub regression: Regression,
+    /// Known failures that are to be warnings for a while.
     #[serde(skip_serializing_if = "is_default")]
     pub waivers: Vec<Waiver>,
+    /// How much the run may disturb a cluster that is in use.
     #[serde(skip_serializing_if = "is_default")]
     pub limits: Limits,
+    /// Take the nodes that Slurm has idle, and hold them for the run.
     #[serde(skip_serializing_if = "is_default")]
     pub allocate: Option<Allocate>,
+    /// Test a cluster that does not exist. No node is contacted.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "simulation::even_if_blank")]
     pub simulate: Option<Simulation>,
 }
 
 /// Nodes that differ from the rest.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a group with `nodes` and `expect`")]
 pub struct Group {
+    /// The group's members.
     pub nodes: Hostlists,
+    /// Takes the place of the plan's expectations, key by key.
     #[serde(default, skip_serializing_if = "is_default")]
     pub expect: Expect,
+    /// Takes the place of the plan's `devices`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub devices: DeviceChoice,
 }

@@ -4,43 +4,50 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::schema::NameOf;
 use super::{Count, Hostlists, OneOrMany, is_default};
 use crate::finding::Check;
 use crate::units::{Percent, Rate, Span, serde_as_text};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "settings such as {dir: runs, keep: 400}")]
 pub struct History {
+    /// Where each run's record is stored.
     pub dir: Option<PathBuf>,
-    /// How many runs to keep.
+    /// How many runs to keep. Left out, it is 400.
     pub keep: Option<Count<100_000>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "settings such as {baseline: accepted.json, tolerance: 3%}")]
 pub struct Regression {
     /// A record, or a run in the history. Left out, the history's passing runs stand in.
     pub baseline: Option<PathBuf>,
-    /// The least fall that counts. A noisy port is allowed more.
+    /// The least fall that counts. A noisy port is allowed more. Left out, it is 3%.
     pub tolerance: Option<Percent>,
     /// Runs before this day set no standard, which is how a lower level is accepted.
     pub since: Option<Day>,
+    /// A changed fact, such as new firmware, fails its one run instead of warning.
     pub fail_on_change: bool,
 }
 
 /// A known failure that is to be a warning for a while.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a waiver with `nodes`, `check`, `reason` and `expires`")]
 pub struct Waiver {
-    /// Left out, it is for a failure that blames no node.
+    /// Whose failure is waived. Left out, it is for a failure that blames no node.
     #[serde(default, skip_serializing_if = "is_default")]
     pub nodes: Hostlists,
+    /// The checks whose failures are waived.
+    #[schemars(with = "OneOrMany<NameOf<Check>>")]
     pub check: OneOrMany<Check>,
     /// Text that the finding's message must hold.
     #[serde(default, skip_serializing_if = "is_default")]
     pub matching: String,
+    /// Shown in the report.
     pub reason: String,
     /// The last day on which it holds.
     pub expires: Day,
@@ -59,21 +66,24 @@ impl Waiver {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "limits such as {time_budget: 10min, flows_at_once: 16}")]
 pub struct Limits {
-    /// For traffic. Tests of all pairs shrink to a sample to meet it.
+    /// The time for traffic. Tests of all pairs shrink to a sample to meet it.
     pub time_budget: Option<Span>,
+    /// The most pairs that run at once.
     pub flows_at_once: Option<Count<1_000_000>>,
     /// A node with a port that already carries more than this is left alone.
     pub skip_busy_above: Option<Rate>,
 }
 
 /// Take the nodes that Slurm has idle, and hold them for the run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "settings such as {partition: compute, time: 30min}, or {}")]
 pub struct Allocate {
+    /// The Slurm partition to ask.
     pub partition: Option<String>,
+    /// How long to hold the nodes. Left out, it is 1 h.
     pub time: Option<Span>,
     /// Further options of `salloc`.
     pub options: OneOrMany<String>,

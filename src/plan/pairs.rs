@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
@@ -40,12 +41,17 @@ pub struct Rotation {
 }
 
 /// The keys of a `Sample` or of a `Rotation`.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Keys {
+#[schemars(extend("dependencies" = {"seed": ["sample"], "turn": ["rings"]}))]
+pub(super) struct Keys {
+    /// This many pairs, drawn at random.
     sample: Option<Count<{ u32::MAX as u64 }>>,
+    /// The same seed draws the same sample.
     seed: Option<u64>,
+    /// Both neighbours, and this many more partners for each node.
     rings: Option<Count<{ u32::MAX as u64 }>>,
+    /// Where the further partners begin.
     turn: Option<u64>,
 }
 

@@ -5,41 +5,57 @@ use std::marker::PhantomData;
 use std::str::FromStr;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
 use super::Pairs;
+use super::schema::NameOf;
 use super::values::within;
+use crate::evidence::Operation;
 use crate::units::{Bytes, Rate, Span, serde_as_text};
 
 /// A test runs if its key is there. `name:` and `name: true` take the defaults.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tests {
+    /// RDMA write, by default between all pairs.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub bandwidth: Switch<Stream>,
+    /// RDMA read, by default in a ring.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub read: Switch<Stream>,
+    /// Send and receive, by default in a ring.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub send: Switch<Stream>,
+    /// RDMA write in both directions at once, by default in a ring.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub bidirectional: Switch<Stream>,
+    /// Median, 99th percentile and maximum, by default in a ring.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub latency: Switch<Latency>,
+    /// Bandwidth at each doubling of the message size.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub sweep: Switch<Sweep>,
+    /// Several nodes sending to one.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub incast: Switch<Incast>,
+    /// Every node sending at once.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub bisection: Switch<Load>,
+    /// All of a node's rails at once.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub all_rails: Switch<Load>,
+    /// Rates and error counters under long load.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub soak: Switch<Soak>,
+    /// TCP, which needs no RDMA, by default in a ring.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub tcp: Switch<Tcp>,
+    /// Shell commands that run on every node.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<super::NodeCommand>,
+    /// Parallel programs that run across all nodes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<super::Job>,
     /// How long each test may spend on rerunning slow pairs.
@@ -105,68 +121,87 @@ impl<'de, T: Default + Deserialize<'de>> Deserialize<'de> for Switch<T> {
 }
 
 /// One port streaming to another.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Stream {
+    /// Which pairs to measure.
     pub pairs: Option<Pairs>,
+    /// Of each message. Left out, it is 64 KiB.
     pub size: Option<MessageSize>,
-    /// Left out, a window ends as soon as the rate is stable.
+    /// How long to time each pair. Left out, it is until the rate is stable, or 200 ms in both directions.
     pub duration: Option<Window>,
+    /// Left out, it goes by the link's rate.
     pub queue_pairs: Option<Count<64>>,
     /// Also pair each rail with the other rails.
     pub across_rails: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Latency {
+    /// Which pairs to measure.
     pub pairs: Option<Pairs>,
-    pub operation: Option<crate::evidence::Operation>,
+    /// Left out, it is send.
+    #[schemars(with = "Option<NameOf<Operation>>")]
+    pub operation: Option<Operation>,
+    /// Of each message. Left out, it is 8 B.
     pub size: Option<MessageSize>,
+    /// Round trips for each pair. Left out, it is 1000.
     pub iterations: Option<Count<1_000_000>>,
 }
 
 /// Bandwidth at each power of two between two message sizes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sweep {
+    /// Left out, it is one pair on each rail.
     pub pairs: Option<Pairs>,
+    /// The smallest message. Left out, it is 8 B.
     pub from: Option<MessageSize>,
+    /// The largest message. Left out, it is 1 MiB.
     pub to: Option<MessageSize>,
+    /// How long to time each size. Left out, it is until the rate is stable.
     pub duration: Option<Window>,
 }
 
 /// Several nodes sending to one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Incast {
     /// The node that receives. Left out, it is the first.
     pub to: Option<String>,
+    /// How many nodes send. Left out, it is 8.
     pub senders: Option<Count<64>>,
+    /// Left out, it is 200 ms.
     pub duration: Option<Window>,
 }
 
 /// Many flows at once.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Load {
+    /// Left out, it is 200 ms.
     pub duration: Option<Window>,
 }
 
 /// Every port under load for a long time.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Soak {
+    /// Left out, it is 60 s.
     pub duration: Option<Window>,
-    /// How often rates and error counters are sampled.
+    /// How often rates and error counters are sampled. Left out, it is 10 s.
     pub interval: Option<Window>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tcp {
+    /// Which pairs to measure.
     pub pairs: Option<Pairs>,
+    /// Connections for each pair. Left out, it is 8.
     pub streams: Option<Count<64>>,
+    /// How long to time each pair. Left out, it is 500 ms.
     pub duration: Option<Window>,
     /// The network interface to test. Left out, it is the fabric's, or else the one that the node's name leads to.
     pub interface: Option<String>,
