@@ -110,6 +110,12 @@ impl Finding {
         self
     }
 
+    pub(crate) fn on_nodes(mut self, nodes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let added = nodes.into_iter().map(|node| node.as_ref().to_owned());
+        self.nodes = self.nodes.into_iter().chain(added).unique().collect();
+        self
+    }
+
     pub(crate) fn on_port(self, port: &PortName) -> Self {
         let mut finding = self.on_node(&port.node);
         finding.ports.push(port.clone());

@@ -1,6 +1,9 @@
 //! Text on its way to a reader.
 
 use std::borrow::Cow;
+use std::fmt::Display;
+
+use itertools::Itertools;
 
 /// Spells out whatever could move the cursor, recolour or reorder a terminal line, newlines included. Tabs stay.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -23,6 +26,16 @@ fn steers_terminal(c: char) -> bool {
 pub fn counted(number: usize, noun: &str) -> String {
     let plural = if noun.ends_with("ch") { "es" } else { "s" };
     format!("{number} {noun}{}", if number == 1 { "" } else { plural })
+}
+
+/// The first few, and how many more there are.
+pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(4).join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
 }
 
 #[cfg(test)]

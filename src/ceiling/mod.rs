@@ -47,12 +47,11 @@ pub enum Limit {
 impl Ceiling {
     /// `None` for a port with no link, and for devices whose link does not say what they can give.
     pub fn of(device: &DeviceFacts, port: &PortFacts, largest_mtu: Option<Mtu>) -> Option<Self> {
-        let pci = device.pci.as_ref();
         Some(Self {
             link: port.trained_link().filter(|_| device.kind == DeviceKind::Hardware)?,
             mtu: port.mtu.into_iter().chain(largest_mtu).min().unwrap_or(Mtu::LARGEST),
-            pcie: pci.and_then(PciePath::of).map(|path| path.slowest),
-            payload: pci.and_then(|pci| pci.max_payload),
+            pcie: PciePath::of(device).map(|path| path.slowest),
+            payload: device.pci.as_ref().and_then(|pci| pci.max_payload),
             cables: port.bond_members.unwrap_or(1).max(1),
         })
     }

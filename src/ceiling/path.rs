@@ -1,7 +1,7 @@
 //! The links between a card and its root port, reduced to what limits it.
 
 use super::pcie_data_rate;
-use crate::facts::{PciFacts, PciHop};
+use crate::facts::{DeviceFacts, PciFacts, PciHop};
 use crate::units::PcieLink;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,7 +16,8 @@ pub struct PciePath {
 
 impl PciePath {
     /// `None` when the card's own link is unknown, as in many virtual machines: their bridges' figures are made up.
-    pub fn of(pci: &PciFacts) -> Option<Self> {
+    pub fn of(device: &DeviceFacts) -> Option<Self> {
+        let pci = device.pci.as_ref()?;
         let card = pci.path.first().filter(|card| card.current.is_some())?;
         let links = pci.path.chunks(2).filter_map(|ends| Some((ends, trained(ends)?)));
         let by_rate = |a: &PcieLink, b: &PcieLink| pcie_data_rate(*a).0.total_cmp(&pcie_data_rate(*b).0);

@@ -79,8 +79,7 @@ fn odd_ones_out(outputs: &Tally<Vec<&str>, &str>) -> Vec<Finding> {
     }
     let blame = |(output, nodes): &(Vec<&str>, Vec<&str>)| {
         let (own, others) = difference(output, usual);
-        let finding = fail(Check::Command, format!("printed {own} where most nodes print {others}"));
-        nodes.iter().fold(finding, |finding, node| finding.on_node(node))
+        fail(Check::Command, format!("printed {own} where most nodes print {others}")).on_nodes(nodes)
     };
     rest.iter().map(blame).collect()
 }

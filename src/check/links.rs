@@ -15,7 +15,7 @@ const WIDEN: &str = "reseat the cable at both ends, swap it, then check the swit
 pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     let mut held = Vec::new();
     for port in cluster.ports() {
-        let link = port.facts.trained_link().filter(|_| port.device.kind != DeviceKind::Software);
+        let link = port.device.real_link(port.facts);
         let findings = match (port.fabric.link_shortfall, link, port.expect.link) {
             (Some(shortfall), ..) => failures(cluster, port, shortfall),
             (None, None, None) => continue,

@@ -9,7 +9,7 @@ use crate::units::PcieLink;
 pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     let mut held = Vec::new();
     for port in cluster.ports() {
-        let path = port.device.pci.as_ref().and_then(PciePath::of);
+        let path = PciePath::of(port.device);
         let finding = match (&port.fabric.pcie_shortfall, &path, port.expect.pcie) {
             (Some(shortfall), ..) => Some(failure(port, shortfall)),
             (None, Some(path), _) => doubt(port, path, cluster.on_cable_of(port)),
@@ -78,14 +78,11 @@ fn doubt(port: Port, path: &PciePath, on_cable: usize) -> Option<Finding> {
     let is_better = |link: &PcieLink| pcie_data_rate(*link) > pcie_data_rate(path.slowest);
     let about =
         |standard: &str, wanted: PcieLink| warn(Check::Pcie, format!("{}; {standard} {wanted}", observed(port, path)));
-    if let Some(planned) = port.expect.pcie.filter(|planned| !is_better(planned) && path.slowest != *planned) {
-        let is_other_shape = path.slowest.lanes() < planned.lanes() || path.slowest.generation() < planned.generation();
-        if is_other_shape {
-            return Some(
-                about("that carries enough, but the plan expects", planned)
-                    .advise("correct expect.pcie, or reseat the card"),
-            );
-        }
+    let is_other_shape =
+        |planned: &PcieLink| path.slowest.lanes() < planned.lanes() || path.slowest.generation() < planned.generation();
+    if let Some(planned) = port.expect.pcie.filter(is_other_shape) {
+        let finding = about("that carries enough, but the plan expects", planned);
+        return Some(finding.advise("correct expect.pcie, or reseat the card"));
     }
     if is_better(&path.supported) {
         return Some(about(supporters(path), path.supported).advise(advice(path, path.supported)));

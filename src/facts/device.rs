@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::PortFacts;
-use crate::units::{PcieLink, serde_as_text};
+use crate::units::{LinkSpec, PcieLink, serde_as_text};
 
 /// Text that the driver does not give is empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,11 @@ impl DeviceFacts {
     /// The shortest name that picks out one of this device's ports.
     pub fn port_label(&self, number: u8) -> String {
         if self.ports.len() > 1 { format!("{}:{number}", self.name) } else { self.name.clone() }
+    }
+
+    /// The link that one of its ports trained at. A software device makes one up, which does not count.
+    pub fn real_link(&self, port: &PortFacts) -> Option<LinkSpec> {
+        port.trained_link().filter(|_| self.kind != DeviceKind::Software)
     }
 
     /// The model, or the PCI id where the driver gives none.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use super::FabricPort;
 use crate::ceiling::{Marks, PciePath, data_rate, pcie_data_rate};
-use crate::facts::{DeviceKind, Node};
+use crate::facts::Node;
 use crate::plan::NodePlan;
 use crate::tally::{grouped, usual};
 use crate::units::{Gbps, LinkSpec, PcieLink, RateMark};
@@ -61,14 +61,13 @@ pub fn apply(wanted: &[NodePlan], nodes: &[Node], ports: &mut [FabricPort]) {
     set_marks(wanted, ports);
 }
 
-/// The port's link, unless it is a software device's made-up one.
 fn real_link(port: &FabricPort, nodes: &[Node]) -> Option<LinkSpec> {
     let (device, facts) = port.facts(nodes);
-    facts.trained_link().filter(|_| device.kind != DeviceKind::Software)
+    device.real_link(facts)
 }
 
 fn pcie_path(port: &FabricPort, nodes: &[Node]) -> Option<PciePath> {
-    port.facts(nodes).0.pci.as_ref().and_then(PciePath::of)
+    PciePath::of(port.facts(nodes).0)
 }
 
 fn link_shortfall(
@@ -82,11 +81,8 @@ fn link_shortfall(
     // A plan may name a bond by its members' rate or by their sum.
     let cables = port.ceiling.filter(|_| by == Standard::Plan).map_or(1, |ceiling| ceiling.cables);
     let is_other_layer = std::mem::discriminant(&found) != std::mem::discriminant(&wanted);
-    (is_other_layer || data_rate(found) * f64::from(cables) < data_rate(wanted)).then_some(LinkShortfall {
-        found,
-        wanted,
-        by,
-    })
+    let is_slower = data_rate(found) * f64::from(cables) < data_rate(wanted);
+    (is_other_layer || is_slower).then_some(LinkShortfall { found, wanted, by })
 }
 
 fn pcie_shortfall(

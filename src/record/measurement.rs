@@ -1,12 +1,15 @@
 //! One flow's figure in a record.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::evidence::{Attempt, Outcome, Reading, Score, TestName};
 use crate::finding::Status;
+use crate::node::PortName;
 use crate::units::{Bytes, Gbps};
 
 /// Names are shared, since a large run has a million of these.
@@ -122,6 +125,23 @@ impl From<&Attempt> for AttemptRecord {
         };
         let error = attempt.fault().map(|fault| fault.text.as_str().into());
         Self { flows_at_once: attempt.crowd, gbps, median_us, error, strict_ordering: attempt.strict_ordering }
+    }
+}
+
+/// Finds a measurement's two ports in a list.
+pub struct PortPositions<'a>(HashMap<&'a str, Vec<(String, usize)>>);
+
+impl<'a> PortPositions<'a> {
+    pub fn among(ports: impl Iterator<Item = &'a PortName>) -> Self {
+        Self(
+            ports.zip(0..).map(|(port, position)| (&*port.node, (port.local().to_string(), position))).into_group_map(),
+        )
+    }
+
+    /// The sender's, then the receiver's.
+    pub fn of(&self, measurement: &Measurement) -> Option<[usize; 2]> {
+        let find = |node: &str, port: &str| Some(self.0.get(node)?.iter().find(|(label, _)| label == port)?.1);
+        Some([find(&measurement.from, &measurement.from_port)?, find(&measurement.to, &measurement.to_port)?])
     }
 }
 

@@ -2,12 +2,13 @@
 
 mod measurement;
 mod nightly;
+mod standing;
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
 use jiff::Timestamp;
-pub use measurement::Measurement;
+pub use measurement::{Measurement, PortPositions};
 pub use nightly::{Skipped, TrendPoint, moment};
 use serde::{Deserialize, Serialize};
 
@@ -61,16 +62,17 @@ pub struct Record {
 }
 
 impl Record {
+    /// The leaf switch of each node's first rail, where that is known.
+    pub fn switches(&self) -> HashMap<&str, &str> {
+        self.ports.iter().rev().filter_map(|port| Some((&*port.name.node, port.switch.as_deref()?))).collect()
+    }
+
     /// In the plan's order, but with the nodes of each leaf switch together, so that a bad uplink shows as a block.
     pub fn nodes_by_switch(&self) -> Vec<&str> {
-        let switches: HashMap<_, _> =
-            self.ports.iter().rev().filter_map(|port| Some((&port.name.node, port.switch.as_ref()?))).collect();
-        let mut firsts = HashMap::new();
+        let (switches, mut firsts) = (self.switches(), HashMap::new());
         let placed = self.nodes.iter().zip(0..).map(|(node, position)| {
-            (
-                switches.get(&node.name).map_or(position, |switch| *firsts.entry(switch).or_insert(position)),
-                node.name.as_str(),
-            )
+            let first = switches.get(&*node.name).map(|switch| *firsts.entry(switch).or_insert(position));
+            (first.unwrap_or(position), node.name.as_str())
         });
         placed.sorted_by_key(|&(first, _)| first).map(|(_, name)| name).collect()
     }

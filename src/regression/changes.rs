@@ -35,12 +35,11 @@ struct PortTraits {
 impl Traits {
     pub fn of(facts: &NodeFacts) -> Self {
         let port = |(device, port): (&DeviceFacts, &PortFacts)| {
-            let pcie = device.pci.as_ref().and_then(PciePath::of);
             let traits = PortTraits {
                 card: device.node_guid,
                 firmware: device.firmware.clone(),
                 link: port.trained_link().map_or("down".to_owned(), |link| link.to_string()),
-                pcie: pcie.map_or("unknown".to_owned(), |path| path.slowest.to_string()),
+                pcie: PciePath::of(device).map_or("unknown".to_owned(), |path| path.slowest.to_string()),
                 link_downed: port.counters.get("link_downed").copied(),
             };
             (device.port_label(port.number), traits)

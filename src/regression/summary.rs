@@ -11,7 +11,7 @@ use crate::evidence::{Role, TestName};
 use crate::finding::{Check, Status, Verdict};
 use crate::node::PortName;
 use crate::plan::Pairs;
-use crate::record::{Measurement, Record, TestRecord};
+use crate::record::{Measurement, PortPositions, Record, TestRecord};
 use crate::units::Gbps;
 
 /// The tests in which one port's rate can be told from its partner's.
@@ -113,16 +113,14 @@ pub struct Reading {
 }
 
 pub fn readings(record: &Record, test: TestName) -> Vec<Reading> {
-    let labels = record.ports.iter().map(|port| port.name.local().to_string()).collect_vec();
-    let keys = record.ports.iter().zip(&labels).map(|(port, label)| (&*port.name.node, label.as_str()));
-    let positions: HashMap<(&str, &str), usize> = keys.zip(0..).collect();
+    let positions = PortPositions::among(record.ports.iter().map(|port| &port.name));
     let failures =
         record.findings.iter().filter(|f| f.check == Check::Bandwidth && (f.status == Status::Fail || f.waived));
     let slow: HashSet<&PortName> = failures.flat_map(|finding| &finding.ports).collect();
     let is_slow = record.ports.iter().map(|port| slow.contains(&port.name)).collect_vec();
     let ceiling = |port: usize| record.ports[port].ceiling_gbps.map_or(f64::INFINITY, |rate| rate.0);
     let reading = |m: &Measurement| {
-        let ports = [*positions.get(&(&*m.from, &*m.from_port))?, *positions.get(&(&*m.to, &*m.to_port))?];
+        let ports = positions.of(m)?;
         let tells = |own: usize, partner: usize| {
             let is_good = m.status >= Status::Warn && !is_slow[partner];
             is_slow[own] || is_good && ceiling(partner) >= ceiling(own)

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::ceiling::{Limit, Load, Step};
 use crate::finding::{Finding, Verdict};
+use crate::record::FORMAT;
 use crate::units::{Gbps, Rate};
 
 #[derive(Serialize)]
@@ -28,7 +29,7 @@ impl Summary {
     pub fn new(load: &Load, measured: Option<&Rate>) -> Self {
         let findings = Vec::from_iter(measured.map(|rate| load.judge(rate)));
         Self {
-            format: 1,
+            format: FORMAT,
             link_gbps: load.link_rate(),
             pcie_gbps: load.pcie_rate(),
             ceiling_gbps: load.rate(),

@@ -1,9 +1,9 @@
 //! Two runs side by side.
 
-use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::look::{paragraphs, simulated_label};
 use super::{Look, findings};
 use crate::finding::{Check, Finding, Status, Verdict};
 use crate::record::{FORMAT, Record, moment};
@@ -38,8 +38,7 @@ impl Diff {
     }
 
     pub fn text(&self, look: Look) -> String {
-        let (simulated, verdict) =
-            (if self.simulated { "SIMULATED " } else { "" }, findings::verdict(self.verdict, look));
+        let (simulated, verdict) = (simulated_label(self.simulated), findings::verdict(self.verdict, look));
         let headline = format!("{simulated}{verdict}  from {} to {}\n", moment(self.before), moment(self.after));
         let note = |finding: &Finding| match finding.check {
             Check::Regression => look.line("Note", &finding.message),
@@ -48,6 +47,6 @@ impl Diff {
         let notes: String = self.findings.iter().filter(|finding| finding.status >= Status::Skip).map(note).collect();
         let notes =
             if self.findings.is_empty() { look.line("Note", "these runs have no rates to compare") } else { notes };
-        [headline, findings::table(&self.findings, look), notes].iter().filter(|part| !part.is_empty()).join("\n")
+        paragraphs([headline, findings::table(&self.findings, look), notes])
     }
 }

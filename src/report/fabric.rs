@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::look::paragraphs;
 use super::{Look, findings};
 use crate::finding::{Finding, Status, Verdict};
 use crate::text::counted;
@@ -18,7 +19,7 @@ pub fn text(verdict: Verdict, fabric: Option<&Summary>, all: &[Finding], look: L
         fabric.map(|fabric| summary(fabric, look)).unwrap_or_default(),
         passed.map(|finding| look.line("Passed", &finding.message)).collect(),
     ];
-    sections.iter().filter(|section| !section.is_empty()).join("\n")
+    paragraphs(sections)
 }
 
 pub fn summary(summary: &Summary, look: Look) -> String {

@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::Look;
 use super::findings::colour;
+use super::look::drawn;
 use crate::evidence::TestName;
 use crate::finding::Status;
 use crate::record::{Measurement, Record};
@@ -36,7 +37,7 @@ pub fn table(record: &Record, look: Look) -> String {
         let worst = worst.fg(colour(if status == Status::Pass { Status::Skip } else { status }));
         table.add_row([test, pairs, worst].into_iter().chain(rest));
     }
-    if table.is_empty() { String::new() } else { table.trim_fmt() + "\n" }
+    drawn(&table)
 }
 
 fn show(value: Option<f64>, unit: fn(f64) -> String) -> String {

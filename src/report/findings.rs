@@ -4,6 +4,7 @@ use comfy_table::{Cell, Color};
 use itertools::Itertools;
 
 use super::Look;
+use super::look::drawn;
 use crate::finding::{Finding, Status, Verdict};
 use crate::hostset;
 use crate::text::{counted, printable};
@@ -57,7 +58,7 @@ pub fn table(findings: &[Finding], look: Look) -> String {
             row(nodes, format!("{} of this kind; see --json", counted(rest.len(), "more finding")));
         }
     }
-    if table.is_empty() { String::new() } else { table.trim_fmt() + "\n" }
+    drawn(&table)
 }
 
 /// The checks that found nothing, in one line.

@@ -6,8 +6,8 @@ use console::Style;
 use itertools::Itertools;
 
 use super::Look;
+use super::shade::Shade;
 use crate::evidence::TestName;
-use crate::finding::Status;
 use crate::record::{Measurement, Record};
 use crate::text::{counted, printable};
 
@@ -17,58 +17,29 @@ const ROWS: usize = 32;
 const COLUMNS: usize = 64;
 const LONGEST_LABEL: usize = 20;
 
-/// From best to worst, since a cell of several pairs shows its worst.
+/// A shade and, for a slow pair, how many tenths of its mark it falls short by. The greater is the worse.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Shade {
-    #[default]
-    Unmeasured,
-    Good,
-    Unjudged,
-    Unsettled,
-    /// How many tenths of the mark it falls short by.
-    Slow(u8),
-    NoPath,
-    Corrupt,
-}
+struct Cell(Shade, u8);
 
-impl Shade {
+impl Cell {
     fn of(measurement: &Measurement) -> Self {
-        match (measurement.status, measurement.gbps, measurement.mark_gbps) {
-            _ if measurement.corrupt => Self::Corrupt,
-            (_, None, _) => Self::NoPath,
-            (Status::Pass, ..) => Self::Good,
-            (Status::Fail, Some(rate), Some(mark)) => Self::Slow(10 - ((rate / mark * 10.0) as u8).min(9)),
-            (Status::Skip, ..) => Self::Unjudged,
-            _ => Self::Unsettled,
-        }
+        let share = measurement.gbps.zip(measurement.mark_gbps).map_or(0.0, |(rate, mark)| rate / mark);
+        Self(Shade::of(measurement), 10 - ((share * 10.0) as u8).min(9))
     }
 
     fn draw(self, look: Look, width: usize) -> String {
+        let Self(shade, short) = self;
         let on = |background: u8| look.style().black().on_color256(background);
-        let (sign, style): (char, Style) = match self {
-            Self::Unmeasured => (' ', look.style()),
-            Self::Good => ('.', on(71)),
-            Self::Unjudged => ('-', on(110)),
-            Self::Unsettled => ('?', on(183)),
-            Self::Slow(short) => {
-                (char::from(b'0' + 10 - short), on([220, 214, 208, 202, 196, 196][usize::from(short) / 2]))
-            }
-            Self::NoPath => ('X', on(160).white()),
-            Self::Corrupt => ('!', on(201)),
+        let (sign, style): (char, Style) = match shade {
+            Shade::Unmeasured => (' ', look.style()),
+            Shade::Good => ('.', on(71)),
+            Shade::Unjudged => ('-', on(110)),
+            Shade::Unsettled => ('?', on(183)),
+            Shade::Slow => (char::from(b'0' + 10 - short), on([220, 214, 208, 202, 196, 196][usize::from(short) / 2])),
+            Shade::NoPath => ('X', on(160).white()),
+            Shade::Corrupt => ('!', on(201)),
         };
         style.apply_to(format!("{sign:<width$}")).to_string()
-    }
-
-    fn meaning(self) -> &'static str {
-        match self {
-            Self::Unmeasured => "not measured",
-            Self::Good => "meets the mark",
-            Self::Unjudged => "not judged",
-            Self::Unsettled => "slow, not rerun",
-            Self::Slow(_) => "tenths of the mark",
-            Self::NoPath => "no path",
-            Self::Corrupt => "corrupt",
-        }
     }
 }
 
@@ -88,18 +59,18 @@ pub fn draw(record: &Record, look: Look) -> String {
     let cell_width = if columns * 2 <= room { 2 } else { 1 };
 
     let positions: HashMap<&str, usize> = names.iter().copied().zip(0..).collect();
-    let mut grid = vec![vec![Shade::Unmeasured; columns]; names.len().div_ceil(per_row)];
+    let mut grid = vec![vec![Cell::default(); columns]; names.len().div_ceil(per_row)];
     for measurement in measurements {
         if let (Some(from), Some(to)) = (positions.get(&*measurement.from), positions.get(&*measurement.to)) {
             let cell = &mut grid[from / per_row][to / per_column];
-            *cell = Shade::of(measurement).max(*cell);
+            *cell = Cell::of(measurement).max(*cell);
         }
     }
 
     let mut text = title(&names, per_row, per_column, look);
     for (row, name) in grid.iter().zip(names.iter().step_by(per_row)) {
         let label = console::pad_str(&printable(name), label_width, console::Alignment::Left, Some("…")).into_owned();
-        text += format!("{label} {}", row.iter().map(|shade| shade.draw(look, cell_width)).join("")).trim_end();
+        text += format!("{label} {}", row.iter().map(|cell| cell.draw(look, cell_width)).join("")).trim_end();
         text += "\n";
     }
     text + &legend(&grid, look)
@@ -114,11 +85,18 @@ fn title(names: &[&str], per_row: usize, per_column: usize, look: Look) -> Strin
     look.line("Map", &what)
 }
 
-fn legend(grid: &[Vec<Shade>], look: Look) -> String {
-    let seen = grid.iter().flatten().copied().filter(|&shade| shade != Shade::Unmeasured).sorted();
-    let explain = |shade: Shade| match shade {
-        Shade::Slow(_) => format!("0-9 {}", shade.meaning()),
-        _ => format!("{} {}", shade.draw(look, 1), shade.meaning()),
+fn legend(grid: &[Vec<Cell>], look: Look) -> String {
+    let explain = |shade: Shade| {
+        let meaning = match shade {
+            Shade::Unmeasured => return None,
+            Shade::Slow => return Some("0-9 tenths of the mark".to_owned()),
+            Shade::Good => "meets the mark",
+            Shade::Unjudged => "not judged",
+            Shade::Unsettled => "slow, not rerun",
+            Shade::NoPath => "no path",
+            Shade::Corrupt => "corrupt",
+        };
+        Some(format!("{} {meaning}", Cell(shade, 0).draw(look, 1)))
     };
-    seen.unique_by(|shade| shade.meaning()).map(explain).join("   ") + "\n"
+    grid.iter().flatten().map(|cell| cell.0).sorted().dedup().filter_map(explain).join("   ") + "\n"
 }

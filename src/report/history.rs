@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Look;
+use super::look::{drawn, simulated_label};
 use crate::evidence::TestName;
 use crate::finding::{Status, Verdict};
 use crate::hostset;
@@ -80,8 +81,7 @@ impl<'a> Listing<'a> {
         let mut first = None;
         for row in &self.runs {
             let word = row.status.map_or(row.verdict.to_string(), |status| status.to_string()).to_uppercase();
-            let (simulated, retest) =
-                (if row.simulated { "SIMULATED " } else { "" }, if row.retest { " (retest)" } else { "" });
+            let (simulated, retest) = (simulated_label(row.simulated), if row.retest { " (retest)" } else { "" });
             let change = row.gbps.map(|now| format!("{:+.1}%", 100.0 * (now / *first.get_or_insert(now) - 1.0)));
             let (third, last) = match self.node {
                 None => (row.tested.to_string(), printable(&hostset::fold(&row.failed)).into_owned()),
@@ -90,6 +90,6 @@ impl<'a> Listing<'a> {
             let verdict = format!("{simulated}{word}{retest}");
             table.add_row([printable(row.id).into_owned(), verdict, third, rate(row.median_gbps), last]);
         }
-        if self.is_empty() { "No runs are stored.\n".to_owned() } else { table.trim_fmt() + "\n" }
+        if self.is_empty() { "No runs are stored.\n".to_owned() } else { drawn(&table) }
     }
 }

@@ -2,6 +2,7 @@
 
 use comfy_table::{ContentArrangement, Table, TableComponent, presets};
 use console::Style;
+use itertools::Itertools;
 
 use crate::text::printable;
 
@@ -37,4 +38,19 @@ impl Look {
         let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation).break_words(false);
         textwrap::fill(&format!("{label}: {}", printable(text)), options) + "\n"
     }
+}
+
+/// A table as lines of text. Empty when it has no rows.
+pub fn drawn(table: &Table) -> String {
+    if table.is_empty() { String::new() } else { table.trim_fmt() + "\n" }
+}
+
+/// Puts a blank line between those that are not empty. Each ends in a newline.
+pub fn paragraphs(sections: impl IntoIterator<Item = String>) -> String {
+    sections.into_iter().filter(|section| !section.is_empty()).join("\n")
+}
+
+/// What goes before the verdict of a simulated run.
+pub fn simulated_label(is_simulated: bool) -> &'static str {
+    if is_simulated { "SIMULATED " } else { "" }
 }

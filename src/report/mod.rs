@@ -16,6 +16,7 @@ pub mod preview;
 pub mod probe;
 pub mod prometheus;
 pub mod run;
+mod shade;
 pub mod starter_plan;
 
 pub use look::Look;

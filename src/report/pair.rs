@@ -1,12 +1,12 @@
 //! The report on one pair, which has room for every figure.
 
 use comfy_table::Cell;
-use itertools::Itertools;
 
 use super::findings::{self, colour};
+use super::look::{drawn, paragraphs};
 use super::{Look, run};
 use crate::evidence::TestName;
-use crate::record::{Measurement, PortRecord, Record};
+use crate::record::{Measurement, PortPositions, Record};
 use crate::text::printable;
 
 pub fn text(record: &Record, look: Look) -> String {
@@ -23,10 +23,9 @@ pub fn text(record: &Record, look: Look) -> String {
             Cell::new(ceiling(record, measurement).unwrap_or("-".to_owned())),
         ]);
     }
-    let figures = if table.is_empty() { String::new() } else { table.trim_fmt() + "\n" };
     let closing = findings::passed(&record.findings, look) + &look.line("Not tested", &record.not_tested.join(", "));
-    let sections = [run::headline(record, look), findings::table(&record.findings, look), figures, closing];
-    sections.iter().filter(|section| !section.is_empty()).join("\n")
+    let sections = [run::headline(record, look), findings::table(&record.findings, look), drawn(&table), closing];
+    paragraphs(sections)
 }
 
 fn measured(measurement: &Measurement) -> String {
@@ -40,11 +39,9 @@ fn measured(measurement: &Measurement) -> String {
 }
 
 fn ceiling(record: &Record, measurement: &Measurement) -> Option<String> {
-    let of = |node: &str, label: &str| {
-        let is_it = |port: &&PortRecord| port.name.node == node && port.name.local().to_string() == label;
-        record.ports.iter().find(is_it)?.ceiling_gbps
-    };
-    let ceiling = of(&measurement.from, &measurement.from_port)?.min(of(&measurement.to, &measurement.to_port)?);
+    let ports = PortPositions::among(record.ports.iter().map(|port| &port.name)).of(measurement)?;
+    let [from, to] = ports.map(|port| record.ports[port].ceiling_gbps);
+    let ceiling = from?.min(to?);
     let rate = measurement.gbps.filter(|_| measurement.test == TestName::Bandwidth)?;
     Some(format!("{ceiling} ({:.0}% reached)", rate / ceiling * 100.0))
 }

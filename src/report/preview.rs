@@ -3,12 +3,15 @@
 use std::time::Duration;
 
 use super::Look;
+use super::look::simulated_label;
 use super::run::rough;
-use crate::campaign::{Size, Test, planned_tests};
+use crate::campaign::{BOTH_WAYS, Size, Test, fit_to_budget, planned_tests};
+use crate::ceiling::DEFAULT_SHARE;
 use crate::evidence::TestName;
 use crate::hostset;
 use crate::plan::{Expect, Plan};
-use crate::text::counted;
+use crate::record::TestRecord;
+use crate::text::{counted, printable};
 use crate::units::RateMark;
 
 /// Warm-up, draining and the cue, around each window.
@@ -17,7 +20,7 @@ const BETWEEN_WINDOWS: Duration = Duration::from_millis(4);
 pub fn text(plan: &Plan, names: &[String], look: Look) -> String {
     let simulated_rails = plan.simulate.as_ref().and_then(|simulation| simulation.rails).map(|count| count.0 as usize);
     let rails = simulated_rails.or(plan.expect.ports).unwrap_or(plan.rails.len()).max(1);
-    let plan = &crate::campaign::fit_to_budget(plan, names.len(), rails, 0);
+    let plan = &fit_to_budget(plan, names.len(), rails, 0);
     let mut table = look.table(["Test", "Settings", "Mark", "Pairs", "Rounds", "Time"]);
     let mut total = Duration::ZERO;
     for test in planned_tests(plan) {
@@ -34,13 +37,12 @@ pub fn text(plan: &Plan, names: &[String], look: Look) -> String {
         );
     }
 
-    let simulated = if plan.simulate.is_some() { "SIMULATED " } else { "" };
+    let simulated = simulated_label(plan.simulate.is_some());
     let mut text = look.line(&format!("{simulated}{}", counted(names.len(), "node")), &hostset::fold(names));
     text += &look.line("Expect", &expectations(&plan.expect));
     for group in &plan.groups {
         let nodes: Vec<&str> = group.nodes.iter().map(AsRef::as_ref).collect();
-        text += &look
-            .line(&format!("Expect of {}", crate::text::printable(&nodes.join(","))), &expectations(&group.expect));
+        text += &look.line(&format!("Expect of {}", printable(&nodes.join(","))), &expectations(&group.expect));
     }
     if !table.is_empty() {
         text += &format!("\n{}\n\n", table.trim_fmt());
@@ -54,7 +56,7 @@ pub fn text(plan: &Plan, names: &[String], look: Look) -> String {
     text + &look.line("Estimated time", &estimate)
 }
 
-pub(super) fn describe(record: &crate::record::TestRecord) -> String {
+pub(super) fn describe(record: &TestRecord) -> String {
     let parts = [
         record.pairs.as_ref().map(|pairs| pairs.to_string()),
         record.operation.map(|operation| operation.to_string()),
@@ -70,7 +72,7 @@ fn mark(plan: &Plan, test: &Test) -> String {
     let of_rate = |mark: Option<&RateMark>| match mark {
         Some(RateMark::Rate(rate)) => rate.to_string(),
         Some(RateMark::OfCeiling(share)) => format!("{share} of the ceiling"),
-        None => format!("{} of the ceiling", crate::ceiling::DEFAULT_SHARE),
+        None => format!("{DEFAULT_SHARE} of the ceiling"),
     };
     let bandwidth = of_rate(plan.expect.bandwidth.as_ref());
     let tcp = || plan.tests.as_ref()?.tcp.settings()?.expect.as_ref().map(ToString::to_string);
@@ -79,7 +81,7 @@ fn mark(plan: &Plan, test: &Test) -> String {
         TestName::Tcp => tcp(),
         TestName::Sweep => None,
         TestName::Bisection => Some(of_rate(plan.expect.bisection.as_ref().or(plan.expect.bandwidth.as_ref()))),
-        TestName::Bidirectional => Some(format!("{} times {bandwidth}", crate::campaign::BOTH_WAYS)),
+        TestName::Bidirectional => Some(format!("{BOTH_WAYS} times {bandwidth}")),
         TestName::AllRails => Some(format!("{bandwidth}, each rail")),
         _ => Some(bandwidth),
     };

@@ -61,7 +61,7 @@ pub(super) fn row(device: &DeviceFacts, port: &PortFacts) -> [String; 9] {
     let is_software = device.kind == DeviceKind::Software;
     let state =
         if port.has_link() { port.state.to_string() } else { format!("{}, {}", port.state, port.physical_state) };
-    let pcie = device.pci.as_ref().and_then(PciePath::of).map(|path| match path.supported {
+    let pcie = PciePath::of(device).map(|path| match path.supported {
         supported if supported == path.slowest => supported.to_string(),
         supported => format!("{} of {supported}", path.slowest),
     });
@@ -73,7 +73,7 @@ pub(super) fn row(device: &DeviceFacts, port: &PortFacts) -> [String; 9] {
         Some(if is_software { "Soft-RoCE" } else { Card::name_of(device.chip()) }.to_owned()),
         Some(device.firmware.clone()),
         Some(state),
-        port.trained_link().filter(|_| !is_software).map(|link| link.to_string()),
+        device.real_link(port).map(|link| link.to_string()),
         port.mtu.filter(|_| port.has_link()).map(|mtu| mtu.to_string()),
         pcie,
         device.numa_node.map(|node| node.to_string()),

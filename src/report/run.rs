@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use super::look::paragraphs;
 use super::{Look, fabric, figures, findings, heat_map};
 use crate::finding::{Check, Finding, Status, Verdict};
 use crate::hostset;
@@ -29,10 +30,17 @@ pub fn text(record: &Record, look: Look) -> String {
         record.fabric.as_ref().map(|summary| fabric::summary(summary, look)).unwrap_or_default(),
         closing.concat(),
     ];
-    sections.iter().filter(|section| !section.is_empty()).join("\n")
+    paragraphs(sections)
 }
 
 pub fn headline(record: &Record, look: Look) -> String {
+    let simulated =
+        if record.simulated { look.style().reverse().apply_to("SIMULATED").to_string() + " " } else { String::new() };
+    format!("{simulated}{}  {}\n", findings::verdict(record.verdict, look), gist(record))
+}
+
+/// What follows the verdict, such as "1 of 64 nodes failed: node17; 2 warnings; 12 s".
+pub fn gist(record: &Record) -> String {
     let culprits = record.culprits().collect_vec();
     let nodes = counted(record.planned_nodes().count(), "node");
     let mut parts = vec![match record.verdict {
@@ -48,9 +56,7 @@ pub fn headline(record: &Record, look: Look) -> String {
     parts.extend(record.retest_of.map(|_| "retest".to_owned()));
     parts.extend(record.interrupted.then(|| "interrupted".to_owned()));
     parts.push(rough(Duration::from_secs_f64(record.seconds)));
-    let simulated =
-        if record.simulated { look.style().reverse().apply_to("SIMULATED").to_string() + " " } else { String::new() };
-    format!("{simulated}{}  {}\n", findings::verdict(record.verdict, look), parts.join("; "))
+    parts.join("; ")
 }
 
 /// A duration to about two digits.

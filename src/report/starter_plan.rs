@@ -3,8 +3,9 @@
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::look::paragraphs;
 use crate::ceiling::{Card, Ceiling, Limit, PciePath, data_rate, pcie_data_rate};
-use crate::facts::{DeviceKind, Node};
+use crate::facts::Node;
 use crate::hostset;
 use crate::inventory::{FabricPort, Inventory};
 use crate::node::NodeId;
@@ -47,25 +48,24 @@ pub fn text(nodes: &[Node], inventory: &Inventory, settings: &Plan) -> String {
         groups(&values, &usual),
         TESTS.to_owned(),
     ];
-    sections.iter().filter(|section| !section.is_empty()).join("\n")
+    paragraphs(sections)
 }
 
 fn values(ports: &[FabricPort], nodes: &[Node], inventory: &Inventory) -> [Value; 4] {
     let facts = || ports.iter().map(|port| port.facts(nodes));
-    let links = facts().map(|(device, port)| port.trained_link().filter(|_| device.kind != DeviceKind::Software));
-    let slots = facts().map(|(device, _)| Some(PciePath::of(device.pci.as_ref()?)?.slowest));
+    let links = facts().map(|(device, port)| device.real_link(port));
+    let slots = facts().map(|(device, _)| Some(PciePath::of(device)?.slowest));
     let linked = inventory.counts[ports[0].node.index()].linked;
     [
-        links.into_iter().all_equal_value().ok().flatten().map(|link| (data_rate(link).0 as u64, link.to_string())),
+        on_every_rail(links).map(|link| (data_rate(link).0 as u64, link.to_string())),
         Some((linked as u64, linked.to_string())),
-        slots
-            .into_iter()
-            .all_equal_value()
-            .ok()
-            .flatten()
-            .map(|link| (pcie_data_rate(link).0 as u64, link.to_string())),
+        on_every_rail(slots).map(|link| (pcie_data_rate(link).0 as u64, link.to_string())),
         facts().map(|(_, port)| port.mtu).min().flatten().map(|mtu| (u64::from(mtu.bytes()), mtu.to_string())),
     ]
+}
+
+fn on_every_rail<T: PartialEq>(mut values: impl Iterator<Item = Option<T>>) -> Option<T> {
+    values.all_equal_value().ok()?
 }
 
 fn header(nodes: &[Node], inventory: &Inventory) -> String {
@@ -157,6 +157,7 @@ mod tests {
     use super::*;
     use crate::check::tests::{Judged, judge};
     use crate::facts::samples::cluster;
+    use crate::facts::{DeviceFacts, DeviceKind};
     use crate::plan::NodePlan;
 
     fn starter(nodes: &[Node]) -> String {
@@ -196,7 +197,7 @@ mod tests {
         let mut nodes = cluster(2, 1);
         for node in &mut nodes {
             let ports = node.card(0).ports.clone();
-            *node.card(0) = crate::facts::DeviceFacts { kind: DeviceKind::Software, ports, ..Default::default() };
+            *node.card(0) = DeviceFacts { kind: DeviceKind::Software, ports, ..Default::default() };
         }
         judge(&starter(&nodes), &nodes).is(&[]);
     }

@@ -2,13 +2,11 @@
 
 use std::collections::HashMap;
 
-use itertools::Itertools;
-
 use super::opening::Survey;
 use crate::finding::{Check, Finding, Status, merge_alike};
 use crate::inventory::FabricPort;
-use crate::record::Measurement;
-use crate::topology::wording::some_of;
+use crate::record::{Measurement, PortPositions};
+use crate::text::some_of;
 use crate::topology::{Counters, Map, PortPair, Summary, coverage};
 
 impl Survey {
@@ -48,12 +46,9 @@ impl Survey {
 
 /// The pairs of ports that a rate was measured between.
 fn streamed_pairs(ports: &[FabricPort], measurements: &[Measurement]) -> Vec<PortPair> {
-    let labels = ports.iter().map(|port| port.name.local().to_string()).collect_vec();
-    let positions: HashMap<_, _> =
-        ports.iter().zip(&labels).map(|(port, label)| (&*port.name.node, &**label)).zip(0..).collect();
-    let pair =
-        |m: &Measurement| Some((*positions.get(&(&*m.from, &*m.from_port))?, *positions.get(&(&*m.to, &*m.to_port))?));
-    measurements.iter().filter(|measurement| measurement.gbps.is_some()).filter_map(pair).collect()
+    let positions = PortPositions::among(ports.iter().map(|port| &port.name));
+    let streamed = measurements.iter().filter(|measurement| measurement.gbps.is_some());
+    streamed.filter_map(|measurement| Some(positions.of(measurement)?.into())).collect()
 }
 
 /// The findings about the cables that the run used. A host's cable is blamed on the port that the plan knows.

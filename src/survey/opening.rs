@@ -11,8 +11,7 @@ use super::saved::Saved;
 use crate::facts::{LinkLayer, Node};
 use crate::finding::{Check, Finding, Status};
 use crate::inventory::FabricPort;
-use crate::text::counted;
-use crate::topology::wording::some_of;
+use crate::text::{counted, some_of};
 use crate::topology::{self, Capture, Counters, Hop, Map, Summary, Switches, Topology};
 use crate::transport::{Ssh, SshOptions};
 

@@ -6,11 +6,10 @@ use itertools::Itertools;
 
 use super::cable_list::{CableList, ListedCable, ListedEnd};
 use super::graph::{CableId, DeviceId, Hop, Topology};
-use super::wording::some_of;
 use super::{Capture, description};
 use crate::facts::Guid;
 use crate::finding::{Check, Finding, Status};
-use crate::text::counted;
+use crate::text::{counted, some_of};
 use crate::units::Link;
 
 /// More unlisted cables than this are one finding: the list then covers only part of the fabric.
@@ -172,7 +171,7 @@ impl<'t> Audit<'t> {
         let gone = gone.map(|end| format!("; nothing on the fabric is called {}", end.name)).join("");
         let finding = Finding::new(Check::Cabling, Status::Fail, format!("missing cable: {}{gone}", name_row(row)))
             .advise("check that both ends are powered and plugged in, then swap the cable");
-        row.ends.iter().filter_map(|end| self.host_of(end)).fold(finding, Finding::on_node)
+        finding.on_nodes(row.ends.iter().filter_map(|end| self.host_of(end)))
     }
 
     fn host_of<'e>(&'e self, end: &'e ListedEnd) -> Option<&'e str> {
@@ -200,7 +199,7 @@ impl<'t> Audit<'t> {
     }
 
     fn on_hosts(&self, finding: Finding, cables: &[CableId]) -> Finding {
-        cables.iter().flat_map(|&cable| self.topology.hosts_on(cable)).sorted().fold(finding, Finding::on_node)
+        finding.on_nodes(cables.iter().flat_map(|&cable| self.topology.hosts_on(cable)).sorted())
     }
 }
 

@@ -6,11 +6,10 @@ use itertools::Itertools;
 
 use super::capture_line::{self, Line, Mention, Socket};
 use super::graph::{Cable, CableId, Device, DeviceId, End, Hop, Kind, Topology};
-use super::wording::some_of;
 use super::{ReadError, description};
 use crate::facts::Guid;
 use crate::finding::{Check, Finding, Status};
-use crate::text::counted;
+use crate::text::{counted, some_of};
 use crate::units::Link;
 
 #[derive(Clone, Debug)]

@@ -6,10 +6,9 @@ use itertools::Itertools;
 
 use super::ReadError;
 use super::graph::{CableId, Hop, Topology};
-use super::wording::some_of;
 use crate::facts::Guid;
 use crate::finding::{Check, Finding, Status};
-use crate::text::counted;
+use crate::text::{counted, some_of};
 use crate::units::Bytes;
 
 struct Rule {
@@ -148,10 +147,7 @@ fn rise(topology: &Topology, hop: Hop, then: [u64; RULES.len()], now: [u64; RULE
         [(Rule { fails_at: None, .. }, _)] => {
             finding.advise("look for congestion or a stalled receiver beyond this port")
         }
-        _ => topology
-            .hosts_on(hop.cable())
-            .fold(finding, Finding::on_node)
-            .advise("reseat and clean both ends, then swap the cable"),
+        _ => finding.on_nodes(topology.hosts_on(hop.cable())).advise("reseat and clean both ends, then swap the cable"),
     })
 }
 

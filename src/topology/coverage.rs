@@ -5,9 +5,8 @@ use std::collections::HashSet;
 use super::counters::Counters;
 use super::graph::{CableId, Hop};
 use super::map::{Map, PortPair};
-use super::wording::some_of;
 use crate::finding::{Check, Finding, Status};
-use crate::text::counted;
+use crate::text::{counted, some_of};
 use crate::units::Bytes;
 
 /// Less than any test sends, and more than management packets add up to.

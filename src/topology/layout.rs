@@ -7,10 +7,10 @@ use itertools::Itertools;
 use super::description;
 use super::graph::{DeviceId, Hop, Kind, Topology};
 use super::tiers::Tiers;
-use super::wording::some_of;
 use crate::finding::{Check, Finding, Status};
 use crate::hostset::natural_cmp;
-use crate::text::counted;
+use crate::tally::{commonest, grouped};
+use crate::text::{counted, some_of};
 
 pub fn judge(topology: &Topology) -> Vec<Finding> {
     let mut findings = stray_rails(topology);
@@ -48,13 +48,8 @@ fn stray_rails(topology: &Topology) -> Vec<Finding> {
 /// Adapters are numbered differently from host to host, so only their order is compared.
 fn rails_by_host(topology: &Topology) -> BTreeMap<&str, Vec<Hop>> {
     let card = |hop: Hop| &topology[topology.near(hop).device];
-    let mut hosts: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for hop in topology.host_exits().sorted_by(|&a, &b| natural_cmp(&card(a).description, &card(b).description)) {
-        if let Some(host) = card(hop).host() {
-            hosts.entry(host).or_default().push(hop);
-        }
-    }
-    hosts
+    let rails = topology.host_exits().sorted_by(|&a, &b| natural_cmp(&card(a).description, &card(b).description));
+    grouped(rails.filter_map(|hop| Some((card(hop).host()?, hop))))
 }
 
 fn differences(topology: &Topology, rails: &[Hop], usual: &[DeviceId]) -> String {
@@ -95,8 +90,8 @@ fn short_leaves(topology: &Topology) -> Vec<Finding> {
     });
     let models = leaves.into_group_map_by(|leaf| topology[leaf.id].model);
     let findings = models.values().flat_map(|leaves| {
-        let usual = leaves.iter().map(Leaf::uplinks).counts().into_iter().max_by_key(|&(uplinks, n)| (n, uplinks));
-        let full = leaves.iter().filter(|leaf| usual.is_some_and(|usual| leaf.uplinks() == usual.0)).collect_vec();
+        let usual = commonest(leaves.iter().map(Leaf::uplinks));
+        let full = leaves.iter().filter(|leaf| Some(leaf.uplinks()) == usual).collect_vec();
         leaves.iter().filter_map(move |leaf| short_leaf(topology, leaf, &full))
     });
     findings.sorted_by(|a, b| a.message.cmp(&b.message)).collect()

@@ -35,9 +35,9 @@ enum Family {
 
 /// How many cables run at each link.
 #[derive(Default)]
-struct Tally(HashMap<Link, usize>);
+struct LinkCounts(HashMap<Link, usize>);
 
-impl Tally {
+impl LinkCounts {
     fn add(&mut self, link: Link) {
         *self.0.entry(link).or_default() += 1;
     }
@@ -96,15 +96,15 @@ struct Member {
 struct Group<'t> {
     topology: &'t Topology,
     ends: [Hardware; 2],
-    all: Tally,
-    by_family: HashMap<Family, Tally>,
-    by_switch: HashMap<DeviceId, Tally>,
+    all: LinkCounts,
+    by_family: HashMap<Family, LinkCounts>,
+    by_switch: HashMap<DeviceId, LinkCounts>,
 }
 
 impl<'t> Group<'t> {
     fn new(topology: &'t Topology, ends: [Hardware; 2], members: &[Member]) -> Self {
         let mut group =
-            Self { topology, ends, all: Tally::default(), by_family: HashMap::new(), by_switch: HashMap::new() };
+            Self { topology, ends, all: LinkCounts::default(), by_family: HashMap::new(), by_switch: HashMap::new() };
         for member in members {
             group.all.add(member.link);
             group.by_family.entry(member.family.clone()).or_default().add(member.link);
@@ -154,9 +154,9 @@ impl<'t> Group<'t> {
         Some(Link { lanes, speed: far_faster.unwrap_or(link.speed) }).filter(|&possible| possible != link)
     }
 
-    fn is_widespread(&self, member: &Member, peers: &Tally) -> bool {
+    fn is_widespread(&self, member: &Member, peers: &LinkCounts) -> bool {
         let fills_a_switch =
-            member.devices.iter().filter_map(|device| self.by_switch.get(device)).any(Tally::is_uniform);
+            member.devices.iter().filter_map(|device| self.by_switch.get(device)).any(LinkCounts::is_uniform);
         // With no device ids to go by, a large share is more likely older cards than bad cables.
         let card = &self.topology[member.devices[0]];
         let alike = peers.of(member.link);

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::graph::{CableId, Topology};
 use super::likeness::{self, Shortfall};
-use super::wording::some_of;
 use crate::finding::{Check, Finding, Status};
-use crate::text::counted;
+use crate::text::{counted, some_of};
 use crate::units::Link;
 
 /// What cables are held to, besides each other.
@@ -92,7 +91,7 @@ fn slow_cable(
     } else {
         "reseat and clean both ends, swap the cable, then check the ports' width and split settings".to_owned()
     };
-    topology.hosts_on(cable).fold(Finding::new(Check::FabricLink, status, message).advise(advice), Finding::on_node)
+    Finding::new(Check::FabricLink, status, message).on_nodes(topology.hosts_on(cable)).advise(advice)
 }
 
 fn all_well(cables: usize, marks: &Marks, are_even: bool) -> Finding {

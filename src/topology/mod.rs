@@ -22,7 +22,6 @@ pub mod slurm;
 mod summary;
 pub mod suspects;
 mod tiers;
-pub mod wording;
 
 pub use cable_list::CableList;
 pub use capture::Capture;

@@ -9,7 +9,7 @@ use super::graph::{DeviceId, Hop, Kind, Topology};
 use super::managers::SubnetManager;
 use super::tiers::Tiers;
 use crate::hostset::natural_cmp;
-use crate::units::Gbps;
+use crate::units::{Gbps, Link};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
@@ -44,16 +44,14 @@ impl Summary {
     pub fn of(topology: &Topology, subnet_managers: &[SubnetManager]) -> Self {
         let tiers = Tiers::of(topology);
         let speeds = topology.cables().map(|(_, cable)| cable.link).counts();
+        let name = |link: Option<Link>| link.map_or("unknown".to_owned(), |link| link.to_string());
         let leaves = tiers.at(1).map(|id| leaf(topology, &tiers, id));
         Self {
             switches: topology.switches().count(),
             adapters: topology.devices().filter(|(_, device)| device.kind == Kind::Adapter).count(),
             links: topology.cables().count(),
             switch_links: topology.cables().filter(|&(id, _)| topology.is_trunk(id)).count(),
-            speeds: speeds
-                .into_iter()
-                .map(|(link, n)| (link.map_or("unknown".to_owned(), |l| l.to_string()), n))
-                .collect(),
+            speeds: speeds.into_iter().map(|(link, cables)| (name(link), cables)).collect(),
             tiers: (1..).map(|height| tiers.at(height).count()).take_while(|&switches| switches > 0).collect(),
             leaves: leaves.sorted_by(|a, b| natural_cmp(&a.name, &b.name)).collect(),
             subnet_managers: subnet_managers.to_vec(),

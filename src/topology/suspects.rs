@@ -6,8 +6,7 @@ use itertools::Itertools;
 
 use super::graph::{CableId, Kind};
 use super::map::{Map, PortPair, Switches};
-use super::wording::some_of;
-use crate::text::counted;
+use crate::text::{counted, some_of};
 
 /// Past this many cables, the pairs are slow for some other reason.
 const MOST_CABLES: usize = 8;

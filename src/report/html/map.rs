@@ -7,8 +7,9 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::evidence::TestName;
-use crate::finding::Status;
+use crate::hostset;
 use crate::record::{Measurement, Record};
+use crate::report::shade::Shade;
 use crate::tally::median;
 use crate::text::printable;
 
@@ -16,22 +17,10 @@ use crate::text::printable;
 const LONGEST_SIDE: usize = 1024;
 const NO_RAIL: u32 = 31;
 
-/// From best to worst, in the order of `KINDS` in map.js. Zero is a pair that was not measured.
-fn kind(measurement: &Measurement) -> u32 {
-    match measurement.status {
-        _ if measurement.corrupt => 6,
-        _ if measurement.gbps.is_none() => 5,
-        Status::Fail => 4,
-        Status::Inconclusive => 3,
-        Status::Skip => 2,
-        Status::Pass | Status::Warn => 1,
-    }
-}
-
-/// A 32-bit float whose low byte is given over to the rail and the kind. That leaves the rate four digits and a half.
+/// A 32-bit float whose low byte is given over to the rail and the shade. That leaves the rate four digits and a half.
 fn pack(measurement: &Measurement) -> u32 {
     let rate = (measurement.gbps.unwrap_or_default().0 as f32).to_bits().saturating_add(0x80) & !0xff;
-    rate | measurement.rail.map_or(NO_RAIL, |rail| rail.min(NO_RAIL)) << 3 | kind(measurement)
+    rate | measurement.rail.map_or(NO_RAIL, |rail| rail.min(NO_RAIL)) << 3 | Shade::of(measurement) as u32
 }
 
 /// Each cell holds its worst pair and rail. `None` where no rate was measured.
@@ -49,9 +38,8 @@ pub fn of(record: &Record) -> Option<Value> {
             *cell = std::cmp::max_by_key(*cell, pack(measurement), |&cell| badness(cell));
         }
     }
-    let switches: HashMap<&str, _> =
-        record.ports.iter().rev().filter_map(|port| Some((&*port.name.node, port.switch.as_deref()?))).collect();
-    let label = |names: &[&str]| printable(&crate::hostset::fold(names)).into_owned();
+    let switches = record.switches();
+    let label = |names: &[&str]| printable(&hostset::fold(names)).into_owned();
     let marks = record.measurements_of(test).filter_map(|measurement| Some(measurement.mark_gbps?.0));
     Some(json!({
         "test": test,

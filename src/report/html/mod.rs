@@ -11,25 +11,24 @@ use minijinja::Environment;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
 
-use super::run::{headline, rough};
-use super::{Look, fabric, figures, probe};
+use super::run::{gist, rough};
+use super::{Look, fabric, figures, preview, probe};
 use crate::finding::{Finding, Status};
 use crate::hostset;
-use crate::record::{Record, moment};
+use crate::record::{Record, TestRecord, moment};
 use crate::tally::Tally;
-use crate::text::printable;
+use crate::text::{counted, printable};
 
 const PLAIN: Look = Look { colour: false, width: 120 };
 
 pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
     let (troubles, notes): (Vec<_>, Vec<_>) = record.findings.iter().partition(|finding| finding.status < Status::Skip);
-    let headline = headline(record, PLAIN);
     let page = json!({
         "style": include_str!("page.css"),
         "script": include_str!("map.js"),
         "simulated": record.simulated,
         "verdict": record.verdict,
-        "headline": headline.split_once("  ").map_or(&*headline, |(_, after_verdict)| after_verdict),
+        "headline": gist(record),
         "started": moment(record.started),
         "version": printable(&record.version),
         "troubles": troubles.into_iter().map(finding).collect_vec(),
@@ -60,9 +59,9 @@ fn finding(finding: &Finding) -> Value {
     })
 }
 
-fn settings(test: &crate::record::TestRecord) -> String {
-    let (rounds, took) = (crate::text::counted(test.rounds, "round"), Duration::try_from_secs_f64(test.seconds));
-    format!("{}: {}; {rounds} in {}", test.test, super::preview::describe(test), rough(took.unwrap_or_default()))
+fn settings(test: &TestRecord) -> String {
+    let (rounds, took) = (counted(test.rounds, "round"), Duration::try_from_secs_f64(test.seconds));
+    format!("{}: {}; {rounds} in {}", test.test, preview::describe(test), rough(took.unwrap_or_default()))
 }
 
 /// Like nodes are shown once.
