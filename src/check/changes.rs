@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::counters::{Meaning, watched};
+use super::counters::{Meaning, symbol_errors_allowed, watched};
 use super::{Notes, fail, warn};
 use crate::ceiling::data_rate;
 use crate::facts::{DeviceKind, Node, PortFacts};
 use crate::finding::{Check, Finding, Status};
+use crate::hostset;
 use crate::inventory::FabricPort;
 use crate::node::PortName;
 use crate::tally::grouped;
@@ -18,10 +19,6 @@ use crate::text::counted;
 use crate::units::LinkSpec;
 
 const CHECK_THE_CABLE: &str = "reseat the cable, clean or swap it, then try another switch port";
-/// The limit of one error in 10^12 bits, as it is usually applied.
-const SYMBOL_ERRORS_PER_HOUR: f64 = 120.0;
-/// So few say nothing of a rate, however short the run.
-const STRAY_SYMBOL_ERRORS: u64 = 10;
 const PORTS_LISTED: usize = 4;
 
 #[derive(Clone, Copy)]
@@ -34,7 +31,7 @@ struct Rise<'a> {
 /// Compares `ports` in two lists of the same nodes, `elapsed` apart. A node with no facts in `after` is passed over.
 pub fn changes(ports: &[FabricPort], before: &[Node], after: &[Node], elapsed: Duration) -> Vec<Finding> {
     let mut notes = Notes::default();
-    let (mut shared, mut watched_ports) = (Vec::new(), 0);
+    let (mut shared, mut watched_ports, mut unwatched) = (Vec::new(), 0, Vec::new());
     for port in ports {
         let Some(later) = after.get(port.node.index()).and_then(|node| node.facts.as_ref()) else { continue };
         let (device, was) = port.facts(before);
@@ -43,16 +40,26 @@ pub fn changes(ports: &[FabricPort], before: &[Node], after: &[Node], elapsed: D
             blame(went_down(later.port(&port.name.local()).map(|(_, is)| is)));
             continue;
         };
-        retrained(was, is).filter(|_| device.kind != DeviceKind::Software).into_iter().for_each(&mut blame);
-        let (rises, were_cleared) = rises(&port.name, was, is);
-        if were_cleared {
-            blame(warn(Check::Counters, "error counters were cleared during the run, so errors may have been missed"));
+        retrained(device.real_link(was), device.real_link(is)).into_iter().for_each(&mut blame);
+        let (rises, gap) = rises(&port.name, was, is);
+        if let Some(gap) = gap {
+            blame(warn(Check::Counters, format!("error counters {gap}, so errors may have been missed")));
         }
         let (own, others): (Vec<_>, Vec<_>) =
             rises.into_iter().partition(|(meaning, _)| *meaning <= Meaning::SymbolError);
         link_errors(&own, elapsed).into_iter().for_each(blame);
         shared.extend(others);
-        watched_ports += usize::from(watched(is).next().is_some());
+        match watched(was).map(|(_, meaning, _)| meaning).min() {
+            Some(meaning) if meaning <= Meaning::SymbolError => watched_ports += 1,
+            // It has no cable of its own, and counts only what it lost.
+            Some(_) if device.kind == DeviceKind::Software => watched_ports += 1,
+            _ => unwatched.push(&port.name.node),
+        }
+    }
+    if !unwatched.is_empty() {
+        let (ports, nodes) = (counted(unwatched.len(), "port"), hostset::fold(unwatched));
+        let message = format!("link errors were not watched on {ports} of {nodes}: the driver shows no counters");
+        notes.add(Finding::new(Check::Counters, Status::Skip, message));
     }
     for (meaning, rises) in grouped(shared) {
         notes.add(fabric_wide(meaning, &rises));
@@ -69,8 +76,8 @@ fn went_down(port: Option<&PortFacts>) -> Finding {
         .advise(format!("read dmesg, {CHECK_THE_CABLE}"))
 }
 
-fn retrained(was: &PortFacts, is: &PortFacts) -> Option<Finding> {
-    let (from, to) = was.trained_link().zip(is.trained_link()).filter(|(from, to)| from != to)?;
+fn retrained(was: Option<LinkSpec>, is: Option<LinkSpec>) -> Option<Finding> {
+    let (from, to) = was.zip(is).filter(|(from, to)| from != to)?;
     let check = match (from, to) {
         (LinkSpec::InfiniBand(from), LinkSpec::InfiniBand(to)) if from.speed == to.speed => Check::LinkWidth,
         _ => Check::LinkSpeed,
@@ -79,23 +86,29 @@ fn retrained(was: &PortFacts, is: &PortFacts) -> Option<Finding> {
     Some(Finding::new(check, status, format!("retrained from {from} to {to} during the run")).advise(CHECK_THE_CABLE))
 }
 
-/// The counters that rose, and whether any error counter fell.
-fn rises<'a>(port: &'a PortName, was: &PortFacts, is: &'a PortFacts) -> (Vec<(Meaning, Rise<'a>)>, bool) {
-    let earlier: BTreeMap<_, _> = watched(was).map(|(counter, _, value)| (counter, value)).collect();
-    let (mut rises, mut were_cleared) = (Vec::new(), false);
-    for (counter, meaning, value) in watched(is) {
-        match earlier.get(counter).map(|&earlier| value.checked_sub(earlier)) {
-            Some(Some(by)) if by > 0 => rises.push((meaning, Rise { port, counter, by })),
-            // The others wrap.
-            Some(None) => were_cleared |= meaning < Meaning::Retransmission,
-            _ => {}
+/// The counters that rose, and what kept any error counter from being compared.
+fn rises<'a>(
+    port: &'a PortName,
+    was: &'a PortFacts,
+    is: &PortFacts,
+) -> (Vec<(Meaning, Rise<'a>)>, Option<&'static str>) {
+    let later: BTreeMap<_, _> = watched(is).map(|(counter, _, value)| (counter, value)).collect();
+    let (mut rises, mut gap) = (Vec::new(), None);
+    for (counter, meaning, earlier) in watched(was) {
+        match later.get(counter).map(|value| value.checked_sub(earlier)) {
+            Some(Some(0)) => {}
+            Some(Some(by)) => rises.push((meaning, Rise { port, counter, by })),
+            // These wrap.
+            _ if meaning >= Meaning::Retransmission => {}
+            Some(None) => gap = Some("were cleared during the run"),
+            None => gap = Some("could not be read after the run"),
         }
     }
-    (rises, were_cleared)
+    (rises, gap)
 }
 
 fn link_errors(rises: &[(Meaning, Rise)], elapsed: Duration) -> Option<Finding> {
-    let allowed = STRAY_SYMBOL_ERRORS.max((SYMBOL_ERRORS_PER_HOUR * elapsed.as_secs_f64() / 3600.0) as u64);
+    let allowed = symbol_errors_allowed(elapsed);
     let is_fault = |(meaning, rise): &(Meaning, Rise)| *meaning == Meaning::LinkError || rise.by > allowed;
     let status = if rises.iter().any(is_fault) { Status::Fail } else { Status::Warn };
     let listed = rises.iter().map(|(_, rise)| format!("{} +{}", rise.counter, rise.by)).join(", ");

@@ -1,10 +1,17 @@
 //! What each counter means, and the ones that can count no further.
 
+use std::time::Duration;
+
 use itertools::Itertools;
 
 use super::{Cluster, Notes, warn};
 use crate::facts::PortFacts;
 use crate::finding::Check;
+
+/// The limit of one error in 10^12 bits, as it is usually applied.
+const SYMBOL_ERRORS_PER_HOUR: f64 = 120.0;
+/// So few say nothing of a rate, however short the run.
+const STRAY_SYMBOL_ERRORS: u64 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Meaning {
@@ -49,6 +56,11 @@ pub fn meaning(counter: &str) -> Option<Meaning> {
         "port_xmit_wait" | "np_cnp_sent" | "rp_cnp_handled" | "np_ecn_marked_roce_packets" => Meaning::Congestion,
         _ => return None,
     })
+}
+
+/// How many symbol errors either end of a healthy link may count in this time.
+pub fn symbol_errors_allowed(elapsed: Duration) -> u64 {
+    STRAY_SYMBOL_ERRORS.max((SYMBOL_ERRORS_PER_HOUR * elapsed.as_secs_f64() / 3600.0) as u64)
 }
 
 /// The value at which an error counter stops.

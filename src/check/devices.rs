@@ -10,7 +10,7 @@ use crate::finding::{Check, Finding, Status};
 use crate::inventory::{LeftOut, PortCount, Reason};
 use crate::node::NodeId;
 use crate::tally::grouped;
-use crate::text::counted;
+use crate::text::{counted, some_of};
 
 pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     let left_out = grouped(cluster.inventory.left_out.iter().map(|left| (left.node, left)));
@@ -19,7 +19,7 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
         let left_out = left_out.get(&node).map_or(&[][..], Vec::as_slice);
         let subject = Subject { cluster, node, facts, left_out, ports: cluster.inventory.counts[node.index()] };
         let mut findings = subject.idle_cards(&fabric_ids);
-        if findings.is_empty() {
+        if findings.iter().all(|finding| finding.status != Status::Fail) {
             findings.extend(subject.missing_ports());
         }
         findings.extend(subject.surplus_ports());
@@ -34,6 +34,7 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
         }
     }
     unmatched_patterns(cluster, notes);
+    without_partners(cluster, notes);
     let ports = &cluster.inventory.ports;
     if !ports.is_empty() {
         let nodes = ports.iter().map(|port| port.node).dedup().count();
@@ -127,6 +128,21 @@ fn cannot_open(error: &str) -> Finding {
     fail(Check::Device, format!("verbs cannot open the device: {error}")).advise(
         "check the permissions of /dev/infiniband, load ib_uverbs, then install this card's provider (ibverbs-providers)",
     )
+}
+
+/// A port that the plan counts on, and that nothing judged because it is alone on its rail.
+fn without_partners(cluster: &Cluster, notes: &mut Notes) {
+    let is_planned = |left: &&LeftOut| {
+        let (wanted, tested) = (&cluster.wanted[left.node.index()], cluster.inventory.ports_of(left.node).count());
+        let is_named = !wanted.devices.is_empty() || !cluster.plan.rails.is_empty();
+        tested > 0 && wanted.expect.ports.map_or(is_named, |ports| tested < ports)
+    };
+    let alone = cluster.left_out(Reason::NoPartner).map(|(left, ..)| left).filter(is_planned);
+    let alone = some_of(alone.map(|left| &left.port));
+    if !alone.is_empty() {
+        let message = format!("the plan counts on {alone}, which nothing checked: {}", Reason::NoPartner);
+        notes.add(warn(Check::Plan, message).advise("add a node that has a port on that rail"));
+    }
 }
 
 fn unmatched_patterns(cluster: &Cluster, notes: &mut Notes) {

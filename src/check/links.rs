@@ -1,30 +1,38 @@
 //! The speed and width at which each link trained.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
 use super::{Cluster, Notes, Port, distinct, fail, inconclusive, nodes_of, warn};
 use crate::ceiling::{Card, data_rate};
 use crate::facts::DeviceKind;
-use crate::finding::{Check, Finding};
+use crate::finding::{Check, Finding, Status};
 use crate::inventory::{LinkShortfall, Standard};
-use crate::tally::{Tally, grouped};
-use crate::units::{Lanes, LinkSpec};
+use crate::tally::{Tally, grouped, usual};
+use crate::units::{Lanes, LinkSpec, RateMark};
 
 const WIDEN: &str = "reseat the cable at both ends, swap it, then check the switch port's width and split settings";
 
 pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
+    let links = cluster.ports().filter_map(|port| Some((rail_and_chip(port), port.device.real_link(port.facts)?)));
+    let usual_links: BTreeMap<_, _> =
+        grouped(links).into_iter().filter_map(|(kind, links)| Some((kind, usual(links, data_rate)?))).collect();
     let mut held = Vec::new();
     for port in cluster.ports() {
         let link = port.device.real_link(port.facts);
         let findings = match (port.fabric.link_shortfall, link, port.expect.link) {
             (Some(shortfall), ..) => failures(cluster, port, shortfall),
-            (None, None, None) => continue,
+            (None, None, None) if port.device.kind == DeviceKind::Software => continue,
+            (None, None, None) => vec![unreadable(port)],
             (None, None, Some(planned)) => vec![
                 inconclusive(Check::LinkSpeed, format!("the device has no real link rate to compare with {planned}"))
                     .advise("remove expect.link for these nodes"),
             ],
             (None, Some(link), Some(planned)) => other_shape(link, planned).into_iter().collect(),
-            (None, Some(link), None) => below_the_card(port, link).into_iter().collect(),
+            (None, Some(link), None) => {
+                below_the_card(port, link, usual_links.get(&rail_and_chip(port)).copied()).into_iter().collect()
+            }
         };
         held.extend(link.filter(|_| findings.is_empty()).map(|link| (port, link)));
         findings.into_iter().for_each(|finding| notes.blame(port, finding));
@@ -40,6 +48,21 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     if widths.clone().next().is_some() {
         notes.held(Check::LinkWidth, format!("links are {} wide", distinct(widths)));
     }
+}
+
+fn rail_and_chip<'a>(port: Port<'a>) -> (usize, &'a str) {
+    (port.fabric.rail, port.device.chip())
+}
+
+/// The kernel refuses to show the rate of a link whose width it does not know.
+fn unreadable(port: Port) -> Finding {
+    let (status, effect) = match (&port.expect.bandwidth, port.fabric.ceiling) {
+        (_, Some(ceiling)) => (Status::Warn, format!("it is held to like ports' {}", ceiling.link)),
+        (Some(RateMark::OfCeiling(share)), None) => (Status::Inconclusive, format!("the plan's {share} sets no mark")),
+        _ => (Status::Warn, "its speed and width were not checked".to_owned()),
+    };
+    Finding::new(Check::LinkSpeed, status, format!("the kernel shows no rate for the link, so {effect}"))
+        .advise("read ibstat and dmesg, reseat the cable, then update the driver")
 }
 
 fn failures(cluster: &Cluster, port: Port, LinkShortfall { found, wanted, by }: LinkShortfall) -> Vec<Finding> {
@@ -86,31 +109,32 @@ fn other_shape(found: LinkSpec, planned: LinkSpec) -> Option<Finding> {
     })
 }
 
-/// With no plan and no faster peers, a whole cluster can still have trained low.
-fn below_the_card(port: Port, found: LinkSpec) -> Option<Finding> {
+/// With no plan and no faster cards of its board, a link can still have trained low. That fails if `usual`, which most
+/// cards with its chip have, is faster.
+fn below_the_card(port: Port, found: LinkSpec, usual: Option<LinkSpec>) -> Option<Finding> {
     let LinkSpec::InfiniBand(has) = found else { return None };
-    let card = Card::of(&port.device.model).and_then(|card| Some((card.name, card.at_least?)));
-    if has.lanes == Lanes(1) {
-        let finding = warn(Check::LinkWidth, format!("the link trained at {has}, on a single lane"));
-        return Some(finding.advise(format!("set expect.link if this is intended; otherwise {WIDEN}")));
-    }
-    let (card, least) = card.filter(|(_, least)| has.data_rate() < least.data_rate())?;
-    let message =
-        format!("the link trained at {has}, below what the card supports: every {card} can do {least} or more");
-    let (check, cure) = if has.speed < least.speed {
-        (Check::LinkSpeed, speed_up("the card's speed"))
+    let (check, why, cure) = if has.lanes == Lanes(1) {
+        (Check::LinkWidth, "on a single lane".to_owned(), WIDEN.to_owned())
     } else {
-        (Check::LinkWidth, WIDEN.into())
+        let card = Card::of(&port.device.model)?;
+        let least = card.at_least.filter(|least| has.data_rate() < least.data_rate())?;
+        let why = format!("below what the card supports: every {} can do {least} or more", card.name);
+        match has.speed < least.speed {
+            true => (Check::LinkSpeed, why, speed_up("the card's speed")),
+            false => (Check::LinkWidth, why, WIDEN.to_owned()),
+        }
     };
-    Some(warn(check, message).advise(format!("set expect.link if this is intended; otherwise {cure}")))
+    let finding = match usual.filter(|&usual| data_rate(usual) > has.data_rate()) {
+        Some(usual) => fail(check, format!("the link trained at {has}, {why}; most with this chip have {usual}")),
+        None => warn(check, format!("the link trained at {has}, {why}")),
+    };
+    Some(finding.advise(format!("set expect.link if this is intended; otherwise {cure}")))
 }
 
 /// Ports of one chip that differ where neither the plan nor a majority of one board says which is right.
 fn mixed_speeds(held: &[(Port, LinkSpec)], notes: &mut Notes) {
     let unplanned = held.iter().filter(|(port, _)| port.expect.link.is_none());
-    for ((_, chip), ports) in
-        grouped(unplanned.map(|&(port, link)| ((port.fabric.rail, port.device.chip()), (link, port))))
-    {
+    for ((_, chip), ports) in grouped(unplanned.map(|&(port, link)| (rail_and_chip(port), (link, port)))) {
         let Tally(rates) = ports.into_iter().map(|(link, port)| (data_rate(link).0.to_bits(), (link, port))).collect();
         if rates.len() > 1 {
             let side = |(_, side): (u64, Vec<(LinkSpec, Port)>)| {

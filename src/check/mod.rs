@@ -23,7 +23,7 @@ use itertools::Itertools;
 
 pub use changes::changes;
 pub use commands::command;
-pub use counters::errors_so_far;
+pub use counters::{errors_so_far, symbol_errors_allowed};
 
 use crate::facts::{DeviceFacts, Node, NodeFacts, PortFacts};
 use crate::finding::{Check, Finding, Status, merge_alike};
@@ -160,7 +160,7 @@ impl Notes {
             findings.push(finding);
         }
         passes.retain(|pass| {
-            findings.iter().all(|finding| finding.check != pass.check || finding.status == Status::Pass)
+            findings.iter().all(|finding| finding.check != pass.check || finding.status >= Status::Skip)
         });
         findings.append(&mut passes);
         for finding in &mut findings {

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use super::FabricPort;
-use crate::ceiling::{Marks, PciePath, data_rate, pcie_data_rate};
+use crate::ceiling::{Ceiling, Marks, PciePath, data_rate, pcie_data_rate};
 use crate::facts::Node;
 use crate::plan::NodePlan;
 use crate::tally::{grouped, usual};
@@ -51,7 +51,13 @@ pub fn apply(wanted: &[NodePlan], nodes: &[Node], ports: &mut [FabricPort]) {
         let usual_link = usual(links, data_rate);
         let paths = group.iter().filter_map(|&index| pcie_path(&ports[index], nodes));
         let usual_pcie = usual(paths.map(|path| path.slowest), pcie_data_rate);
+        let typical = group.iter().find_map(|&index| ports[index].ceiling.filter(|own| Some(own.link) == usual_link));
         for &index in group {
+            // With no ceiling it would have no mark, and pass at any rate.
+            if real_link(&ports[index], nodes).is_none() {
+                let pcie = pcie_path(&ports[index], nodes).map(|path| path.slowest);
+                ports[index].ceiling = typical.map(|typical| Ceiling { pcie, ..typical });
+            }
             let (port, expect) = (&ports[index], &wanted[ports[index].node.index()].expect);
             let link = link_shortfall(port, nodes, expect.link, usual_link);
             let pcie = pcie_shortfall(port, nodes, expect.pcie, usual_pcie);

@@ -56,3 +56,14 @@ fn a_port_that_drops_or_retrains_fails_once() {
     };
     after(10, trouble).is(&["fail link-state node1", "fail link-width node2"]);
 }
+
+#[test]
+fn counters_that_were_not_read_are_not_said_to_have_held() {
+    after(10, |nodes| nodes[1].port(0).counters.clear()).is(&["warn counters node2"]).says(&["could not be read"]);
+    let mut nodes = cluster(3, 1);
+    nodes[1].port(0).counters.retain(|name, _| name == "port_xmit_wait");
+    Judged::only(changes(&judge("{}", &nodes).inventory.ports, &nodes, &nodes, Duration::ZERO))
+        .is(&["skip counters"])
+        .says(&["not watched on 1 port of node2"])
+        .says(&["no error counter rose on 2 ports"]);
+}

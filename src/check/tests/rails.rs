@@ -21,7 +21,7 @@ fn a_missing_card_leaves_a_hole_and_shifts_nothing() {
         judge("{expect: {ports: 3}, groups: [{nodes: node1, expect: {ports: 2}}]}", &nodes).is(&[]).rails(),
         rails
     );
-    assert_eq!(judge("expect: {ports: 3}", &nodes[..2]).is(&["fail device node1"]).rails().len(), 2);
+    assert_eq!(judge("expect: {ports: 3}", &nodes[..2]).is(&["fail device node1", "warn plan"]).rails().len(), 2);
 }
 
 #[test]
@@ -67,6 +67,7 @@ fn one_node_with_an_extra_card_blames_nobody() {
     let mut nodes = cluster(3, 1);
     nodes[1].host().devices.push(device(2, 1));
     assert_eq!(judge("{}", &nodes).is(&[]).reasons(), [Reason::NoPartner]);
+    judge("groups: [{nodes: node2, expect: {ports: 2}}]", &nodes).is(&["warn plan"]).says(&["node2 mlx5_1:1"]);
 }
 
 #[test]

@@ -84,6 +84,25 @@ fn one_faster_node_blames_nobody() {
 }
 
 #[test]
+fn a_card_of_another_board_that_trained_far_below_its_chip_fails() {
+    for (link, failure) in [("4xSDR", "fail link-speed node2"), ("1xHDR", "fail link-width node2")] {
+        let mut nodes = cluster(3, 1);
+        nodes[1].card(0).board_id = "another".into();
+        nodes[1].port(0).train(link);
+        judge("{}", &nodes).is(&[failure, "warn hardware node2"]).says(&["most with this chip have 4xHDR"]);
+    }
+}
+
+#[test]
+fn a_link_with_no_readable_rate_is_held_to_like_ports() {
+    let mut nodes = cluster(3, 1);
+    nodes[1].port(0).link = None;
+    assert_eq!(judge("{}", &nodes).is(&["warn link-speed node2"]).marks(), ["168.8"; 3]);
+    judge("{}", &nodes[1..2]).is(&["warn link-speed node2"]).says(&["not checked"]);
+    judge("expect: {bandwidth: 90%}", &nodes[1..2]).is(&["inconclusive link-speed node2"]);
+}
+
+#[test]
 fn the_wrong_link_layer_fails() {
     judge("expect: {link: 100GbE}", &cluster(2, 1)).is(&["fail link-speed node[1-2]"]).says(&["mlxconfig"]);
 }
