@@ -1,5 +1,7 @@
 //! Reads a live fabric: its cables, subnet managers, forwarding tables and switch counters.
 
+use std::time::Instant;
+
 use itertools::Itertools;
 
 use super::diags::{Diags, ToolError};
@@ -18,6 +20,7 @@ pub struct Live {
     diags: Diags,
     /// The port into each subnet. `None` leaves the choice to the tools.
     subnets: Vec<Option<LocalPort>>,
+    discovered: Instant,
 }
 
 impl Live {
@@ -46,7 +49,7 @@ impl Live {
             let advice = "a device that did not answer may be missing; `smpquery -D nodeinfo PATH` asks it again";
             capture.flaws.push(Finding::new(Check::FabricLink, Status::Warn, message).advise(advice));
         }
-        Ok((Self { diags, subnets }, capture))
+        Ok((Self { diags, subnets, discovered: Instant::now() }, capture))
     }
 
     /// The managers of all subnets, and a finding for each subnet.
@@ -78,7 +81,9 @@ impl Live {
         if with_data {
             text += &self.in_each_subnet(&DATA_COUNTERS)?;
         }
-        Counters::parse(&text).map_err(|error| ToolError::new(error.to_string(), ""))
+        let mut counters = Counters::parse(&text).map_err(|error| ToolError::new(error.to_string(), ""))?;
+        counters.read_at = self.discovered.elapsed();
+        Ok(counters)
     }
 
     fn in_each_subnet(&self, tool: &[&str]) -> Result<String, ToolError> {

@@ -115,20 +115,12 @@ impl Survey {
         });
         let names = names_in_plan(topology, &exits, scope);
         self.findings.extend(findings.into_iter().map(|finding| within_plan(finding, &names)));
-        let absent =
-            scope.ports.iter().zip(&exits).filter(|(_, exit)| exit.is_none()).map(|(port, _)| &port.name).collect_vec();
-        if !absent.is_empty() {
-            let message =
-                format!("the fabric does not show {}: {}", counted(absent.len(), "tested port"), some_of(absent));
-            let advice = "they may be virtual functions, on another subnet, or newer than the capture";
-            self.findings.push(Finding::new(Check::FabricLink, Status::Warn, message).advise(advice));
-        }
+        self.findings.extend(absent_ports(&exits, saved, scope));
         Map { topology: capture.topology, routes: None, exits }
     }
 
     fn note_blindness(&mut self, error: &ToolError, saved: &Saved) {
-        let was_required = saved.settings.link.is_some() || saved.cables.is_some();
-        let status = if was_required { Status::Inconclusive } else { Status::Warn };
+        let status = if saved.sets_standard() { Status::Inconclusive } else { Status::Warn };
         self.could_not_see(status, "the switches' cables, routes or counters", error);
     }
 
@@ -161,6 +153,23 @@ fn discover(saved: &Saved, scope: Scope<'_>) -> Result<(Live, Capture), ToolErro
     let ports = infiniband().filter(|port| port.name.node == *node).map(|port| (port.name.local(), facts(port).guid()));
     let diags = Diags { node: (node != "localhost").then(|| (Ssh::new(ssh), node.clone())), sudo: saved.settings.sudo };
     Live::discover(diags, &ports.collect_vec())
+}
+
+fn absent_ports(exits: &[Option<Hop>], saved: &Saved, scope: Scope<'_>) -> Option<Finding> {
+    let absent = scope.ports.iter().zip(exits).filter(|(_, exit)| exit.is_none()).map(|(port, _)| port).collect_vec();
+    if absent.is_empty() {
+        return None;
+    }
+    let has_own_cable = |port: &&FabricPort| {
+        let (device, facts) = port.facts(scope.nodes);
+        facts.link_layer == LinkLayer::InfiniBand && !device.pci.as_ref().is_some_and(|pci| pci.virtual_function)
+    };
+    let is_unchecked = saved.sets_standard() && absent.iter().any(has_own_cable);
+    let names = some_of(absent.iter().map(|port| &port.name));
+    let message = format!("the fabric does not show {}: {names}", counted(absent.len(), "tested port"));
+    let finding =
+        Finding::new(Check::FabricLink, if is_unchecked { Status::Inconclusive } else { Status::Warn }, message);
+    Some(finding.advise("they may be virtual functions, on another subnet, or newer than the capture"))
 }
 
 /// The plan's name for each of its nodes, by that name and by the one in the node's descriptions.

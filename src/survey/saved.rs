@@ -38,4 +38,9 @@ impl Saved {
             capture,
         })
     }
+
+    /// Whether the plan holds the cables to something, so that not seeing them leaves the run incomplete.
+    pub(super) fn sets_standard(&self) -> bool {
+        self.settings.link.is_some() || self.cables.is_some()
+    }
 }

@@ -79,6 +79,8 @@ struct Columns {
     names: [usize; 2],
     ports: [Option<usize>; 2],
     link: Option<usize>,
+    /// A column that seems to hold ports, while one end has none.
+    stray: Option<String>,
 }
 
 impl Columns {
@@ -95,9 +97,20 @@ impl Columns {
             let names = [from?, to?];
             // A bare `port` belongs to the name before it.
             let beside = |name: usize| Some(name + 1).filter(|&next| titles.get(next).is_some_and(|t| t == "port"));
-            let ports = [0, 1].map(|end| find(sides[end], &["port"]).or(beside(names[end])));
-            ports.iter().any(Option::is_some).then(|| Self { names, ports, link: find("link", &[""]) })
+            let ports =
+                [0, 1].map(|end| find(sides[end], &["port", "portnumber", "portnum", "portno"]).or(beside(names[end])));
+            let is_stray = |&column: &usize| ports.contains(&None) && !ports.contains(&Some(column));
+            let stray = titles.iter().positions(|title| title.contains("port")).find(is_stray);
+            let (link, stray) = (find("link", &[""]), stray.map(|column| header[column].to_owned()));
+            ports.iter().any(Option::is_some).then_some(Self { names, ports, link, stray })
         })
+    }
+
+    /// A `#` also starts a cable's number in a column of labels, and a spreadsheet's errors, such as `#REF!`.
+    fn is_comment(&self, row: &csv::StringRecord) -> bool {
+        let Some(text) = row[0].strip_prefix(['#', '`']) else { return false };
+        let is_label = !self.names.contains(&0) && text.parse::<u32>().is_ok();
+        !is_label && !is_spreadsheet_error(&row[0])
     }
 
     fn read(&self, row: &csv::StringRecord) -> Result<ListedCable, String> {
@@ -114,8 +127,12 @@ fn read_table(text: &str, delimiter: u8) -> Option<Result<Vec<ListedCable>, Read
     reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
     let mut rows = reader.from_reader(text.as_bytes()).into_records().flatten();
     let columns = rows.by_ref().find_map(|row| Columns::of(&row))?;
+    if let Some(title) = &columns.stray {
+        let problem = format!("cannot tell which end the column \"{title}\" is about; call it from_port or to_port");
+        return Some(Err(ReadError(problem)));
+    }
     let is_cable = |row: &csv::StringRecord| {
-        row.iter().any(|cell| !cell.is_empty()) && !row[0].starts_with(['#', '`']) && Columns::of(row).is_none()
+        row.iter().any(|cell| !cell.is_empty()) && !columns.is_comment(row) && Columns::of(row).is_none()
     };
     let cables = rows.filter(is_cable).map(|row| {
         // The reader's position is before any blank lines that it skipped.
@@ -126,9 +143,13 @@ fn read_table(text: &str, delimiter: u8) -> Option<Result<Vec<ListedCable>, Read
     Some(cables.collect())
 }
 
+fn is_spreadsheet_error(cell: &str) -> bool {
+    ["#N/A", "#REF!", "#NAME?", "#VALUE!"].contains(&cell)
+}
+
 /// A port is a number, or on a host an adapter with or without one: `17`, `P17`, `mlx5_0`, `mlx5_0:1`.
 fn listed_end(name: &str, port: &str) -> Result<ListedEnd, String> {
-    if name.is_empty() {
+    if name.is_empty() || is_spreadsheet_error(name) {
         return Err("a cable needs a name at both ends".to_owned());
     }
     let number = |text: &str| {
@@ -161,6 +182,7 @@ mod tests {
         for text in [
             "\u{feff}From;From Port;To;To Port\r\nn1 mlx5_0;1;leaf1;7\r\n;;;\r\n",
             "Cables, hall 2\n\nLabel\tSource Device\tSource Port\tDestination Device\tDestination Port\nx\tn1\tmlx5_0:1\tleaf1\tP7",
+            "Cable,From,From Port No.,To,To Port No.\n#1,n1 mlx5_0,1,leaf1,7\n# spares\n",
             "switch, port, host, port\n# rack 1\n leaf1 , 07,\"n1  mlx5_0\", 1.0\n",
         ] {
             assert_eq!(CableList::parse(text).unwrap().cables, clean, "{text}");
@@ -173,6 +195,8 @@ mod tests {
             |rows: &str| CableList::parse(&format!("from,from_port,to,to_port,link\r\n\r\n{rows}")).unwrap_err().0;
         assert!(refusal("a,1,b,2\r\na,1/2/1,b,3").starts_with("line 4: \"1/2/1\" is not a port of a"));
         assert!(refusal("a,1,,2").starts_with("line 3: a cable needs a name"));
+        assert!(refusal("a,1,b,2\n#REF!,1,b,3").starts_with("line 4: a cable needs a name"));
+        assert!(CableList::parse("from,from_port,to,far port\na,1,b,2").unwrap_err().0.contains("\"far port\""));
         assert!(refusal("a,1,b,2,fast").contains("\"fast\" is not a link"));
         assert_eq!(refusal(""), "lists no cable");
         assert!(CableList::parse("a,1,b,2\n").unwrap_err().0.contains("from,from_port,to,to_port"));

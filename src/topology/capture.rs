@@ -4,13 +4,14 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::capture_line::{self, Line, Mention, Socket};
+use super::capture_line::{self, Line, Mention, Shown, Socket};
 use super::graph::{Cable, CableId, Device, DeviceId, End, Hop, Kind, Topology};
 use super::{ReadError, description};
 use crate::facts::Guid;
 use crate::finding::{Check, Finding, Status};
 use crate::text::{counted, some_of};
-use crate::units::Link;
+
+const CAPTURE_AGAIN: &str = "capture again with `ibnetdiscover > FILE`, since a terminal wraps and drops lines";
 
 #[derive(Clone, Debug)]
 pub struct Capture {
@@ -42,6 +43,7 @@ impl Capture {
 struct Sighting {
     line: usize,
     listed_by: [bool; 2],
+    shows_speed: bool,
 }
 
 #[derive(Default)]
@@ -53,6 +55,8 @@ struct Reader<'t> {
     owner: Option<Mention>,
     next_model: Option<u32>,
     skipped: Vec<(usize, &'t str)>,
+    /// How many of the skipped lines were a cable's.
+    lost_ports: usize,
     contradictions: Vec<usize>,
     /// The last line that was not filler, and whether a capture can end with it.
     last: (usize, bool),
@@ -79,7 +83,10 @@ impl<'t> Reader<'t> {
             Line::BlockPort { near, peer, far, link } => {
                 match self.owner.clone() {
                     Some(owner) => self.cable(number, [(owner, near), (peer, far)], link),
-                    None => self.skipped.push((number, text)),
+                    None => {
+                        self.lost_ports += 1;
+                        self.skipped.push((number, text));
+                    }
                 }
                 true
             }
@@ -87,8 +94,9 @@ impl<'t> Reader<'t> {
                 self.cable(number, ends.map(|end| self.with_card_guid(end)), link);
                 true
             }
-            Line::Unreadable { opens_block } => {
-                self.owner.take_if(|_| opens_block);
+            line @ (Line::DamagedHeader | Line::DamagedPort | Line::Noise) => {
+                self.owner.take_if(|_| matches!(line, Line::DamagedHeader));
+                self.lost_ports += usize::from(matches!(line, Line::DamagedPort));
                 self.skipped.push((number, text));
                 self.last.1
             }
@@ -131,7 +139,7 @@ impl<'t> Reader<'t> {
         Some(id)
     }
 
-    fn cable(&mut self, line: usize, ends: [(Mention, Socket); 2], link: Option<Link>) {
+    fn cable(&mut self, line: usize, ends: [(Mention, Socket); 2], shown: Shown) {
         let ends = ends.map(|(mention, socket)| {
             let guid = socket.guid.unwrap_or(mention.guid);
             self.device(&mention).map(|device| End { device, port: socket.number, guid, lid: socket.lid })
@@ -145,6 +153,8 @@ impl<'t> Reader<'t> {
         };
         let (side, cable) = (hop.index() % 2, &mut self.topology.cables[hop.cable().0]);
         self.sightings[hop.cable().0].listed_by[side] = true;
+        self.sightings[hop.cable().0].shows_speed |= shown != Shown::Lost;
+        let link = if let Shown::Link(link) = shown { Some(link) } else { None };
         // A link that retrained during the sweep differs between its two lines. The worse reading is the news.
         cable.link = cable.link.into_iter().chain(link).min_by(|a, b| a.data_rate().0.total_cmp(&b.data_rate().0));
         for (end, seen) in [(side, near), (1 - side, far)] {
@@ -166,7 +176,7 @@ impl<'t> Reader<'t> {
             exits[port] = Some(Hop::leaving(id, side));
         }
         self.topology.cables.push(Cable { ends, link: None });
-        self.sightings.push(Sighting { line, listed_by: [false; 2] });
+        self.sightings.push(Sighting { line, listed_by: [false; 2], shows_speed: false });
         Hop::leaving(id, near_side)
     }
 
@@ -190,6 +200,12 @@ impl<'t> Reader<'t> {
             }
             flaws.push(flaw(message).advise("a timeout there means that a device did not answer and may be missing"));
         }
+        let speedless = self.sightings.iter().filter(|sighting| !sighting.shows_speed);
+        let speedless = some_of(speedless.map(|sighting| format!("line {}", sighting.line)));
+        if !speedless.is_empty() {
+            let message = format!("the cable's speed is cut off in {speedless} of the capture");
+            flaws.push(Finding::new(Check::FabricLink, Status::Inconclusive, message).advise(CAPTURE_AGAIN));
+        }
         if !self.contradictions.is_empty() {
             let lines = some_of(self.contradictions.iter().map(|number| format!("line {number}")));
             let message = format!("skipped {lines} of the capture: an earlier line gives that port another peer");
@@ -212,14 +228,16 @@ impl<'t> Reader<'t> {
             message += &format!(": it lists {cables} from one end only, such as line {line}, to {end}");
         }
         if is_cut || !one_sided.is_empty() {
-            flaws.push(flaw(message).advise("capture again with `ibnetdiscover > FILE`"));
+            flaws.push(flaw(message));
         }
-        // An adapter's own block only repeats what its switch said, but a switch's block has cables of its own.
+        // An adapter's damaged line only repeats what its switch said. With more of them, a cable has lost both its
+        // lines; with fewer, part of the file is gone.
+        let is_accounted_for = one_sided.len() == self.lost_ports;
         let lacks_switch = one_sided.iter().any(|(_, end)| self.topology[end.device].is_switch());
-        let is_whole = !is_cut && !lacks_switch && self.contradictions.is_empty();
+        let is_whole = !is_cut && is_accounted_for && !lacks_switch && self.contradictions.is_empty();
         if !is_whole {
             let message = "cables that the capture leaves out were not judged";
-            flaws.push(Finding::new(Check::FabricLink, Status::Inconclusive, message));
+            flaws.push(Finding::new(Check::FabricLink, Status::Inconclusive, message).advise(CAPTURE_AGAIN));
         }
         is_whole
     }
@@ -227,7 +245,7 @@ impl<'t> Reader<'t> {
 
 fn ends_mid_line(text: &str) -> bool {
     let last = capture_line::read(text.lines().next_back().unwrap_or_default());
-    matches!(last, Line::Unreadable { .. } | Line::BlockPort { link: None, .. })
+    matches!(last, Line::DamagedHeader | Line::DamagedPort | Line::Noise | Line::BlockPort { link: Shown::Lost, .. })
 }
 
 fn flaw(message: String) -> Finding {
@@ -238,6 +256,7 @@ fn flaw(message: String) -> Finding {
 mod tests {
     use super::super::fat_tree::FatTree;
     use super::*;
+    use crate::units::Link;
 
     fn cables(text: &str) -> Vec<String> {
         let topology = Capture::parse(text).unwrap().topology;
@@ -264,6 +283,8 @@ mod tests {
                 text.replace('\n', "\r").replace("4x", "\x1b[31m4x\x1b[0m"),
                 text.replace('\n', "\n\n").replace('\t', "\u{a0} "),
                 text.lines().map(|line| format!("> {line}")).join("\n"),
+                format!("[root@head ~]# ibnetdiscover\n{text}[root@head ~]# "),
+                format!("me@head:~$ sudo ibnetdiscover --ports | tee out\n{text}me@head:~$ \n"),
                 text.replace('"', "”").replace('\'', "’").replace(" - ", " – "),
             ];
             for variant in saved {
@@ -312,7 +333,7 @@ mod tests {
                 let Ok(capture) = Capture::parse(&text[..cut]) else { continue };
                 assert!(capture.flaws.iter().any(|flaw| flaw.message.contains("line ")), "{}", &text[..cut]);
                 assert!(capture.topology.cables.len() <= whole);
-                assert!(!capture.is_whole || capture.topology.cables.len() == whole, "{}", &text[..cut]);
+                assert!(!capture.is_whole, "{}", &text[..cut]);
             }
         }
     }
@@ -325,6 +346,20 @@ mod tests {
         assert_eq!(cables(&noisy), cables(&text));
         let line = text[..at].lines().count();
         assert!(Capture::parse(&noisy).unwrap().flaws[0].message.starts_with(&format!("skipped line {line} ")));
+    }
+
+    #[test]
+    fn a_cable_whose_lines_a_terminal_wrapped_is_not_passed_over() {
+        let mut tree = FatTree::two_tier(2, 1, 2);
+        let unsettled = |text: &str| {
+            let flaws = Capture::parse(text).unwrap().flaws.into_iter();
+            flaws.filter(|flaw| flaw.status == Status::Inconclusive).map(|flaw| flaw.message).join("; ")
+        };
+        let wrap = |line: &str| line.replacen(" - '", " -\n'", usize::from(line.contains("node001")));
+        assert!(unsettled(&tree.ports_capture().lines().map(wrap).join("\n")).contains("leaves out"));
+        tree.set_link("leaf1", 1, "4xSDR");
+        assert!(unsettled(&tree.capture().replace("4xSDR", "\n4xSDR")).contains("speed is cut off"));
+        assert_eq!(unsettled(&tree.capture().replacen("4xSDR", "\n4xSDR", 1)), "");
     }
 
     #[test]

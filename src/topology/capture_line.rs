@@ -34,13 +34,27 @@ pub enum Line {
     /// Opens a device's block.
     Header(Mention),
     /// A cable of the device whose block this is.
-    BlockPort { near: Socket, peer: Mention, far: Socket, link: Option<Link> },
+    BlockPort { near: Socket, peer: Mention, far: Socket, link: Shown },
     /// A cable in the `--ports` format, where a device goes by its port's GUID.
-    ListedPort { ends: [(Mention, Socket); 2], link: Option<Link> },
+    ListedPort { ends: [(Mention, Socket); 2], link: Shown },
     /// An empty port in the `--ports` format. Its speed means nothing.
     EmptyPort,
-    /// `opens_block` when it looks like the remains of a header, so the ports below it have no known owner.
-    Unreadable { opens_block: bool },
+    /// The remains of a header. The ports below it have no known owner.
+    DamagedHeader,
+    /// The remains of a cable's line.
+    DamagedPort,
+    /// Anything else, such as a warning.
+    Noise,
+}
+
+/// What a line says of its cable's width and speed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shown {
+    Link(Link),
+    /// `???`, for a speed that is newer than the tool.
+    Unknown,
+    /// The line ends before it.
+    Lost,
 }
 
 fn pattern(text: &str) -> Regex {
@@ -51,6 +65,9 @@ fn pattern(text: &str) -> Regex {
 
 static FILLER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(#|$|```|DR path .*->|(Non-)?Chassis |Hostname:|Virtual switch)"));
+static PROMPT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(^|[$#%>]\s*)(sudo\s+)?ibnetdiscover(\s+[-|>]|$)|^[^ ]+@.*[$#]$|^[$]$"));
+static PORT_REMAINS: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(\[\d+\]|(?-i:SW|CA|RT)\s+\d)"));
 static PREAMBLE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(vendid|devid|sysimgguid|switchguid|caguid|rtguid)\s*=\s*0x(HEX)"));
 static HEADER: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:Switch|Ca|Rt)\s+\d+\s+"([SHR])-(HEX)""#));
@@ -76,9 +93,13 @@ pub fn read(line: &str) -> Line {
         let model = u32::from_str_radix(&found[2], 16).ok().filter(|_| found[1].eq_ignore_ascii_case("devid"));
         Some(Line::Preamble { model })
     } else {
-        FILLER.is_match(line).then_some(Line::Filler)
+        (FILLER.is_match(line) || PROMPT.is_match(line)).then_some(Line::Filler)
     };
-    read.unwrap_or_else(|| Line::Unreadable { opens_block: ["Sw", "Ca", "Rt"].iter().any(|s| line.starts_with(s)) })
+    read.unwrap_or_else(|| match line {
+        _ if PORT_REMAINS.is_match(line) => Line::DamagedPort,
+        _ if ["Sw", "Ca", "Rt"].iter().any(|start| line.starts_with(start)) => Line::DamagedHeader,
+        _ => Line::Noise,
+    })
 }
 
 /// Undoes the typography and colours that forums, mail programs and terminals give to a paste.
@@ -109,7 +130,11 @@ fn block_port(found: &Captures<'_>, comment: &str) -> Option<Line> {
         near: socket(1, before)?,
         peer: mention(&found[3], &found[4], description)?,
         far: socket(5, after)?,
-        link: after.split_whitespace().find_map(link),
+        link: match after.split_whitespace().find_map(link) {
+            Some(link) => Shown::Link(link),
+            None if after.contains("??") => Shown::Unknown,
+            None => Shown::Lost,
+        },
     })
 }
 
@@ -125,7 +150,10 @@ fn listed_port(found: &Captures<'_>, rest: &str) -> Option<Line> {
         let socket = Socket { number, guid: Some(device.guid), lid };
         Some((device, socket))
     };
-    Some(Line::ListedPort { ends: [end(1, near)?, end(6, far)?], link: link(&found[5]) })
+    Some(Line::ListedPort {
+        ends: [end(1, near)?, end(6, far)?],
+        link: link(&found[5]).map_or(Shown::Unknown, Shown::Link),
+    })
 }
 
 /// Splits at the outermost double quotes, since a description may hold anything.

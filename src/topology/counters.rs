@@ -1,11 +1,13 @@
 //! The counters of switch ports, from `ibqueryerrors`, judged by their rise.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use itertools::Itertools;
 
 use super::ReadError;
 use super::graph::{CableId, Hop, Topology};
+use crate::check::symbol_errors_allowed;
 use crate::facts::Guid;
 use crate::finding::{Check, Finding, Status};
 use crate::text::{counted, some_of};
@@ -15,25 +17,34 @@ struct Rule {
     counter: &'static str,
     /// Where the counter stops, unless the switch has the extended ones.
     top: u64,
-    /// The rise that fails. Any smaller one is a warning.
-    fails_at: Option<u64>,
+    fails: Fails,
+}
+
+/// Which rise fails. Any other is a warning.
+#[derive(Clone, Copy)]
+enum Fails {
+    Always,
+    AtHighRate,
+    Never,
 }
 
 /// The counters that tell of the cable in their own port. Those left out tell of congestion or of another link.
 const RULES: [Rule; 7] = [
-    Rule { counter: "SymbolErrorCounter", top: 0xffff, fails_at: Some(10) },
-    Rule { counter: "LinkErrorRecoveryCounter", top: 0xff, fails_at: Some(1) },
-    Rule { counter: "LinkDownedCounter", top: 0xff, fails_at: Some(1) },
-    Rule { counter: "PortRcvErrors", top: 0xffff, fails_at: Some(1) },
-    Rule { counter: "LocalLinkIntegrityErrors", top: 0xf, fails_at: Some(1) },
-    Rule { counter: "ExcessiveBufferOverrunErrors", top: 0xf, fails_at: Some(1) },
-    Rule { counter: "PortXmitDiscards", top: 0xffff, fails_at: None },
+    Rule { counter: "SymbolErrorCounter", top: 0xffff, fails: Fails::AtHighRate },
+    Rule { counter: "LinkErrorRecoveryCounter", top: 0xff, fails: Fails::Always },
+    Rule { counter: "LinkDownedCounter", top: 0xff, fails: Fails::Always },
+    Rule { counter: "PortRcvErrors", top: 0xffff, fails: Fails::Always },
+    Rule { counter: "LocalLinkIntegrityErrors", top: 0xf, fails: Fails::Always },
+    Rule { counter: "ExcessiveBufferOverrunErrors", top: 0xf, fails: Fails::Always },
+    Rule { counter: "PortXmitDiscards", top: 0xffff, fails: Fails::Never },
 ];
+
+type Errors = [u64; RULES.len()];
 
 #[derive(Clone, Debug, Default)]
 struct PortCounters {
     /// In the order of `RULES`.
-    errors: [u64; RULES.len()],
+    errors: Errors,
     /// In units of four bytes.
     sent: Option<u64>,
 }
@@ -44,6 +55,8 @@ pub struct Counters {
     ports: BTreeMap<(Guid, u8), PortCounters>,
     /// Ports that did not answer. The tool leaves those out, just as it does ports with no errors.
     unanswered: usize,
+    /// From any start that the readings share.
+    pub read_at: Duration,
 }
 
 impl Counters {
@@ -84,23 +97,31 @@ impl Counters {
     ) -> Vec<(Option<CableId>, Finding)> {
         let switches: HashMap<_, _> = topology.switches().map(|(_, switch)| (switch.guid, switch)).collect();
         let mut findings = Vec::new();
-        let mut full = Vec::new();
+        let (mut full, mut doubtful) = (Vec::new(), Vec::new());
         for (key @ (guid, port), now) in &self.ports {
             let hop = switches.get(guid).and_then(|switch| switch.exit(*port));
             let Some(hop) = hop.filter(|hop| is_judged(hop.cable())) else { continue };
-            let then = match before.ports.get(key) {
-                Some(then) => then.errors,
-                // Its old total would look like a rise.
-                None if before.unanswered > 0 => continue,
-                None => Default::default(),
-            };
-            findings.extend(rise(topology, hop, then, now.errors).map(|finding| (Some(hop.cable()), finding)));
+            let then = before.ports.get(key).map(|then| then.errors).unwrap_or_default();
+            let rise = rise(topology, hop, [then, now.errors], self.read_at.saturating_sub(before.read_at));
+            // An old total looks like a rise if this is a port that did not answer before.
+            if before.unanswered > 0 && !before.ports.contains_key(key) {
+                doubtful.extend(
+                    rise.filter(|rise| rise.status == Status::Fail).map(|_| topology.name_end(topology.near(hop))),
+                );
+                continue;
+            }
+            findings.extend(rise.map(|finding| (Some(hop.cable()), finding)));
             let stuck = RULES.iter().enumerate().filter(|&(i, rule)| then[i] == rule.top && now.errors[i] == rule.top);
             full.extend(
                 stuck.map(|(_, rule)| format!("{} on {}", rule.counter, topology.name_end(topology.near(hop)))),
             );
         }
         let about_all = |status, message: String| Finding::new(Check::Counters, status, message);
+        if !doubtful.is_empty() {
+            let message = format!("errors on {} may be new: not every switch answered at first", some_of(doubtful));
+            findings
+                .push((None, about_all(Status::Inconclusive, message).advise("clear them with `ibqueryerrors -k`")));
+        }
         if findings.is_empty() {
             findings.push((None, about_all(Status::Pass, "no switch port's error counters rose".to_owned())));
         }
@@ -130,11 +151,15 @@ impl PortCounters {
     }
 }
 
-fn rise(topology: &Topology, hop: Hop, then: [u64; RULES.len()], now: [u64; RULES.len()]) -> Option<Finding> {
+fn rise(topology: &Topology, hop: Hop, [then, now]: [Errors; 2], elapsed: Duration) -> Option<Finding> {
     // A counter that fell was cleared in between, so all that it holds is new.
     let rises = RULES.iter().zip(then).zip(now).map(|((rule, then), now)| (rule, now.checked_sub(then).unwrap_or(now)));
     let rises = rises.filter(|&(_, rise)| rise > 0).collect_vec();
-    let fails = rises.iter().any(|(rule, rise)| rule.fails_at.is_some_and(|limit| *rise >= limit));
+    let fails = rises.iter().any(|(rule, rise)| match rule.fails {
+        Fails::Always => true,
+        Fails::AtHighRate => *rise > symbol_errors_allowed(elapsed),
+        Fails::Never => false,
+    });
     let message = format!(
         "{} on {}, which is cabled to {}",
         rises.iter().map(|(rule, rise)| format!("{} rose by {rise}", rule.counter)).join(", "),
@@ -144,7 +169,7 @@ fn rise(topology: &Topology, hop: Hop, then: [u64; RULES.len()], now: [u64; RULE
     let finding = Finding::new(Check::Counters, if fails { Status::Fail } else { Status::Warn }, message);
     Some(match rises[..] {
         [] => return None,
-        [(Rule { fails_at: None, .. }, _)] => {
+        [(Rule { fails: Fails::Never, .. }, _)] => {
             finding.advise("look for congestion or a stalled receiver beyond this port")
         }
         _ => finding.on_nodes(topology.hosts_on(hop.cable())).advise("reseat and clean both ends, then swap the cable"),
@@ -190,10 +215,20 @@ mod tests {
     }
 
     #[test]
+    fn symbol_errors_are_judged_as_a_rate() {
+        for (seconds, outcome) in [(10, "fail [node001]"), (3600, "warn [node001]")] {
+            let read_at = Duration::from_secs(seconds);
+            let after = Counters { read_at, ..reading(&[(1, "[SymbolErrorCounter == 100]")], "") };
+            assert!(judged(&reading(&[], ""), &after)[0].starts_with(outcome));
+        }
+    }
+
+    #[test]
     fn full_counters_and_unanswered_ports_are_warnings() {
         let full = reading(&[(3, "[LinkDownedCounter == 255]")], "");
         assert!(judged(&full, &full)[1].starts_with("warn [] switch counters are full"));
         let found = judged(&reading(&[], "##          1 PMA query failures\n"), &full);
+        assert!(found[0].starts_with("inconclusive [] errors on leaf1 port 3 may be new"), "{found:?}");
         assert_eq!(found[1..], ["warn [] 1 request for switch counters went unanswered"]);
         assert!(Counters::parse("ibqueryerrors: iberror: failed").is_err());
     }

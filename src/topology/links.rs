@@ -23,6 +23,19 @@ impl Marks {
     fn stated(&self, cable: CableId) -> Option<Link> {
         self.listed.get(&cable).copied().or(self.every)
     }
+
+    /// Whether it is below what the list or the earlier capture says of this very cable.
+    pub fn misses_its_own(&self, cable: CableId, link: Link) -> bool {
+        self.listed.get(&cable).is_some_and(|&mark| is_below(link, mark)) || self.faster_before(cable, link).is_some()
+    }
+
+    fn faster_before(&self, cable: CableId, link: Link) -> Option<Link> {
+        self.earlier.get(&cable).copied().filter(|earlier| earlier.data_rate() > link.data_rate())
+    }
+}
+
+fn is_below(link: Link, mark: Link) -> bool {
+    link.lanes < mark.lanes || link.speed < mark.speed
 }
 
 /// Judges the given cables. The rest of the fabric still serves for comparison.
@@ -38,15 +51,13 @@ pub fn judge(topology: &Topology, cables: &[CableId], marks: &Marks) -> Vec<Find
         };
         let slow = |status, expected, because: String| slow_cable(topology, cable, link, status, expected, &because);
         let stated = marks.stated(cable);
-        let earlier = marks.earlier.get(&cable).filter(|earlier| earlier.data_rate() > link.data_rate());
+        let earlier = marks.faster_before(cable, link);
         let shortfall = shortfalls.get(&cable).filter(|_| !marks.listed.contains_key(&cable));
         match (stated, earlier, shortfall) {
-            (Some(mark), ..) if link.lanes < mark.lanes || link.speed < mark.speed => {
+            (Some(mark), ..) if is_below(link, mark) => {
                 findings.push(slow(Status::Fail, mark, format!("{mark} is expected")));
             }
-            (_, Some(&was), _) => {
-                findings.push(slow(Status::Fail, was, format!("it was {was} in the earlier capture")))
-            }
+            (_, Some(was), _) => findings.push(slow(Status::Fail, was, format!("it was {was} in the earlier capture"))),
             (_, _, Some(shortfall)) if !shortfall.looks_deliberate => {
                 let status = if stated.is_some() { Status::Warn } else { Status::Fail };
                 findings.push(slow(status, shortfall.expected, evidence(shortfall)));

@@ -39,7 +39,8 @@ use crate::units::Link;
 #[error("{0}")]
 pub struct ReadError(String);
 
-/// Judges where the cables go, and how fast those that `is_judged` picks run.
+/// Judges where the cables go, and how fast those that `is_judged` picks run. A named host's cable is in any case held
+/// to what `list` says of it.
 pub fn judge(
     capture: &Capture,
     link: Option<Link>,
@@ -59,7 +60,10 @@ pub fn judge(
         None if capture.is_whole => findings.extend(layout::judge(topology)),
         None => {}
     }
-    let cables: Vec<_> = topology.cables().map(|(id, _)| id).filter(|&id| is_judged(id)).collect();
+    let misses_list = |id| {
+        topology.hosts_on(id).next().is_some() && topology[id].link.is_some_and(|link| marks.misses_its_own(id, link))
+    };
+    let cables: Vec<_> = topology.cables().map(|(id, _)| id).filter(|&id| is_judged(id) || misses_list(id)).collect();
     findings.extend(links::judge(topology, &cables, &marks));
     findings
 }

@@ -88,8 +88,21 @@ fn a_truncated_capture_is_incomplete_and_noise_is_a_warning() {
     let capture = FatTree::two_tier(3, 2, 2).capture();
     let cut = capture.lines().take(20).collect::<Vec<_>>().join("\n");
     assert!(findings(&judge(&cut, &[]).expect_code(3).json(), "warn")[0].contains("ends at line 20"));
+    judge(&capture[..capture.rfind("vendid").unwrap()], &[]).expect_code(3);
     let noisy = capture.replacen("[2]", "src/query_smp.c:197; umad (DR path 0,1,9) bad status 110\n[2]", 1);
     assert!(findings(&judge(&noisy, &[]).expect_code(0).json(), "warn")[0].contains("skipped line 11"));
+}
+
+#[test]
+fn files_that_powershell_saved_are_read() {
+    let (tree, dir) = (FatTree::two_tier(2, 1, 2), tempfile::tempdir().unwrap());
+    for (name, text) in [("capture", tree.capture()), ("list", tree.cable_list())] {
+        let text = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        std::fs::write(dir.path().join(name), Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))).unwrap();
+    }
+    let flags = ["fabric", "--file", "capture", "--cables", "list"];
+    let table = shakedown().current_dir(dir.path()).args(flags).finish().expect_code(0).stdout;
+    assert!(table.contains("8 cables as listed") && table.contains("0 warnings"), "{table}");
 }
 
 #[test]

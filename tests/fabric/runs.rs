@@ -124,6 +124,21 @@ fn a_slow_trunk_fails_the_run_and_a_host_outside_it_does_not() {
 }
 
 #[test]
+fn a_hosts_cable_is_held_to_the_link_in_the_list() {
+    let mut tree = tree();
+    tree.set_link("leaf1", 3, "4xEDR");
+    let plan = ["simulate: {}", "fabric: {capture: capture.txt, cables: cables.csv}"];
+    says(&report(&tree, &plan, 1), "fail", "fabric-link [node003]");
+}
+
+#[test]
+fn a_capture_of_another_fabric_cannot_meet_the_plans_link() {
+    let other = tree().numbered_from(0x7000);
+    says(&report(&other, &["simulate: {}", "fabric: {capture: capture.txt}"], 0), "warn", "does not show 16 tested");
+    report(&other, &["simulate: {}", "fabric: {capture: capture.txt, link: HDR}"], 3);
+}
+
+#[test]
 fn a_run_goes_on_without_switches_and_says_what_it_could_not_see() {
     let blind = report(&tree(), &["simulate: {}", "tests: {bandwidth: {pairs: cover}}"], 0);
     says(&blind, "warn", "could not see the switches' cables, routes or counters");
