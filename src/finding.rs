@@ -37,6 +37,13 @@ pub enum Check {
     Cabling,
 }
 
+impl Check {
+    /// Whether it can fail for some pairs of nodes, with neither end to blame.
+    pub(crate) fn judges_pairs(self) -> bool {
+        matches!(self, Self::Path | Self::Uplink | Self::Latency | Self::Mtu | Self::Integrity)
+    }
+}
+
 /// How a check came out, ordered from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

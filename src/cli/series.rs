@@ -60,7 +60,7 @@ impl SeriesArgs {
             return refuse("it failed `regression`, so give the --history or --baseline that it was held to");
         }
         series.retest_of = Some(earlier.started);
-        let narrowed = retest::narrow(&mut plan, &earlier);
+        let narrowed = retest::narrow(&mut plan, &whole, &earlier);
         // The plan's groups may name nodes that the retest leaves out.
         let others: Vec<String> = everyone.iter().filter(|name| !narrowed.contains(name)).cloned().collect();
         Ok((Setup { turn: whole.turn, ..Setup::new(plan, directory, &everyone, &others)? }, series))

@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::record::Record;
-use crate::regression::{Summary, WINDOW};
+use crate::regression::Summary;
 use crate::text::printable;
 
 const SUMMARIES: &str = ".summaries";
@@ -152,11 +153,9 @@ impl History {
         Ok(Stored { id, summary })
     }
 
-    /// Removes all but the last `keep` of `runs`. The pinned baseline and the latest passing runs stay, so that a long
-    /// spell of failures cannot wear the standard away. So do files that were put here under other names.
-    pub fn prune(&self, runs: &[&Stored], keep: usize, pinned: Option<&Summary>, warn: Warn<'_>) {
-        let passing = runs.iter().rev().filter(|run| run.summary.can_be_baseline()).take(WINDOW);
-        let spared = passing.map(|run| &run.summary).chain(pinned).map(|run| run.started).collect_vec();
+    /// Removes all but the last `keep` of `runs`. Those that started at the times in `spared` stay, and so do files
+    /// that were put here under other names.
+    pub fn prune(&self, runs: &[&Stored], keep: usize, spared: &[Timestamp], warn: Warn<'_>) {
         for run in runs.iter().rev().skip(keep).filter(|run| !spared.contains(&run.summary.started)) {
             if run.id.starts_with(&run.summary.started.strftime(ID_FORMAT).to_string()) {
                 for path in [self.path(&run.id), self.summary_path(&run.id)] {
@@ -195,7 +194,10 @@ impl History {
 pub fn open(run: &Path, directory: &Path, history: Option<&History>, warn: Warn<'_>) -> Result<Record, HistoryError> {
     let file = directory.join(run);
     match history {
-        _ if file.exists() => read::record(&file),
+        _ if file.is_dir() && history.is_none() => {
+            Err(HistoryError::about(&file, "this is a directory; name a run in it, as in `latest --history DIR`"))
+        }
+        _ if file.exists() && !file.is_dir() => read::record(&file),
         Some(history) => read::record(&history.find(&run.to_string_lossy(), warn)?),
         None => Err(HistoryError::about(&file, "no such file; to name a stored run, add --history DIR")),
     }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use encoding_rs::UTF_8;
 use serde::Deserialize;
 
 use super::HistoryError;
@@ -30,25 +31,22 @@ pub fn record(path: &Path) -> Result<Record, HistoryError> {
     }
     // What does not start like a record is not read to its end.
     (&file).take(4096).read_to_end(&mut bytes).map_err(|error| refuse(error.to_string()))?;
-    if !without_bom(&bytes).trim_ascii_start().starts_with(b"{") {
-        return Err(refuse("this is damaged, or not a run's JSON record in UTF-8".into()));
+    if !UTF_8.decode(&bytes).0.trim_start().starts_with('{') {
+        return Err(refuse("this is not a run's JSON record; `shakedown run --json FILE` writes one".into()));
     }
     (&file).take(LARGEST.0).read_to_end(&mut bytes).map_err(|error| refuse(error.to_string()))?;
-    parse(without_bom(&bytes)).map_err(refuse)
+    parse(&UTF_8.decode(&bytes).0).map_err(refuse)
 }
 
-fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
-}
-
-fn parse(bytes: &[u8]) -> Result<Record, String> {
-    let damage = match serde_json::from_slice::<Record>(bytes) {
+fn parse(text: &str) -> Result<Record, String> {
+    let damage = match serde_json::from_str::<Record>(text) {
         Ok(record) if record.format != FORMAT => format!("there is no format {}", record.format),
         Ok(record) if !(0.0..LONGEST_RUN_SECONDS).contains(&record.seconds) => "`seconds` is out of range".to_owned(),
         Ok(record) => return Ok(record),
+        Err(error) if error.is_eof() => format!("it is cut short, at line {}", error.line()),
         Err(error) => error.to_string(),
     };
-    Err(match serde_json::from_slice(bytes) {
+    Err(match serde_json::from_str(text) {
         Ok(Envelope { format, .. }) if format > FORMAT => {
             format!("this record is of a newer format ({format}), and this shakedown reads up to {FORMAT}; upgrade it")
         }

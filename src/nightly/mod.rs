@@ -60,7 +60,7 @@ impl Series {
         });
         let resolve = |waiver: &Waiver| -> Result<_, Box<dyn Error>> {
             let nodes = targets::resolve(&waiver.nodes, &[""; 0], &setup.directory)?;
-            Ok(waiver::Resolved { waiver: waiver.clone(), nodes: nodes.into_iter().collect() })
+            Ok(waiver::Resolved::new(waiver, nodes, &setup.names))
         };
         let (pinned, waivers) = (pinned.transpose()?, plan.waivers.iter().map(resolve).try_collect()?);
         Ok(Self { plan: plan.clone(), history, runs, pinned, waivers, skipped: Vec::new(), retest_of: None })
@@ -78,25 +78,36 @@ impl Series {
 
     pub fn run(&self, setup: &Setup, listener: Listener<'_>) -> Record {
         let mut record = accept::run(setup, listener);
-        let is_verdict_forced = record.interrupted || record.verdict != Verdict::of(&record.findings);
         (record.plan, record.retest_of) = (self.plan.clone(), self.retest_of);
         record.skipped.extend(self.skipped.iter().cloned());
 
-        let runs = self.runs.iter().map(|run| &run.summary).collect();
-        let past = Past { runs, pinned: self.pinned.as_ref().map(|run| (run, "the baseline")) };
+        let past = self.past();
         record.skipped.iter_mut().for_each(|skipped| skipped.last_tested = past.last_tested(&skipped.node));
         let now = (self.history.is_some() || self.pinned.is_some()).then(|| Summary::of(&record));
         let regressions = now.as_ref().map(|now| past.findings(&record, now, &self.plan.regression));
         record.findings.extend(regressions.into_iter().flatten());
         self.note_omissions(&mut record);
 
-        let today = Day(record.started.to_zoned(TimeZone::system()).date());
-        record.findings = merge_alike(waiver::apply(std::mem::take(&mut record.findings), &self.waivers, today));
-        if !is_verdict_forced {
-            record.verdict = Verdict::of(&record.findings);
-        }
+        record.findings = self.waived(&record);
+        record.settle_verdict();
         record.trend = now.map(|now| past.trend(&record, &now)).unwrap_or_default();
         record
+    }
+
+    fn past(&self) -> Past<'_> {
+        let since = self.plan.regression.since.and_then(|day| day.0.to_zoned(TimeZone::system()).ok());
+        Past {
+            runs: self.runs.iter().map(|run| &run.summary).collect(),
+            pinned: self.pinned.as_ref().map(|run| (run, "the baseline")),
+            since: since.map(|midnight| midnight.timestamp()),
+        }
+    }
+
+    fn waived(&self, record: &Record) -> Vec<Finding> {
+        let today = Day(record.started.to_zoned(TimeZone::system()).date());
+        let alone = record.failed_between_nodes().into_iter().filter(|measurement| !measurement.is_under_load());
+        let pairs = alone.map(|measurement| (&*measurement.from, &*measurement.to)).collect_vec();
+        merge_alike(waiver::apply(record.findings.clone(), &pairs, &self.waivers, today))
     }
 
     fn note_omissions(&self, record: &mut Record) {
@@ -126,7 +137,9 @@ impl Series {
         let Some(history) = &self.history else { return Ok(()) };
         let stored = history.store(record)?;
         let keep = self.plan.history.keep.map_or(KEEP, |count| count.0 as usize);
-        history.prune(&self.runs.iter().chain([&stored]).collect_vec(), keep, self.pinned.as_ref(), warn);
+        let mut past = self.past();
+        past.runs.push(&stored.summary);
+        history.prune(&self.runs.iter().chain([&stored]).collect_vec(), keep, &past.standard_runs(), warn);
         Ok(())
     }
 }

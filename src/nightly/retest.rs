@@ -4,30 +4,30 @@ use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
+use crate::accept::Setup;
 use crate::campaign::{choose_pairs, spelled_out};
 use crate::evidence::TestName;
+use crate::facts::Node;
 use crate::finding::{Check, Finding, Status};
-use crate::plan::{Pairs, Plan, Switch};
+use crate::plan::{NodePlan, Pairs, Plan, Switch};
 use crate::record::Record;
 use crate::tally::grouped;
+use crate::units::Gbps;
 
 const PARTNERS: usize = 3;
 
 /// Changes `plan`, and gives the nodes to run it on. Where the failure is not that of some nodes or pairs, or too few
 /// good nodes are left, the plan stays whole.
-pub fn narrow(plan: &mut Plan, earlier: &Record) -> Vec<String> {
+pub fn narrow(plan: &mut Plan, whole: &Setup, earlier: &Record) -> Vec<String> {
     let everyone = earlier.planned_nodes();
-    let chosen = choose(earlier).filter(|_| !earlier.interrupted);
+    let chosen = choose(whole, earlier).filter(|_| !earlier.interrupted);
     let Some(pairs) = chosen.filter(|pairs| !pairs.is_empty()) else { return everyone.map(str::to_owned).collect() };
     let listed = Pairs::List(pairs.iter().map(|&(from, to)| (from.to_owned(), to.to_owned())).collect());
     choose_pairs(plan, |_| Some(listed.clone()));
     let tests = spelled_out(plan);
     (tests.incast, tests.bisection, tests.jobs) = (Switch::Off, Switch::Off, Vec::new());
-    plan.groups
-        .iter_mut()
-        .map(|group| &mut group.expect)
-        .chain([&mut plan.expect])
-        .for_each(|expect| expect.bisection = None);
+    plan.expect.bisection = None;
+    plan.groups.iter_mut().for_each(|group| group.expect.bisection = None);
     let paired: BTreeSet<&str> = pairs.into_iter().flat_map(|(from, to)| [from, to]).collect();
     everyone.filter(|name| paired.contains(name)).map(str::to_owned).collect()
 }
@@ -37,14 +37,16 @@ fn needs_everyone(finding: &Finding, earlier: &Record) -> bool {
     match finding.check {
         Check::Congestion | Check::FabricLink | Check::Cabling => true,
         Check::Command if has_jobs => true,
-        Check::Path | Check::Uplink | Check::Latency | Check::Mtu | Check::Integrity => finding.status != Status::Fail,
+        check if check.judges_pairs() => finding.status != Status::Fail,
         _ => finding.nodes.is_empty(),
     }
 }
 
-fn choose(earlier: &Record) -> Option<Vec<(&str, &str)>> {
+fn choose<'a>(whole: &Setup, earlier: &'a Record) -> Option<Vec<(&'a str, &'a str)>> {
     let troubles = earlier.findings.iter().filter(|finding| finding.status <= Status::Inconclusive).collect_vec();
-    if troubles.iter().any(|finding| needs_everyone(finding, earlier)) {
+    let left_out = [TestName::Incast, TestName::Bisection].map(|test| earlier.measurements_of(test));
+    let failed_under_load = left_out.into_iter().flatten().any(|measurement| measurement.status == Status::Fail);
+    if failed_under_load || troubles.iter().any(|finding| needs_everyone(finding, earlier)) {
         return None;
     }
     let waived = earlier.findings.iter().filter(|finding| finding.waived);
@@ -52,48 +54,68 @@ fn choose(earlier: &Record) -> Option<Vec<(&str, &str)>> {
     let mut suspects: BTreeSet<&str> = troubles.iter().flat_map(|finding| &finding.nodes).map(String::as_str).collect();
     let mut pairs = Vec::new();
     if troubles.iter().any(|finding| finding.nodes.is_empty()) {
-        let is_explained = |node: &str| suspects.contains(node) || known.contains(node);
-        let failed = earlier.measurements.iter().filter(|m| m.status == Status::Fail);
-        let failed = failed.filter(|m| !is_explained(&m.from) && !is_explained(&m.to)).collect_vec();
-        let is_load =
-            |test| matches!(test, TestName::Incast | TestName::Bisection | TestName::Soak | TestName::AllRails);
-        if failed.is_empty() || failed.iter().any(|measurement| is_load(measurement.test)) {
+        let failed = earlier.failed_between_nodes();
+        if failed.is_empty() || failed.iter().any(|measurement| measurement.is_under_load()) {
             return None;
         }
         pairs.extend(failed.iter().map(|measurement| (&*measurement.from, &*measurement.to)));
         suspects.extend(pairs.iter().flat_map(|&(from, to)| [from, to]));
     }
-    pairs.extend(with_partners(earlier, &suspects, &known)?);
+    pairs.extend(with_partners(whole, earlier, &suspects, &known)?);
     Some(pairs.into_iter().unique().collect())
 }
 
-/// Partners outnumber the suspects that are like them, since several checks go by the majority. They also meet each
-/// other, which shows what they can do.
+/// What makes two nodes a standard for each other.
+#[derive(PartialEq)]
+struct Build<'a> {
+    wanted: Option<&'a NodePlan>,
+    boards: Vec<&'a str>,
+    ceilings: Vec<Option<Gbps>>,
+}
+
+fn builds<'a>(whole: &'a Setup, earlier: &'a Record) -> HashMap<&'a str, Build<'a>> {
+    let wanted: HashMap<_, _> = whole.names.iter().zip(&whole.wanted).collect();
+    let mut ceilings = grouped(earlier.ports.iter().map(|port| (&port.name.node, port.ceiling_gbps)));
+    let build = |Node { name, facts }: &'a Node| {
+        let boards = facts.iter().flat_map(|facts| &facts.devices).map(|device| device.board_id.as_str()).collect();
+        let ceilings = ceilings.remove(name).unwrap_or_default();
+        (name.as_str(), Build { wanted: wanted.get(name).copied(), boards, ceilings })
+    };
+    earlier.nodes.iter().map(build).collect()
+}
+
+/// Several checks go by the majority of like nodes, so a suspect's partners are like it and outnumber the suspects.
+/// `None` where they are too few, or differ so that a few of them would set another standard than all did. Partners
+/// also meet each other, which shows what they can do.
 fn with_partners<'a>(
+    whole: &Setup,
     earlier: &'a Record,
     suspects: &BTreeSet<&'a str>,
     known: &BTreeSet<&str>,
 ) -> Option<Vec<(&'a str, &'a str)>> {
-    let cards = |facts: &'a crate::facts::NodeFacts| facts.devices.iter().map(|device| &device.board_id).collect_vec();
-    let kinds: HashMap<&str, _> =
-        earlier.nodes.iter().map(|node| (&*node.name, node.facts.as_ref().map(cards))).collect();
-    let tested = earlier.tested_nodes();
+    let (builds, tested) = (builds(whole, earlier), earlier.tested_nodes());
     let sound = earlier.standings().into_iter().filter(|(name, _)| !suspects.contains(name) && !known.contains(name));
     let sound = sound.filter(|(name, _)| tested.contains(name)).sorted_by_key(|&(_, status)| status != Status::Pass);
-    let sound = sound.map(|(name, _)| name).collect_vec();
-
-    let mut pairs = Vec::new();
-    for (kind, alike) in grouped(suspects.iter().map(|&name| (kinds.get(name), name))) {
-        let wanted = PARTNERS.max(suspects.len() + 1);
-        let partners = sound.iter().copied().sorted_by_key(|name| kinds.get(name) != kind).take(wanted).collect_vec();
-        if partners.len() <= suspects.len() {
-            return None;
+    let sound = sound.filter_map(|(name, _)| Some((name, builds.get(name)?))).collect_vec();
+    let partners_of = |suspect: &str| {
+        let own = builds.get(suspect)?;
+        let mut like = sound.iter().filter(|(_, other)| other.wanted == own.wanted).collect_vec();
+        // One that was not reached, or has lost a card, has the same cards as no other.
+        if like.iter().any(|(_, other)| other.boards == own.boards) {
+            like.retain(|(_, other)| other.boards == own.boards);
         }
+        let is_standard = like.len() > suspects.len() && like.iter().map(|(_, build)| build).all_equal();
+        is_standard.then(|| like.iter().map(|(name, _)| *name).take(PARTNERS.max(suspects.len() + 1)).collect_vec())
+    };
+
+    let partnered: Option<Vec<_>> = suspects.iter().map(|&suspect| Some((partners_of(suspect)?, suspect))).collect();
+    let mut pairs = Vec::new();
+    for (partners, alike) in grouped(partnered?) {
         for (position, suspect) in alike.into_iter().enumerate() {
             let own = partners.iter().cycle().skip(position).take(PARTNERS);
             pairs.extend(own.flat_map(|&partner| [(suspect, partner), (partner, suspect)]));
         }
-        pairs.extend(partners.iter().copied().circular_tuple_windows::<(_, _)>());
+        pairs.extend(partners.into_iter().circular_tuple_windows::<(_, _)>());
     }
     Some(pairs)
 }

@@ -92,6 +92,11 @@ impl Measurement {
         }
     }
 
+    /// Whether its test loads many ports at once, so that the figure is not that of this pair alone.
+    pub fn is_under_load(&self) -> bool {
+        matches!(self.test, TestName::Incast | TestName::Bisection | TestName::Soak | TestName::AllRails)
+    }
+
     pub fn set_outcome(&mut self, outcome: &Outcome) {
         self.corrupt = matches!(outcome, Outcome::Read { corrupt: true, .. });
         match outcome {

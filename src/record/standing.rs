@@ -4,10 +4,16 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::Record;
+use super::{Measurement, Record};
 use crate::finding::{Status, Verdict};
 
 impl Record {
+    /// Takes the verdict from the findings. A run that was cut short, or reached no node, settles nothing.
+    pub fn settle_verdict(&mut self) {
+        let is_void = self.interrupted || self.nodes.iter().all(|node| node.facts.is_none());
+        self.verdict = if is_void { Verdict::Incomplete } else { Verdict::of(&self.findings) };
+    }
+
     /// Each planned node's worst finding. A node that was not tested never gets `Pass` or `Warn`.
     pub fn standings(&self) -> Vec<(&str, Status)> {
         let mut worst: HashMap<&str, Status> = HashMap::new();
@@ -19,7 +25,9 @@ impl Record {
         }
         let tested = self.tested_nodes();
         let skipped: HashSet<&str> = self.skipped.iter().map(|skipped| skipped.node.as_str()).collect();
-        let is_unfinished = self.verdict == Verdict::Incomplete;
+        // One node's failure makes the verdict `Fail`, and still leaves the rest of an unfinished test open.
+        let is_unfinished = self.verdict == Verdict::Incomplete
+            || self.findings.iter().any(|finding| finding.status == Status::Inconclusive && finding.nodes.is_empty());
         let standing = |name| match worst.get(name).copied().unwrap_or(Status::Pass) {
             status @ (Status::Fail | Status::Inconclusive) => status,
             _ if skipped.contains(name) => Status::Skip,
@@ -43,6 +51,14 @@ impl Record {
             .filter(|finding| finding.status == Status::Fail)
             .flat_map(|finding| &finding.nodes)
             .unique()
+    }
+
+    /// The failed measurements that no failure of a node accounts for, waived or not.
+    pub fn failed_between_nodes(&self) -> Vec<&Measurement> {
+        let failures = self.findings.iter().filter(|finding| finding.status == Status::Fail || finding.waived);
+        let blamed: HashSet<&str> = failures.flat_map(|finding| &finding.nodes).map(String::as_str).collect();
+        let failed = self.measurements.iter().filter(|measurement| measurement.status == Status::Fail);
+        failed.filter(|m| !blamed.contains(&*m.from) && !blamed.contains(&*m.to)).collect()
     }
 
     /// Those that carried traffic or, where the plan asks for none, were probed.

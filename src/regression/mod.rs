@@ -1,23 +1,21 @@
 //! A run held against the runs before it.
 
 mod changes;
+mod diff;
 mod rates;
 mod standard;
 mod summary;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
-
+pub use diff::diff;
 use itertools::Itertools;
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
-use standard::Standard;
-pub use standard::{FEWEST_RUNS, WINDOW};
+pub use standard::FEWEST_RUNS;
+use standard::{Standard, WINDOW};
 pub use summary::Summary;
 
-use crate::finding::{Check, Finding, Status, merge_alike};
-use crate::hostset;
+use crate::finding::{Check, Finding, Status};
 use crate::plan::Regression;
 use crate::record::{Record, TrendPoint};
 use crate::tally::median;
@@ -29,11 +27,14 @@ const TREND_RUNS: usize = 90;
 const TREND_NODES: usize = 4;
 
 /// What a run is compared with. A simulated run and a real one are never put in one of these.
+#[derive(Default)]
 pub struct Past<'a> {
     /// Oldest first.
     pub runs: Vec<&'a Summary>,
     /// With what to call it.
     pub pinned: Option<(&'a Summary, &'a str)>,
+    /// Earlier than this, a run sets no standard.
+    pub since: Option<Timestamp>,
 }
 
 impl Past<'_> {
@@ -50,16 +51,27 @@ impl Past<'_> {
                 findings.push(finding.advise("use the same size, duration, queue pairs and rdma section in both"));
                 continue;
             }
-            let since = settings.since.and_then(|day| day.0.to_zoned(TimeZone::system()).ok());
             let standard = Standard {
                 pinned: self.pinned,
                 runs: self.runs.iter().filter_map(|&run| Some((run, run.like(figures)?))).collect(),
-                since: since.map_or(Timestamp::MIN, |midnight| midnight.timestamp()),
+                since: self.since,
                 tolerance: settings.tolerance.unwrap_or(TOLERANCE).fraction(),
             };
             findings.extend(rates::judge(record, figures, &standard));
         }
         findings
+    }
+
+    /// When the runs started that the standard is taken from. Deleting the latest would let a long spell of failures
+    /// wear it away, and deleting the first would let it follow a drift down.
+    pub fn standard_runs(&self) -> Vec<Timestamp> {
+        let passing = self.runs.iter().copied().filter(|run| run.can_be_baseline());
+        let latest = passing.clone().rev().take(WINDOW);
+        let in_use = latest.clone().flat_map(|run| &run.tests).unique_by(|figures| (figures.test, &figures.settings));
+        let first = in_use.flat_map(|figures| {
+            passing.clone().filter(|run| Some(run.started) >= self.since && run.like(figures).is_some()).take(WINDOW)
+        });
+        first.chain(latest).chain(self.pinned.map(|(run, _)| run)).map(|run| run.started).collect()
     }
 
     pub fn last_tested(&self, node: &str) -> Option<Timestamp> {
@@ -85,46 +97,4 @@ impl Past<'_> {
         points.reverse();
         points
     }
-}
-
-/// What is slower, different, newly failing or mended in `after`.
-pub fn diff(before: &Record, after: &Record, tolerance: Option<Percent>) -> Vec<Finding> {
-    let (was, is) = (Summary::of(before), Summary::of(after));
-    let past = Past { runs: Vec::new(), pinned: Some((&was, "the first run")) };
-    let mut findings = past.findings(after, &is, &Regression { tolerance, ..Regression::default() });
-    findings.extend(
-        failures_only_in(after, before)
-            .map(|finding| Finding { message: format!("newly failing: {}", finding.message), ..finding }),
-    );
-    for mut finding in failures_only_in(before, after) {
-        // A run vouches only for what it tested.
-        let is_general = finding.nodes.is_empty();
-        finding.nodes.retain(|name| is.has_tested(name));
-        let was_checked = after.findings.iter().any(|f| f.check == finding.check && f.status == Status::Pass);
-        if was_checked && !is_general && !finding.nodes.is_empty() {
-            let mended = Finding::new(finding.check, Status::Pass, format!("no longer failing: {}", finding.message));
-            findings.push(Finding { nodes: finding.nodes, ..mended });
-        }
-    }
-    let untested = was.nodes.iter().filter(|&(name, node)| node.was_tested && !is.has_tested(name));
-    let untested = hostset::fold(untested.map(|(name, _)| name));
-    let gap = (!untested.is_empty()).then(|| format!("the second run did not test {untested}"));
-    findings.extend(gap.map(|message| Finding::new(Check::Regression, Status::Skip, message)));
-    merge_alike(findings)
-}
-
-/// Each run's `regression` findings are left out, since they are about other runs.
-fn failures_only_in<'a>(run: &'a Record, other: &'a Record) -> impl Iterator<Item = Finding> {
-    let is_failure = |finding: &&Finding| finding.status == Status::Fail && finding.check != Check::Regression;
-    let mut known = HashSet::new();
-    for finding in other.findings.iter().filter(|finding| finding.waived || is_failure(finding)) {
-        known.extend(finding.nodes.iter().map(|node| (finding.check, Some(node.clone()))));
-        known.extend(finding.nodes.is_empty().then_some((finding.check, None)));
-    }
-    run.findings.iter().filter(is_failure).cloned().filter_map(move |mut finding| {
-        let is_new_and_general = finding.nodes.is_empty() && !known.contains(&(finding.check, None));
-        finding.nodes.retain(|node| !known.contains(&(finding.check, Some(node.clone()))));
-        finding.ports.retain(|port| finding.nodes.contains(&port.node));
-        (is_new_and_general || !finding.nodes.is_empty()).then_some(finding)
-    })
 }

@@ -76,12 +76,14 @@ pub fn judge(record: &Record, now: &Figures, standard: &Standard<'_>) -> Vec<Fin
         findings.push(Finding::new(Check::Regression, Status::Pass, message));
     }
     if !unjudged.is_empty() {
+        // A baseline that was asked for, and has none of these ports, is that of another cluster.
+        let status = if standard.pinned.is_some() && judged.is_empty() { Status::Inconclusive } else { Status::Skip };
         let why = match standard.pinned {
             Some((_, name)) => format!("{name} has no figure for them"),
             None => format!("that takes {FEWEST_RUNS} passing runs with these test settings"),
         };
         let message = format!("{} of {} was not checked for regression: {why}", now.test, hostset::fold(unjudged));
-        findings.push(Finding::new(Check::Regression, Status::Skip, message));
+        findings.push(Finding::new(Check::Regression, status, message));
     }
     findings
 }

@@ -35,7 +35,7 @@ pub struct Standard<'a> {
     pub pinned: Option<(&'a Summary, &'a str)>,
     pub runs: Vec<(&'a Summary, &'a Figures)>,
     /// Earlier than this, a run sets no standard.
-    pub since: Timestamp,
+    pub since: Option<Timestamp>,
     pub tolerance: f64,
 }
 
@@ -58,7 +58,7 @@ impl Standard<'_> {
                 .of(port, role)
                 .filter(|rate| rate.0 > 0.0 && run.nodes.get(&port.node).is_some_and(|n| !n.is_excused))
         };
-        let sound = self.runs.iter().filter(|(run, _)| run.can_be_baseline() && run.started >= self.since);
+        let sound = self.runs.iter().filter(|(run, _)| run.can_be_baseline() && Some(run.started) >= self.since);
         let series = sound.filter_map(|(run, figures)| Some((run.started, figure(run, figures)?.0)));
         let recent = series.clone().rev().map(|(_, rate)| rate).take(RUNS_FOR_NOISE).collect_vec();
         // Steps rather than spread, so that a drift does not pass for noise.

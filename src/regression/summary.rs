@@ -68,10 +68,11 @@ impl Summary {
         let facts: HashMap<&str, _> = record.nodes.iter().map(|node| (&*node.name, node.facts.as_ref())).collect();
         let waived = record.findings.iter().filter(|finding| finding.waived);
         let of_rates = waived.filter(|finding| matches!(finding.check, Check::Bandwidth | Check::Regression));
+        let are_all_excused = of_rates.clone().any(|finding| finding.nodes.is_empty());
         let excused: HashSet<&str> = of_rates.flat_map(|finding| &finding.nodes).map(String::as_str).collect();
         let node = |(name, status): (&str, Status)| {
             let traits = facts.get(name).copied().flatten().map(Traits::of);
-            let (was_tested, is_excused) = (tested.contains(name), excused.contains(name));
+            let (was_tested, is_excused) = (tested.contains(name), are_all_excused || excused.contains(name));
             (name.to_owned(), NodeSummary { status, was_tested, is_excused, traits })
         };
         let one_way = record.tests.iter().filter(|test| ONE_WAY.contains(&test.test));

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use super::*;
 use crate::accept::{self, Setup};
-use crate::finding::Verdict;
+use crate::finding::{Verdict, merge_alike};
 use crate::plan::Plan;
 
 fn night(nodes: &str, tests: &str, seed: usize, faults: &str) -> Record {
@@ -16,7 +16,7 @@ fn healthy(tests: &str) -> Vec<Summary> {
 }
 
 fn judge(runs: &[Summary], record: &Record) -> Vec<Finding> {
-    let past = Past { runs: runs.iter().collect(), pinned: None };
+    let past = Past { runs: runs.iter().collect(), ..Past::default() };
     merge_alike(past.findings(record, &Summary::of(record), &Regression::default()))
 }
 
@@ -94,6 +94,36 @@ fn a_slow_drift_is_caught_within_a_month() {
 }
 
 #[test]
+fn the_runs_that_show_a_drift_are_never_deleted() {
+    let good = Summary::of(&night("n[1-3]", "{}", 0, ""));
+    let at = |second| Timestamp::from_second(second).unwrap();
+    let runs = (0..50).map(|second| Summary { started: at(second), ..good.clone() }).collect_vec();
+    let kept = |since| Past { runs: runs.iter().collect(), pinned: None, since }.standard_runs();
+    itertools::assert_equal(kept(None).into_iter().sorted(), (0..10).chain(40..50).map(at));
+    itertools::assert_equal(kept(Some(at(20))).into_iter().sorted(), (20..30).chain(40..50).map(at));
+}
+
+#[test]
+fn a_waived_fall_of_every_node_sets_no_standard() {
+    let mut record = night("n[01-12]", "{}", 0, "");
+    record.findings.push(Finding { waived: true, ..Finding::new(Check::Regression, Status::Warn, "5% down") });
+    assert_eq!(outcome(&vec![Summary::of(&record); 3], "{}", ""), ["skip "]);
+}
+
+#[test]
+fn a_baseline_of_other_nodes_settles_nothing() {
+    let findings = diff(&night("a[1-3]", "{}", 0, ""), &night("b[1-3]", "{}", 0, ""), None);
+    assert_eq!(Verdict::of(&findings), Verdict::Incomplete);
+}
+
+#[test]
+fn a_bad_path_is_new_beside_another_but_not_beside_itself() {
+    let run = |seed, from: &str| night("n[01-12]", "{}", seed, &format!("{{nodes: {from}, to: n08, rate: 90 Gb/s}}"));
+    let verdict = |from| Verdict::of(&diff(&run(0, "n03"), &run(1, from), None));
+    assert_eq!([verdict("n03"), verdict("n04")], [Verdict::Pass, Verdict::Fail]);
+}
+
+#[test]
 fn changed_facts_are_named() {
     let mut before = night("n[1-8]", "false", 0, "");
     for node in &mut before.nodes {
@@ -112,6 +142,7 @@ fn changed_facts_are_named() {
     facts[6].boot_id = "rebooted".into();
     let found = diff(&before, &after, None).into_iter().map(|f| format!("{} {}", f.nodes.join(","), f.message));
     let expected = [
+        " the second run has no rates to compare",
         "n1 the kernel changed from simulated to 6.12",
         "n2 sim_0: firmware changed from 20.39.1002 to 20.41",
         "n3 sim_0: the card was replaced",

@@ -45,8 +45,6 @@ impl Diff {
             check => look.line("Note", &format!("{check} on {} is {}", hostset::fold(&finding.nodes), finding.message)),
         };
         let notes: String = self.findings.iter().filter(|finding| finding.status >= Status::Skip).map(note).collect();
-        let notes =
-            if self.findings.is_empty() { look.line("Note", "these runs have no rates to compare") } else { notes };
         paragraphs([headline, findings::table(&self.findings, look), notes])
     }
 }

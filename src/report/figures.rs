@@ -23,6 +23,8 @@ pub fn rows(record: &Record) -> impl Iterator<Item = (Status, [String; 7])> {
             TestName::Latency => latencies(measurements.clone()),
             _ => rates(measurements.clone()),
         };
+        let is_any_lost = measurements.clone().any(|m| m.gbps.is_none() && m.latency.is_none());
+        let worst = if is_any_lost { "nothing".to_owned() } else { worst };
         let has_port_ceiling = matches!(test, TestName::Bandwidth | TestName::Read | TestName::Send | TestName::Soak);
         let ceilings = record.ports.iter().filter(|_| has_port_ceiling).filter_map(|port| Some(port.ceiling_gbps?.0));
         let (pairs, ceiling) = (measurements.count().to_string(), show(median(ceilings), rate));

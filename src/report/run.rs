@@ -50,8 +50,10 @@ pub fn gist(record: &Record) -> String {
         Verdict::Fail => format!("{nodes}, none of them to blame"),
         Verdict::Pass | Verdict::Incomplete => nodes,
     }];
-    let warnings = record.findings.iter().filter(|finding| finding.status == Status::Warn).count();
-    parts.extend((warnings > 0).then(|| counted(warnings, "warning")));
+    for (is_waived, noun) in [(true, "waived failure"), (false, "warning")] {
+        let count = record.findings.iter().filter(|f| f.status == Status::Warn && f.waived == is_waived).count();
+        parts.extend((count > 0).then(|| counted(count, noun)));
+    }
     parts.extend((!record.skipped.is_empty()).then(|| format!("{} skipped", record.skipped.len())));
     parts.extend(record.retest_of.map(|_| "retest".to_owned()));
     parts.extend(record.interrupted.then(|| "interrupted".to_owned()));

@@ -1,6 +1,8 @@
 use std::path::Path;
 use std::process::Command;
 
+use serde_json::json;
+
 use crate::desk::Desk;
 use crate::support::{Run, has_programs, skip};
 
@@ -22,6 +24,25 @@ fn every_format_of_a_simulated_run_says_so_and_comes_from_the_record_alone() {
         assert!(desk.read(format).contains("SIMULATED"), "{format}");
         assert!(desk.run(&format!("report json --{format} -")).expect_code(1).stdout == desk.read(format), "{format}");
     }
+}
+
+#[test]
+fn a_pair_that_carried_nothing_is_the_worst() {
+    let table = Desk::new().plan("{nodes: n3, to: n8}", "").run("run plan.yaml").expect_code(1).stdout;
+    let row = table.lines().find(|line| line.starts_with("bandwidth")).unwrap();
+    assert_eq!(row.split_whitespace().nth(2), Some("nothing"), "{table}");
+}
+
+#[test]
+fn no_node_passes_a_test_that_was_left_open_while_another_failed() {
+    let desk = Desk::new();
+    let mut record = desk.plan("{nodes: n3, symptom: link-down}", "").run("run plan.yaml --json -").json();
+    let open = json!({"check": "latency", "status": "inconclusive", "nodes": [], "message": "had no pairs"});
+    record["findings"].as_array_mut().unwrap().push(open);
+    desk.write("run.json", record.to_string());
+    let metrics = desk.run("report run.json --prometheus -").expect_code(1).stdout;
+    let judged: Vec<_> = metrics.lines().filter(|line| line.starts_with("shakedown_node_failed")).collect();
+    assert_eq!(judged, [r#"shakedown_node_failed{node="n3",source="SIMULATED"} 1"#]);
 }
 
 #[test]

@@ -42,6 +42,10 @@ fn damaged_and_newer_records_are_named_and_passed_over() {
     let outcome = desk.plan(SLOWER, "").run("run plan.yaml --history h").expect_code(1);
     assert_eq!(outcome.expect_stderr(&name).expect_stderr("newer format (2)").stderr.lines().count(), 2);
     desk.run("report h/newer.json").expect_code(2).expect_stderr("newer format");
+    desk.run(&format!("report {name}")).expect_code(2).expect_stderr("cut short");
+    desk.run("report h").expect_code(2).expect_stderr("latest --history");
+    desk.write("powershell.json", Vec::from_iter(format!("\u{feff}{whole}").encode_utf16().flat_map(u16::to_le_bytes)));
+    desk.run("report powershell.json").expect_code(0);
     desk.run("report /dev/zero").expect_code(2).expect_stderr("not a run's JSON record");
 }
 

@@ -9,12 +9,32 @@ fn a_waiver_is_a_visible_warning_until_it_expires() {
         let waiver = format!("waivers: [{{nodes: '{nodes}', check: bandwidth, reason: RMA 7, expires: {expires}}}]");
         desk.plan("{nodes: 'n[1,5]', rate: 120 Gb/s}", &waiver).run("run plan.yaml")
     };
-    assert!(run("n[1,5]", "2999-01-01").expect_code(0).stdout.contains("2999-01-01"));
+    let waived = run("n[1,5]", "2999-01-01").expect_code(0).stdout;
+    assert!(waived.contains("2999-01-01") && waived.lines().next().unwrap().contains("waived failure"), "{waived}");
     assert!(run("n1", "2999-01-01").expect_code(1).stdout.contains("1 of 12 nodes failed: n5"));
     assert!(run("n[1,5]", "2001-01-01").expect_code(1).stdout.contains("expired"));
     run("n1", "01/02/2999").expect_code(2).expect_stderr("YYYY-MM-DD");
     desk.plan("", "waivers: [{check: path, reason: x, expires: 2999-01-01}]");
     desk.run("run plan.yaml").expect_code(2).expect_stderr("needs `nodes`");
+}
+
+#[test]
+fn a_waiver_of_one_path_or_uplink_does_not_cover_the_next() {
+    let desk = Desk::new();
+    let run = |faults: &[&str], check: &str, matching: &[&str]| {
+        let waiver = |text| format!("{{check: {check}, matching: '{text}', reason: x, expires: 2999-01-01}}");
+        let (faults, waivers) = (faults.join(", "), matching.iter().map(waiver).collect::<Vec<_>>().join(", "));
+        let plan = format!("nodes: n[1-12]\nsimulate: {{nodes_per_leaf: 3, faults: [{faults}]}}\nwaivers: [{waivers}]");
+        desk.write("plan.yaml", plan);
+        desk.run("run plan.yaml --json -")
+    };
+    let paths = ["{nodes: n3, to: n8, rate: 90 Gb/s}", "{nodes: n5, to: n11, rate: 90 Gb/s}"];
+    run(&paths[..1], "path", &["n3 to n8"]).expect_code(0);
+    assert!(run(&paths, "path", &["n3 to n8"]).expect_code(1).stdout.contains("does not cover n5 to n11"));
+    assert!(!run(&paths, "path", &["n3 to n8", "n5 to n11"]).expect_code(0).stdout.contains("matched no failure"));
+    let uplinks = ["{nodes: n4, uplink: 50 Gb/s}", "{nodes: n7, uplink: 50 Gb/s}"];
+    run(&uplinks[..1], "uplink", &["n[4-6]"]).expect_code(0);
+    run(&uplinks, "uplink", &["n[4-6]"]).expect_code(1);
 }
 
 #[test]
@@ -39,6 +59,16 @@ fn a_retest_finds_what_is_still_wrong_with_few_nodes() {
     assert!(desk.read("mended.json").contains("this is a retest"));
     desk.run("run plan.yaml --baseline mended.json").expect_code(2).expect_stderr("it is a retest");
     desk.run("run --retest mended.json").expect_code(2).expect_stderr("it passed");
+}
+
+#[test]
+fn a_retest_holds_a_node_to_partners_like_it() {
+    let desk = Desk::new();
+    for groups in ["groups: [{nodes: 'n[1-4]', expect: {link: EDR}}]", "expect: {link: EDR}"] {
+        desk.plan("{nodes: 'n[1-4]', link: 4xEDR}, {nodes: n9, rate: 178 Gb/s}", groups);
+        desk.run("run plan.yaml --json first.json").expect_code(1);
+        assert_eq!(failures(&desk.run("run --retest first.json --json -").json()), ["bandwidth n9"], "{groups}");
+    }
 }
 
 #[test]
