@@ -14,6 +14,7 @@ mod finding;
 mod graph;
 mod hostset;
 mod node;
+mod pipe;
 mod tally;
 mod text;
 mod units;

@@ -14,7 +14,8 @@ pub use fetch::Fetch;
 pub use push::Push;
 pub use script::{BOOTSTRAP, Expansion};
 
-use crate::exec::{Channel, Ending, Sink};
+use crate::exec::{Ending, Sink};
+use crate::pipe::Pipe;
 use crate::sys::files::about;
 
 #[derive(Clone, Copy, Default)]
@@ -52,10 +53,10 @@ pub struct CopySink<'a> {
 }
 
 impl Sink for CopySink<'_> {
-    fn output(&mut self, host: usize, channel: Channel, bytes: &[u8]) -> io::Result<()> {
-        match channel {
-            Channel::Stdout => self.replies.take(host, bytes),
-            Channel::Stderr => self.report.output(host, channel, bytes),
+    fn output(&mut self, host: usize, pipe: Pipe, bytes: &[u8]) -> io::Result<()> {
+        match pipe {
+            Pipe::Stdout => self.replies.take(host, bytes),
+            Pipe::Stderr => self.report.output(host, pipe, bytes),
         }
     }
 

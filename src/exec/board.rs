@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::mpsc::Sender;
 
-use super::{Channel, Ending, Event, Limits, Outcome};
+use super::{Ending, Event, Limits, Outcome};
+use crate::pipe::Pipe;
 use crate::sys::{interrupt, lock};
 
 /// A host is not read while this much of its output waits for the sink.
@@ -96,10 +97,10 @@ impl Board {
         interrupt::requested() || self.flows[host].dropped.load(Relaxed)
     }
 
-    pub(super) fn pass_on(&self, events: &Sender<Event>, host: usize, channel: Channel, bytes: Vec<u8>) {
+    pub(super) fn pass_on(&self, events: &Sender<Event>, host: usize, pipe: Pipe, bytes: Vec<u8>) {
         if !bytes.is_empty() {
             self.flows[host].backlog.fetch_add(bytes.len(), Relaxed);
-            let _ = events.send(Event::Output(host, channel, bytes));
+            let _ = events.send(Event::Output(host, pipe, bytes));
         }
     }
 

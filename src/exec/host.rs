@@ -5,8 +5,9 @@ use std::sync::mpsc::Sender;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::launch::Process;
-use super::{Board, Channel, Ending, Event, Input, Job, Launcher, Outcome};
+use super::start::Process;
+use super::{Board, Ending, Event, Input, Job, Outcome, Starter};
+use crate::pipe::Pipe;
 use crate::sys::interrupt::CHECK_EVERY;
 use crate::transport::{End, Output, Stage, wait_any};
 
@@ -20,7 +21,7 @@ const LAST_WORDS_BYTES: usize = 4 << 20;
 pub(super) fn run(
     host: usize,
     job: &Job,
-    launcher: &Launcher,
+    starter: &Starter,
     board: &Board,
     events: &Sender<Event>,
     buffer: &mut [u8],
@@ -29,7 +30,7 @@ pub(super) fn run(
         return Ending::at_once(Outcome::Cancelled);
     }
     let began = Instant::now();
-    let started = launcher.start((job.launch)(host));
+    let started = starter.start((job.invocation)(host));
     let connecting = began.elapsed();
     let mut turn = match started {
         Ok(process) => Turn { host, process, board, events, buffer },
@@ -102,8 +103,8 @@ impl Turn<'_> {
         let mut output = Output::default();
         let end = self.process.stream.pump(&mut output);
         let count = output.stdout.len() + output.stderr.len();
-        self.board.pass_on(self.events, self.host, Channel::Stdout, output.stdout);
-        self.board.pass_on(self.events, self.host, Channel::Stderr, output.stderr);
+        self.board.pass_on(self.events, self.host, Pipe::Stdout, output.stdout);
+        self.board.pass_on(self.events, self.host, Pipe::Stderr, output.stderr);
         (end, count)
     }
 

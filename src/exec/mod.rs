@@ -3,7 +3,7 @@
 mod board;
 mod host;
 mod input;
-mod launch;
+mod start;
 mod step;
 
 use std::collections::HashMap;
@@ -14,9 +14,10 @@ use std::{fmt, io, thread};
 
 pub use board::{Board, Phase};
 pub use input::{Broadcast, Input};
-pub use launch::{Launch, Launcher};
+pub use start::{Invocation, Starter};
 
 use crate::fleet;
+use crate::pipe::Pipe;
 use crate::sys::process::raise_open_file_limit;
 use crate::transport::{End, Failure, SshOptions};
 
@@ -30,7 +31,7 @@ pub type InputFor<'a> = &'a (dyn Fn(usize) -> Box<dyn Input + 'a> + Sync);
 
 /// What to run. Hosts are known by their position.
 pub struct Job<'a> {
-    pub launch: &'a (dyn Fn(usize) -> Launch + Sync),
+    pub invocation: &'a (dyn Fn(usize) -> Invocation + Sync),
     pub input: InputFor<'a>,
     pub limits: Limits,
 }
@@ -51,12 +52,6 @@ pub struct Limits {
     pub timeout: Option<Duration>,
     /// Whether one host's failure stops them all.
     pub fail_fast: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Channel {
-    Stdout,
-    Stderr,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -115,7 +110,7 @@ impl Ending {
 /// Takes a job's output, on the thread that called [`run`]. While it blocks, hosts are held back but still time out.
 pub trait Sink {
     /// An error stops this host alone, and becomes its outcome.
-    fn output(&mut self, host: usize, channel: Channel, bytes: &[u8]) -> io::Result<()>;
+    fn output(&mut self, host: usize, pipe: Pipe, bytes: &[u8]) -> io::Result<()>;
 
     /// The host has printed all that it will. An error becomes its outcome.
     fn close(&mut self, host: usize, ending: &Ending) -> io::Result<()>;
@@ -125,12 +120,12 @@ pub trait Sink {
 }
 
 enum Event {
-    Output(usize, Channel, Vec<u8>),
+    Output(usize, Pipe, Vec<u8>),
     Finished(usize, Ending),
 }
 
 /// Runs the job on each of the board's hosts, in order, and returns when all have ended.
-pub fn run(job: &Job, launcher: &Launcher, board: &Board, sink: &mut dyn Sink) -> io::Result<()> {
+pub fn run(job: &Job, starter: &Starter, board: &Board, sink: &mut dyn Sink) -> io::Result<()> {
     let affordable = raise_open_file_limit().saturating_sub(FILES_RESERVED) / FILES_PER_HOST;
     let threads = job.limits.fanout.min(board.hosts()).min(affordable.try_into().unwrap_or(usize::MAX)).max(1);
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
@@ -141,7 +136,7 @@ pub fn run(job: &Job, launcher: &Launcher, board: &Board, sink: &mut dyn Sink) -
         let mut buffer = vec![0; host::INPUT_BYTES];
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for host in turns.take_while(|&host| host < board.hosts()) {
-            let ending = host::run(host, job, launcher, board, &events, &mut buffer);
+            let ending = host::run(host, job, starter, board, &events, &mut buffer);
             board.finish(&events, host, ending, job.limits);
         }
     };
@@ -165,19 +160,24 @@ pub fn run_on_nodes(job: &NodeJob, board: &Board, sink: &mut dyn Sink) -> io::Re
             Ok(())
         });
     }
-    let launch =
-        |host: usize| Launch::Builtin { target: job.hosts[host].clone(), port: None, command: job.command.into() };
+    let invocation =
+        |host: usize| Invocation::Builtin { target: job.hosts[host].clone(), port: None, command: job.command.into() };
     let input = |host| -> Box<dyn Input> { (job.input)(host) };
-    run(&Job { launch: &launch, input: &input, limits: job.limits }, &Launcher::new(job.options.clone()), board, sink)
+    run(
+        &Job { invocation: &invocation, input: &input, limits: job.limits },
+        &Starter::new(job.options.clone()),
+        board,
+        sink,
+    )
 }
 
 fn deliver(arrivals: Receiver<Event>, board: &Board, sink: &mut dyn Sink) {
     let mut refusals = HashMap::new();
     for event in arrivals {
         match event {
-            Event::Output(host, channel, bytes) => {
+            Event::Output(host, pipe, bytes) => {
                 if !refusals.contains_key(&host)
-                    && let Err(error) = sink.output(host, channel, &bytes)
+                    && let Err(error) = sink.output(host, pipe, &bytes)
                 {
                     refusals.insert(host, error);
                     board.drop_host(host);

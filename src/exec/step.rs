@@ -9,9 +9,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::host::INPUT_BYTES;
-use super::{Board, Channel, Ending, Event, Input, NodeJob, Outcome};
+use super::{Board, Ending, Event, Input, NodeJob, Outcome};
 use crate::fleet::{self, Arrival, Fleet};
 use crate::node::NodeId;
+use crate::pipe::Pipe;
 use crate::protocol::exec::{News, Order};
 use crate::protocol::frame::{decode, encode};
 use crate::transport::{End, Failure, Stage};
@@ -149,8 +150,8 @@ impl Step<'_, '_> {
     fn hear(&mut self, host: usize, news: News) {
         let Some(task) = self.running.get_mut(&host) else { return };
         match news {
-            News::Stdout(bytes) => self.board.pass_on(&self.events, host, Channel::Stdout, bytes),
-            News::Stderr(bytes) => self.board.pass_on(&self.events, host, Channel::Stderr, bytes),
+            News::Stdout(bytes) => self.board.pass_on(&self.events, host, Pipe::Stdout, bytes),
+            News::Stderr(bytes) => self.board.pass_on(&self.events, host, Pipe::Stderr, bytes),
             News::Hungry => task.digesting = None,
             News::Paused => task.paused = true,
             News::Exited(code) => self.finish(host, Outcome::Ended(End::Exited(code))),

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::Output;
+use crate::pipe::Pipe;
 use crate::placement::Rank;
-use crate::protocol::launch::Pipe;
 
 /// A line longer than this is passed on in parts.
 const LONGEST_LINE: usize = 1024 * 1024;

@@ -17,8 +17,9 @@ pub use failure::Failure;
 pub use program_file::ProgramFile;
 
 use crate::fleet::{self, Started};
+use crate::pipe::Pipe;
 use crate::placement::Rank;
-use crate::protocol::launch::{Job, Pipe};
+use crate::protocol::launch::Job;
 use crate::transport::SshOptions;
 
 const ROLE: &str = "launch";

@@ -9,9 +9,10 @@ use super::{Console, DEFAULT_GRACE, Failure, Launch, Outcome, Output, ProgramFil
 use crate::check::job::{JobFigure, Readings};
 use crate::finding::{Check, Finding, Status};
 use crate::hostset;
+use crate::pipe::Pipe;
 use crate::placement::{self, Host};
 use crate::plan;
-use crate::protocol::launch::{Directory, Job, Pipe, Program};
+use crate::protocol::launch::{Directory, Job, Program};
 use crate::sys::interrupt;
 use crate::text::printable;
 use crate::transport::SshOptions;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::node::NodeId;
+use crate::pipe::Pipe;
 use crate::placement::{Binding, Placement, Rank};
 
 /// How much output an agent may have on its way. Past this its ranks block, as they would on a full pipe.
@@ -144,12 +145,6 @@ pub enum Report {
     },
     /// Nothing of the job is left on this node, and all its output has been sent.
     Finished,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Pipe {
-    Stdout,
-    Stderr,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,8 +8,9 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags};
 use ssh2::{BlockDirections, Error, Session};
 
-use super::raw_channel::{Pipe, RawChannel, WOULD_BLOCK};
+use super::raw_channel::{RawChannel, WOULD_BLOCK};
 use super::stream::{Carrier, End, Input, Output, READ_SIZE};
+use crate::pipe::Pipe;
 use crate::sys::fd::poll;
 
 /// A non-blocking session.

@@ -8,6 +8,7 @@ mod deadline;
 mod detached;
 mod failure;
 mod host_key;
+mod keyring;
 mod keys;
 mod known_hosts;
 mod options;

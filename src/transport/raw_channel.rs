@@ -9,17 +9,13 @@ use std::ptr::{self, NonNull};
 use libssh2_sys as raw;
 use ssh2::{Error, ErrorCode, Session};
 
+use crate::pipe::Pipe;
+
 pub const WOULD_BLOCK: ErrorCode = ErrorCode::Session(raw::LIBSSH2_ERROR_EAGAIN);
 
 unsafe extern "C" {
     /// In the libssh2 that libssh2-sys builds, but not in its bindings.
     fn libssh2_channel_has_exit_status(channel: *mut raw::LIBSSH2_CHANNEL) -> c_int;
-}
-
-#[derive(Clone, Copy)]
-pub enum Pipe {
-    Stdout = 0,
-    Stderr = 1,
 }
 
 /// The channel is freed with its session, which it keeps alive.

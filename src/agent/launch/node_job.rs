@@ -16,13 +16,13 @@ use super::prepare::Prepared;
 use super::rank::{Input, READ_SIZE, RankProcess};
 use super::wire_up::{WireUp, contribute};
 use super::{Channel, Halt, Reporter, cpus, next_order, variables};
+use crate::pipe::Pipe;
 use crate::placement::Rank;
 use crate::pmi::Action;
 use crate::pmix::Request;
-use crate::protocol::launch::{End, Job, OUTPUT_WINDOW, Order, Party, Pipe, Report, Stage};
+use crate::protocol::launch::{End, Job, OUTPUT_WINDOW, Order, Party, Report, Stage};
 use crate::sys::fd::poll;
 
-const PIPES: [Pipe; 2] = [Pipe::Stdout, Pipe::Stderr];
 /// The most that an unprivileged process can make a pipe hold.
 const FULL_PIPE: usize = 1024 * 1024;
 /// How long a rank's children, such as a `tee`, may go on writing after it has exited.
@@ -118,7 +118,9 @@ impl NodeJob {
         for (index, rank) in self.ranks.iter().enumerate() {
             sources.extend(rank.pmi_socket().map(|socket| (Source::Pmi(index), socket)));
             if self.output_in_flight < OUTPUT_WINDOW {
-                sources.extend(PIPES.iter().filter_map(|&pipe| Some((Source::Output(index, pipe), rank.pipe(pipe)?))));
+                sources.extend(
+                    Pipe::BOTH.iter().filter_map(|&pipe| Some((Source::Output(index, pipe), rank.pipe(pipe)?))),
+                );
             }
         }
         let readable = sources.iter().map(|&(_, fd)| fd).chain([channel.as_fd(), self.wire_up.alarm()]);
@@ -225,7 +227,7 @@ impl NodeJob {
             // What it said before it exited decides what its exit means.
             self.serve_pmi(index);
             self.serve_pmix();
-            PIPES.into_iter().for_each(|pipe| self.forward(index, pipe, FULL_PIPE));
+            Pipe::BOTH.into_iter().for_each(|pipe| self.forward(index, pipe, FULL_PIPE));
             self.ranks[index].exited_at = Some(Instant::now());
             self.report_end(self.ranks[index].rank, end_of(status, self.ranks[index].stage));
         }
@@ -236,7 +238,7 @@ impl NodeJob {
             |rank: &RankProcess| rank.exited_at.is_some_and(|at| !rank.has_open_pipe() || at.elapsed() >= LINGER);
         while let Some(index) = self.ranks.iter().position(is_over) {
             self.janitor.end_group(self.ranks[index].pid);
-            PIPES.into_iter().for_each(|pipe| self.forward(index, pipe, FULL_PIPE));
+            Pipe::BOTH.into_iter().for_each(|pipe| self.forward(index, pipe, FULL_PIPE));
             self.ranks.remove(index);
         }
     }

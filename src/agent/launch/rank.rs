@@ -11,9 +11,10 @@ use std::time::Instant;
 use rustix::io::{FdFlags, fcntl_setfd, ioctl_fionbio};
 use rustix::process::Pid;
 
+use crate::pipe::Pipe;
 use crate::placement::Rank;
 use crate::pmi;
-use crate::protocol::launch::{Pipe, Stage};
+use crate::protocol::launch::Stage;
 use crate::sys::fd::read_available;
 
 /// What a pipe holds by default.

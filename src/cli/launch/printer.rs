@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::name_ranks;
 use crate::launch::Output;
 use crate::launch::lines::Lines;
+use crate::pipe::Pipe;
 use crate::placement::Rank;
-use crate::protocol::launch::Pipe;
 use crate::tally::grouped;
 
 /// An unfinished line that has stood this long is taken for a prompt or a progress bar.

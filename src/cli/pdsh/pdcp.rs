@@ -23,14 +23,14 @@ pub fn run(session: &Session) -> Result<u8, Refusal> {
         let command =
             |host| [BOOTSTRAP.into()].into_iter().chain(sources.iter().map(|source| fill(source, host))).collect();
         let names = targets.iter().map(|target| target.name.clone()).collect_vec();
-        let launch = |host: usize| routes.remote(&targets[host], host, command(host));
-        session.run(&launch, &|_| Box::new(fetch.input(&[])), Some(&mut fetch.downloads(&names)))?
+        let invocation = |host: usize| routes.remote(&targets[host], host, command(host));
+        session.run(&invocation, &|_| Box::new(fetch.input(&[])), Some(&mut fetch.downloads(&names)))?
     } else {
         let push = Push::new(&paths(sources), options(flags))?;
-        let launch = |host: usize| routes.remote(&targets[host], host, vec![BOOTSTRAP.into()]);
+        let invocation = |host: usize| routes.remote(&targets[host], host, vec![BOOTSTRAP.into()]);
         let receipts = &mut push.receipts();
         session.run(
-            &launch,
+            &invocation,
             &|host| Box::new(push.input(&fill(destination, host), Expansion::Variables)),
             Some(receipts),
         )?

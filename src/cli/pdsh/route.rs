@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::flags::Flags;
 use super::variable;
 use crate::cli::shell::Refusal;
-use crate::exec::Launch;
+use crate::exec::Invocation;
 use crate::sys::account;
 
 pub const TRANSPORTS: [(Transport, &str, &str); 3] = [
@@ -97,31 +97,31 @@ impl Routes {
     }
 
     /// `is_line` says that `words` is one line for a shell, even with exec.
-    pub fn command(&self, target: &Target, position: usize, words: &[OsString], is_line: bool) -> Launch {
+    pub fn command(&self, target: &Target, position: usize, words: &[OsString], is_line: bool) -> Invocation {
         let fill = |word: &OsString| self.fill(word, target, position);
         match self.transport_of(target) {
             Transport::Exec if is_line => {
-                Launch::Local { program: "sh".into(), arguments: vec!["-c".into(), fill(&words[0])] }
+                Invocation::Local { program: "sh".into(), arguments: vec!["-c".into(), fill(&words[0])] }
             }
             Transport::Exec => {
-                Launch::Local { program: words[0].clone(), arguments: words[1..].iter().map(fill).collect() }
+                Invocation::Local { program: words[0].clone(), arguments: words[1..].iter().map(fill).collect() }
             }
             _ => self.remote(target, position, words.iter().map(fill).collect()),
         }
     }
 
     /// Starts shell code on a target whose transport is not exec.
-    pub fn remote(&self, target: &Target, position: usize, mut command: Vec<OsString>) -> Launch {
+    pub fn remote(&self, target: &Target, position: usize, mut command: Vec<OsString>) -> Invocation {
         command.splice(..0, self.path_setting.iter().map_into());
         // The built-in client can send only UTF-8.
         let (Transport::Builtin, Ok(line)) = (self.transport_of(target), command.join(OsStr::new(" ")).into_string())
         else {
-            return Launch::OpenSsh { arguments: self.ssh_arguments(target, position), command };
+            return Invocation::OpenSsh { arguments: self.ssh_arguments(target, position), command };
         };
         let (host, port) = target.host_and_port();
         let user = target.user.as_ref().or(self.user.as_ref());
         let target = user.map_or(host.to_owned(), |user| format!("{user}@{host}"));
-        Launch::Builtin { target, port, command: line }
+        Invocation::Builtin { target, port, command: line }
     }
 
     /// Replaces `%h`, `%u`, `%n` and `%%`, and leaves any other `%` alone.

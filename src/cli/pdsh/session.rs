@@ -10,7 +10,8 @@ use super::route::{Routes, Target, Transport};
 use super::{Tool, select};
 use crate::cli::shell::{Console, CtrlC, Lines, Refusal, supervise};
 use crate::copy::{CopySink, Replies};
-use crate::exec::{self, Board, Channel, Ending, InputFor, Job, Launch, Launcher, Limits, Outcome, Sink};
+use crate::exec::{self, Board, Ending, InputFor, Invocation, Job, Limits, Outcome, Sink, Starter};
+use crate::pipe::Pipe;
 use crate::transport::{End, SshOptions};
 
 const ABORTED: u8 = 1;
@@ -27,7 +28,7 @@ pub struct Session<'a> {
     pub routes: Routes,
     pub targets: Vec<Target>,
     labels: Vec<String>,
-    launcher: Launcher,
+    starter: Starter,
 }
 
 pub struct Conclusion {
@@ -49,26 +50,26 @@ impl<'a> Session<'a> {
             return Err("the exec module has no connect timeout to set".into());
         }
         let connect_timeout = if pace.connect_timeout.is_zero() { LONGEST_CONNECT } else { pace.connect_timeout };
-        let launcher = Launcher::new(SshOptions { connect_timeout, fanout: pace.fanout, ..SshOptions::default() });
+        let starter = Starter::new(SshOptions { connect_timeout, fanout: pace.fanout, ..SshOptions::default() });
         let labels = select::labels(&targets, flags.keep_domains);
-        Ok(Self { tool, flags, speaker, pace, routes, targets, labels, launcher })
+        Ok(Self { tool, flags, speaker, pace, routes, targets, labels, starter })
     }
 
     /// A copy has `replies`, which take the hosts' stdout.
     pub fn run<'j>(
         &self,
-        launch: &'j (dyn Fn(usize) -> Launch + Sync),
+        invocation: &'j (dyn Fn(usize) -> Invocation + Sync),
         input: InputFor<'j>,
         replies: Option<&mut dyn Replies>,
     ) -> Result<Conclusion, Refusal> {
         let timeout = Some(self.pace.command_timeout).filter(|timeout| !timeout.is_zero());
         let limits = Limits { fanout: self.pace.fanout, timeout, fail_fast: self.flags.shell.fail_fast };
-        let (job, board) = (Job { launch, input, limits }, Arc::new(Board::new(self.targets.len())));
+        let (job, board) = (Job { invocation, input, limits }, Arc::new(Board::new(self.targets.len())));
         let lines = Lines::new(&self.labels, !self.flags.no_labels);
         let mut printer = Printer { session: self, console: Console::raw(self.speaker), lines, endings: Vec::new() };
         let signal = supervise(&board, self.ctrl_c(), ABORTED, || match replies {
-            Some(replies) => exec::run(&job, &self.launcher, &board, &mut CopySink { replies, report: &mut printer }),
-            None => exec::run(&job, &self.launcher, &board, &mut printer),
+            Some(replies) => exec::run(&job, &self.starter, &board, &mut CopySink { replies, report: &mut printer }),
+            None => exec::run(&job, &self.starter, &board, &mut printer),
         })?;
         let stopped = signal.is_some() || board.failed_fast();
         Ok(Conclusion { status: printer.conclude(signal, board.failed_fast()), stopped })
@@ -140,8 +141,8 @@ impl Printer<'_> {
 }
 
 impl Sink for Printer<'_> {
-    fn output(&mut self, host: usize, channel: Channel, bytes: &[u8]) -> io::Result<()> {
-        self.lines.print(&mut self.console, host, channel, bytes)
+    fn output(&mut self, host: usize, pipe: Pipe, bytes: &[u8]) -> io::Result<()> {
+        self.lines.print(&mut self.console, host, pipe, bytes)
     }
 
     fn close(&mut self, host: usize, _: &Ending) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::io::{self, Seek, Write};
 use tempfile::SpooledTempFile;
 
 use super::Console;
-use crate::exec::Channel;
+use crate::pipe::Pipe;
 use crate::spool::no_room;
 
 /// An unfinished line waits on disk past this size.
@@ -17,7 +17,7 @@ const MAX_LINE_BYTES: u64 = 256 << 20;
 pub struct Lines<'a> {
     labels: &'a [String],
     labelled: bool,
-    unfinished: HashMap<(usize, Channel), SpooledTempFile>,
+    unfinished: HashMap<(usize, Pipe), SpooledTempFile>,
 }
 
 impl<'a> Lines<'a> {
@@ -25,18 +25,18 @@ impl<'a> Lines<'a> {
         Self { labels, labelled, unfinished: HashMap::new() }
     }
 
-    pub fn print(&mut self, console: &mut Console, host: usize, channel: Channel, bytes: &[u8]) -> io::Result<()> {
+    pub fn print(&mut self, console: &mut Console, host: usize, pipe: Pipe, bytes: &[u8]) -> io::Result<()> {
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', bytes) {
-            let begun = if start == 0 { self.unfinished.remove(&(host, channel)) } else { None };
-            self.print_line(console.channel(channel), host, begun, &bytes[start..=end])?;
+            let begun = if start == 0 { self.unfinished.remove(&(host, pipe)) } else { None };
+            self.print_line(console.pipe(pipe), host, begun, &bytes[start..=end])?;
             start = end + 1;
         }
         if start < bytes.len() {
-            let line = self.unfinished.entry((host, channel)).or_insert_with(|| SpooledTempFile::new(MEMORY_BYTES));
+            let line = self.unfinished.entry((host, pipe)).or_insert_with(|| SpooledTempFile::new(MEMORY_BYTES));
             line.write_all(&bytes[start..]).map_err(no_room)?;
             if line.stream_position()? >= MAX_LINE_BYTES {
-                self.end_line(console, host, channel)?;
+                self.end_line(console, host, pipe)?;
                 if self.labelled {
                     let (label, limit) = (&self.labels[host], MAX_LINE_BYTES >> 20);
                     console.say(format_args!("{label}: a line longer than {limit} MiB goes on in the next one"));
@@ -49,14 +49,14 @@ impl<'a> Lines<'a> {
 
     /// Prints what the host left without a newline.
     pub fn close(&mut self, console: &mut Console, host: usize) -> io::Result<()> {
-        [Channel::Stdout, Channel::Stderr].into_iter().try_for_each(|channel| self.end_line(console, host, channel))
+        Pipe::BOTH.into_iter().try_for_each(|pipe| self.end_line(console, host, pipe))
     }
 
     /// Without labels, the bytes are the host's own and no newline is added.
-    fn end_line(&mut self, console: &mut Console, host: usize, channel: Channel) -> io::Result<()> {
-        let Some(begun) = self.unfinished.remove(&(host, channel)) else { return Ok(()) };
-        self.print_line(console.channel(channel), host, Some(begun), if self.labelled { b"\n" } else { b"" })?;
-        console.channel(channel).flush()
+    fn end_line(&mut self, console: &mut Console, host: usize, pipe: Pipe) -> io::Result<()> {
+        let Some(begun) = self.unfinished.remove(&(host, pipe)) else { return Ok(()) };
+        self.print_line(console.pipe(pipe), host, Some(begun), if self.labelled { b"\n" } else { b"" })?;
+        console.pipe(pipe).flush()
     }
 
     fn print_line(

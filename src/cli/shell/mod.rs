@@ -1,6 +1,7 @@
 //! What the parallel shell's commands share, native and drop-in: printing, folding and signals.
 
 mod folding;
+mod labelled;
 mod lines;
 mod report;
 mod signals;
@@ -9,7 +10,7 @@ mod terminal;
 use std::fmt::Display;
 use std::process::ExitCode;
 
-pub use folding::{Folding, Style};
+pub use folding::{Folding, Style, write_heading};
 pub use lines::Lines;
 pub use report::{Layout, Report};
 pub use signals::{CtrlC, supervise};

@@ -13,9 +13,10 @@ use serde_json::json;
 
 use super::folding::create;
 use super::{Console, CtrlC, Folding, Lines, Style, supervise};
-use crate::exec::{Board, Channel, Ending, Outcome, Sink};
+use crate::exec::{Board, Ending, Outcome, Sink};
 use crate::gather::file_name;
 use crate::hostset;
+use crate::pipe::Pipe;
 use crate::spool::{Draft, Stored};
 use crate::sys::files::about;
 use crate::transport::End;
@@ -43,8 +44,8 @@ pub struct Report<'a> {
     console: Console,
     lines: Lines<'a>,
     folding: Folding,
-    drafts: HashMap<(usize, Channel), Draft>,
-    kept: HashMap<(usize, Channel), Stored>,
+    drafts: HashMap<(usize, Pipe), Draft>,
+    kept: HashMap<(usize, Pipe), Stored>,
     /// The hosts that did not succeed, by what is to be said of them.
     troubles: IndexMap<String, Vec<&'a str>>,
     failures: usize,
@@ -93,8 +94,8 @@ impl<'a> Report<'a> {
         Ok(if self.failures > 0 { FAILED } else { signal.map_or(0, |_| INTERRUPTED) })
     }
 
-    fn keep(&mut self, host: usize, channel: Channel, bytes: &[u8]) -> io::Result<()> {
-        let draft = self.drafts.entry((host, channel)).or_default();
+    fn keep(&mut self, host: usize, pipe: Pipe, bytes: &[u8]) -> io::Result<()> {
+        let draft = self.drafts.entry((host, pipe)).or_default();
         if draft.size() > MAX_KEPT_BYTES {
             let limit = MAX_KEPT_BYTES >> 20;
             return Err(io::Error::other(format!("stopped after {limit} MiB of output; --outdir alone has no limit")));
@@ -117,8 +118,8 @@ impl<'a> Report<'a> {
             "error": (!ending.outcome.succeeded()).then(|| ending.outcome.to_string()),
             "seconds": (ending.connecting + ending.running).as_micros() as f64 / 1e6,
         });
-        for (key, channel) in [("stdout", Channel::Stdout), ("stderr", Channel::Stderr)] {
-            let bytes = self.folding.spool.read(&self.kept.remove(&(host, channel)).unwrap_or_default())?;
+        for (key, pipe) in [("stdout", Pipe::Stdout), ("stderr", Pipe::Stderr)] {
+            let bytes = self.folding.spool.read(&self.kept.remove(&(host, pipe)).unwrap_or_default())?;
             line[key] = match String::from_utf8(bytes) {
                 Ok(text) => text.into(),
                 Err(binary) => {
@@ -137,23 +138,23 @@ impl<'a> Report<'a> {
 }
 
 impl Sink for Report<'_> {
-    fn output(&mut self, host: usize, channel: Channel, bytes: &[u8]) -> io::Result<()> {
+    fn output(&mut self, host: usize, pipe: Pipe, bytes: &[u8]) -> io::Result<()> {
         if let Some(directory) = self.directory {
-            let path = output_file(directory, &self.hosts[host], channel);
+            let path = output_file(directory, &self.hosts[host], pipe);
             let file = File::options().append(true).create(true).open(&path);
             file.and_then(|mut file| file.write_all(bytes)).map_err(about(&path))?;
         }
-        match (self.layout, channel) {
-            (Layout::Json, _) | (Layout::Gathered(_), Channel::Stdout) => self.keep(host, channel, bytes),
-            (Layout::FilesOnly, Channel::Stdout) => Ok(()),
-            _ => self.progress.suspend(|| self.lines.print(&mut self.console, host, channel, bytes)),
+        match (self.layout, pipe) {
+            (Layout::Json, _) | (Layout::Gathered(_), Pipe::Stdout) => self.keep(host, pipe, bytes),
+            (Layout::FilesOnly, Pipe::Stdout) => Ok(()),
+            _ => self.progress.suspend(|| self.lines.print(&mut self.console, host, pipe, bytes)),
         }
     }
 
     fn close(&mut self, host: usize, _: &Ending) -> io::Result<()> {
-        for channel in [Channel::Stdout, Channel::Stderr] {
-            if let Some(draft) = self.drafts.remove(&(host, channel)) {
-                self.kept.insert((host, channel), self.folding.spool.finish(draft)?);
+        for pipe in Pipe::BOTH {
+            if let Some(draft) = self.drafts.remove(&(host, pipe)) {
+                self.kept.insert((host, pipe), self.folding.spool.finish(draft)?);
             }
         }
         self.progress.suspend(|| self.lines.close(&mut self.console, host))
@@ -164,7 +165,7 @@ impl Sink for Report<'_> {
         if self.layout != Layout::Json {
             // A host that never got to answer has not given an empty answer.
             let answered = matches!(ending.outcome, Outcome::Ended(End::Exited(_))).then(Stored::default);
-            if let Some(output) = self.kept.remove(&(host, Channel::Stdout)).or(answered) {
+            if let Some(output) = self.kept.remove(&(host, Pipe::Stdout)).or(answered) {
                 self.folding.add(&self.hosts[host], output);
             }
         } else if let Err(error) = self.print_json(host, ending) {
@@ -203,7 +204,7 @@ fn status_word(outcome: &Outcome) -> &'static str {
 fn prepare(directory: &Path, hosts: &[String]) -> io::Result<()> {
     fs::create_dir_all(directory).map_err(about(directory))?;
     for host in hosts {
-        let [stdout, stderr] = [Channel::Stdout, Channel::Stderr].map(|channel| output_file(directory, host, channel));
+        let [stdout, stderr] = Pipe::BOTH.map(|pipe| output_file(directory, host, pipe));
         create(&stdout).map_err(about(&stdout))?;
         match fs::remove_file(&stderr) {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(about(&stderr)(error)),
@@ -213,6 +214,6 @@ fn prepare(directory: &Path, hosts: &[String]) -> io::Result<()> {
     Ok(())
 }
 
-fn output_file(directory: &Path, host: &str, channel: Channel) -> PathBuf {
-    directory.join(file_name(host) + if channel == Channel::Stderr { ".stderr" } else { "" })
+fn output_file(directory: &Path, host: &str, pipe: Pipe) -> PathBuf {
+    directory.join(file_name(host) + if pipe == Pipe::Stderr { ".stderr" } else { "" })
 }

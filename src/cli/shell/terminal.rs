@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
 use super::complain;
-use crate::exec::Channel;
+use crate::pipe::Pipe;
 use crate::sys::interrupt;
 use crate::text::printable;
 
@@ -93,10 +93,10 @@ impl Console {
         Self { stdout: open(rustix::stdio::stdout()), stderr: open(rustix::stdio::stderr()), speaker: speaker.into() }
     }
 
-    pub fn channel(&mut self, channel: Channel) -> &mut BufWriter<Terminal> {
-        match channel {
-            Channel::Stdout => &mut self.stdout,
-            Channel::Stderr => &mut self.stderr,
+    pub fn pipe(&mut self, pipe: Pipe) -> &mut BufWriter<Terminal> {
+        match pipe {
+            Pipe::Stdout => &mut self.stdout,
+            Pipe::Stderr => &mut self.stderr,
         }
     }
 

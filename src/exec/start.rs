@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use crate::sys::lock;
 use crate::transport::{Failure, Ssh, SshOptions, Stage, Stream, VerbatimCommand};
 
-pub enum Launch {
+pub enum Invocation {
     /// Through our own transport, to `[user@]host`.
     Builtin { target: String, port: Option<u16>, command: String },
     /// As `ssh ARGUMENTS COMMAND`, with nothing added to either.
@@ -18,7 +18,7 @@ pub enum Launch {
 }
 
 /// Starts commands, and reads the SSH configuration only if one needs it.
-pub struct Launcher {
+pub struct Starter {
     options: SshOptions,
     clients_by_port: Mutex<HashMap<Option<u16>, Ssh>>,
 }
@@ -28,19 +28,19 @@ pub(super) struct Process {
     verbatim: Option<VerbatimCommand>,
 }
 
-impl Launcher {
+impl Starter {
     pub fn new(options: SshOptions) -> Self {
         Self { options, clients_by_port: Mutex::default() }
     }
 
-    pub(super) fn start(&self, launch: Launch) -> Result<Process, Failure> {
-        let (stream, verbatim) = match launch {
-            Launch::Builtin { target, port, command } => (self.client(port).start(&target, &command)?, None),
-            Launch::OpenSsh { arguments, command } => {
+    pub(super) fn start(&self, invocation: Invocation) -> Result<Process, Failure> {
+        let (stream, verbatim) = match invocation {
+            Invocation::Builtin { target, port, command } => (self.client(port).start(&target, &command)?, None),
+            Invocation::OpenSsh { arguments, command } => {
                 let (stream, pid) = spawn(Command::new("ssh").args(&arguments).args(command))?;
                 (stream, Some(VerbatimCommand::new(pid, arguments, self.options.connect_timeout)))
             }
-            Launch::Local { program, arguments } => (spawn(Command::new(program).args(arguments))?.0, None),
+            Invocation::Local { program, arguments } => (spawn(Command::new(program).args(arguments))?.0, None),
         };
         Ok(Process { stream, verbatim })
     }
