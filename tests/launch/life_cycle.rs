@@ -89,3 +89,21 @@ fn what_a_rank_leaves_behind_is_ended() {
     let is_gone = |pid| fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default() != b"sleep\x001000\0";
     assert!(support::eventually(Duration::from_secs(30), || outcome.stdout.lines().all(is_gone)));
 }
+
+#[test]
+fn output_that_cannot_be_written_fails_the_job() {
+    for flags in ["--dry-run true", "echo x", "yes"] {
+        let line = format!(r#""$0" launch {flags} > /dev/full"#);
+        let outcome = support::isolated("sh").args(["-c", &line, support::BINARY]).finish().expect_code(1);
+        assert!(outcome.stderr.starts_with("shakedown: cannot write the output: "), "{outcome}");
+    }
+}
+
+#[test]
+fn a_stdout_that_was_left_non_blocking_loses_nothing() {
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    rustix::io::ioctl_fionbio(&writer, true).unwrap();
+    let mut job = launch("--no-stdin head -c 5000000 /dev/zero").stdout(writer).spawn().unwrap();
+    assert_eq!(std::io::copy(&mut reader, &mut std::io::sink()).unwrap(), 5_000_000);
+    assert!(job.wait().unwrap().success());
+}

@@ -13,14 +13,18 @@ use std::process::ExitCode;
 use itertools::Itertools;
 
 pub use args::LaunchArgs;
+use printer::{Printer, Style};
 use request::Request;
 use terminal::Terminal;
 
+use super::shell::Console;
 use crate::hostset;
 use crate::launch::{self, Failure, Launch};
+use crate::pipe::Pipe;
 use crate::protocol::launch::End;
 use crate::text::printable;
 
+const NATIVE: &str = "shakedown";
 const BAD_USAGE: u8 = 2;
 const CANNOT_START: u8 = 127;
 const NODE_FAILED: u8 = 255;
@@ -55,7 +59,7 @@ impl Manner<'_> {
 
 pub fn main(args: LaunchArgs) -> ExitCode {
     // 124 is what timeout(1) gives.
-    execute(args.into_request(), &Manner { name: "shakedown", timed_out: 124 })
+    execute(args.into_request(), &Manner { name: NATIVE, timed_out: 124 })
 }
 
 fn execute(request: Result<Request, String>, manner: &Manner) -> ExitCode {
@@ -63,27 +67,25 @@ fn execute(request: Result<Request, String>, manner: &Manner) -> ExitCode {
         Ok(both) => both,
         Err(message) => return manner.refuse(&message),
     };
+    // Plain output is the program's own, progress bars and all.
+    let is_ours = manner.name == NATIVE && request.style != Style::Plain;
+    let mut console = if is_ours { Console::native() } else { Console::raw(manner.name) };
     if request.dry_run {
-        let _ = io::stdout().write_all(map(&launch).as_bytes());
-        return ExitCode::SUCCESS;
+        console.print(Pipe::Stdout, [map(&launch).as_bytes()]);
+        return console.loss().unwrap_or(0).into();
     }
 
-    let mut terminal = Terminal::open(request.style, launch.job.placement.size(), !request.no_stdin);
+    let mut terminal =
+        Terminal::open(Printer::new(console, request.style, launch.job.placement.size()), !request.no_stdin);
     let outcome = launch::run(&launch, &mut terminal);
-    let printed = terminal.close();
-    let code = match (&outcome.failure, printed) {
-        // A reader that has seen enough, such as `head`, needs no message.
-        (_, Err(error)) if error.kind() == io::ErrorKind::BrokenPipe => 128 + libc::SIGPIPE as u8,
-        (_, Err(error)) => {
-            manner.complain(format_args!("cannot write the job's output: {error}"));
-            1
-        }
-        (Some(failure), Ok(())) => {
+    let code = match (terminal.close(), &outcome.failure) {
+        (Some(lost_output), _) => lost_output,
+        (None, Some(failure)) => {
             let singletons = matches!(failure, Failure::Singletons { .. });
             manner.complain(format_args!("{failure}{}", if singletons { ", or pass --allow-singletons" } else { "" }));
             manner.exit_code(failure)
         }
-        (None, Ok(())) => 0,
+        (None, None) => 0,
     };
     if !outcome.silent_nodes.is_empty() {
         manner.complain(format_args!("{} went silent while the job was ending", hostset::fold(&outcome.silent_nodes)));

@@ -2,14 +2,15 @@
 
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::Duration;
 
 use signal_hook::iterator::Signals;
 
-use super::printer::{Printer, Style};
+use super::printer::Printer;
 use crate::launch::{Console, Output};
 use crate::sys::fd::wait_readable;
 use crate::sys::interrupt;
@@ -22,49 +23,47 @@ const INPUT_PIECE: usize = 64 * 1024;
 pub struct Terminal {
     queue: mpsc::Sender<Output>,
     queued: Arc<AtomicUsize>,
-    printer: JoinHandle<io::Result<()>>,
-    /// Disconnects when the printer ends.
-    printing: mpsc::Receiver<()>,
-    printer_failed: bool,
+    /// Gives what [`Printer::finish`] does.
+    printed: mpsc::Receiver<Option<u8>>,
     user_signals: Option<Signals>,
     reads_stdin: bool,
 }
 
 impl Terminal {
-    pub fn open(style: Style, ranks: u32, reads_stdin: bool) -> Self {
+    pub fn open(printer: Printer, reads_stdin: bool) -> Self {
         interrupt::install();
-        let ((queue, outputs), (alive, printing)) = (mpsc::channel(), mpsc::channel());
+        let ((queue, outputs), (done, printed)) = (mpsc::channel(), mpsc::channel());
         let queued = Arc::new(AtomicUsize::new(0));
         let backlog = Arc::clone(&queued);
-        let printer = thread::spawn(move || {
-            let _alive: mpsc::Sender<()> = alive;
-            print_all(Printer::new(style, ranks), &outputs, &backlog)
-        });
+        thread::spawn(move || done.send(print_all(printer, &outputs, &backlog)));
         let user_signals = Signals::new([libc::SIGUSR1, libc::SIGUSR2]).ok();
-        Self { queue, queued, printer, printing, printer_failed: false, user_signals, reads_stdin }
+        Self { queue, queued, printed, user_signals, reads_stdin }
     }
 
-    /// Waits until everything is printed, or the user gives up on that.
-    pub fn close(self) -> io::Result<()> {
+    /// Waits until everything is printed, or the user gives up on that. Returns the exit status if output was lost.
+    pub fn close(self) -> Option<u8> {
         drop(self.queue);
-        while self.printing.recv_timeout(interrupt::CHECK_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
-            if interrupt::take().is_some() {
-                return Err(io::ErrorKind::Interrupted.into());
+        loop {
+            match self.printed.recv_timeout(interrupt::CHECK_EVERY) {
+                Err(RecvTimeoutError::Timeout) => {}
+                answer => return answer.unwrap_or(Some(1)),
+            }
+            if let Some(signal) = interrupt::take().filter(|&signal| signal != libc::SIGPIPE) {
+                return Some(128 + signal as u8);
             }
         }
-        self.printer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 
-fn print_all(mut printer: Printer, outputs: &mpsc::Receiver<Output>, backlog: &AtomicUsize) -> io::Result<()> {
+fn print_all(mut printer: Printer, outputs: &mpsc::Receiver<Output>, backlog: &AtomicUsize) -> Option<u8> {
     loop {
         match outputs.recv_timeout(interrupt::CHECK_EVERY) {
             Ok(output) => {
                 backlog.fetch_sub(output.bytes.len(), Ordering::Relaxed);
-                printer.print(output)?;
+                printer.print(output);
             }
-            Err(mpsc::RecvTimeoutError::Timeout) => printer.print_prompts()?,
-            Err(mpsc::RecvTimeoutError::Disconnected) => return printer.finish(),
+            Err(RecvTimeoutError::Timeout) => printer.print_prompts(),
+            Err(RecvTimeoutError::Disconnected) => return printer.finish(),
         }
     }
 }
@@ -99,10 +98,8 @@ impl Console for Terminal {
     }
 
     fn signal(&mut self) -> Option<i32> {
-        if !self.printer_failed && self.printer.is_finished() {
-            self.printer_failed = true;
-            return Some(libc::SIGTERM);
-        }
-        interrupt::take().or_else(|| self.user_signals.as_mut()?.pending().next())
+        // A failed write shows as SIGPIPE, which many programs ignore.
+        let ending = interrupt::take().map(|signal| if signal == libc::SIGPIPE { libc::SIGTERM } else { signal });
+        ending.or_else(|| self.user_signals.as_mut()?.pending().next())
     }
 }

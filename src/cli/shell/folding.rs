@@ -80,7 +80,7 @@ impl Folding {
 
     fn block(&mut self, title: &str, output: &Stored, console: &mut Console) -> io::Result<()> {
         let out = &mut console.stdout;
-        write_heading(out, title)?;
+        out.write_all(heading(title).as_bytes())?;
         if self.spool.copy(output, out)?.is_some_and(|last| last != b'\n') { writeln!(out) } else { Ok(()) }
     }
 
@@ -105,9 +105,9 @@ impl Folding {
     }
 }
 
-pub fn write_heading(out: &mut impl Write, title: &str) -> io::Result<()> {
+pub fn heading(title: &str) -> String {
     const RULE: &str = "----------------";
-    writeln!(out, "{RULE}\n{title}\n{RULE}")
+    format!("{RULE}\n{title}\n{RULE}\n")
 }
 
 fn with_count(hosts: &[&str]) -> String {

@@ -10,7 +10,7 @@ mod terminal;
 use std::fmt::Display;
 use std::process::ExitCode;
 
-pub use folding::{Folding, Style, write_heading};
+pub use folding::{Folding, Style, heading};
 pub use lines::Lines;
 pub use report::{Layout, Report};
 pub use signals::{CtrlC, supervise};

@@ -3,12 +3,14 @@
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::os::fd::BorrowedFd;
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 
 use super::complain;
 use crate::pipe::Pipe;
+use crate::sys::fd::poll;
 use crate::sys::interrupt;
 use crate::text::printable;
 
@@ -30,7 +32,7 @@ impl Terminal {
                 Ok(count) => bytes = &bytes[count..],
                 Err(Errno::INTR) => {}
                 // Another program may have left the descriptor non-blocking.
-                Err(Errno::AGAIN) => drop(poll(&mut [PollFd::new(&self.fd, PollFlags::OUT)], None)),
+                Err(Errno::AGAIN) => drop(poll(&mut [PollFd::new(&self.fd, PollFlags::OUT)], Duration::MAX)),
                 Err(errno) => {
                     self.error = Some(errno.into());
                     interrupt::request(libc::SIGPIPE);
@@ -98,6 +100,12 @@ impl Console {
             Pipe::Stdout => &mut self.stdout,
             Pipe::Stderr => &mut self.stderr,
         }
+    }
+
+    /// Writes the parts and flushes them. A failure shows in [`Self::loss`].
+    pub fn print<'a>(&mut self, pipe: Pipe, parts: impl IntoIterator<Item = &'a [u8]>) {
+        let out = self.pipe(pipe);
+        let _ = parts.into_iter().try_for_each(|part| out.write_all(part)).and_then(|()| out.flush());
     }
 
     pub fn say(&mut self, message: impl Display) {
