@@ -47,10 +47,10 @@ pub fn start(attempt: &Attempt<'_>) -> Result<Stream, Setback> {
     if address.is_ok_and(|address| expectation.address_disagrees(address.ip(), key)) {
         return Err(Setback::NeedsOpenSsh(Failure::changed_host_key()));
     }
-    if !log_in(&connection, attempt, deadline.renewed(1))? {
+    let Some(connection) = log_in(connection, attempt, deadline.renewed(1))? else {
         let refusal = Failure::new(Stage::Login, format!("no key was accepted for {}", attempt.user));
         return Err(Setback::NeedsOpenSsh(refusal));
-    }
+    };
     Ok(run(connection, attempt, deadline.renewed(1))?)
 }
 
@@ -107,19 +107,37 @@ fn choose_algorithms(session: &Session, settings: &Settings, expectation: &Expec
     chosen.try_for_each(|(method, names)| session.method_pref(method, &names.join(",")))
 }
 
-fn log_in(connection: &Connection, attempt: &Attempt<'_>, deadline: Deadline) -> Result<bool, Failure> {
-    if let Some(agent) = attempt.agent()
-        && log_in_with_agent(connection, attempt.user, agent, deadline)?
-    {
-        return Ok(true);
+/// Gives the connection back if a key was accepted.
+fn log_in(
+    mut connection: Connection,
+    attempt: &Attempt<'_>,
+    deadline: Deadline,
+) -> Result<Option<Connection>, Failure> {
+    if let Some(keys) = attempt.agent().cloned() {
+        let user = attempt.user.to_owned();
+        let offer = move || (log_in_with_agent(&connection, &user, &keys, deadline), connection);
+        // libssh2 waits for the agent without a limit. The host's own time runs out before this does.
+        let accepted;
+        (accepted, connection) = deadline.renewed(2).bound(Stage::Login, offer).map_err(blame_agent)?;
+        if accepted? {
+            return Ok(Some(connection));
+        }
     }
     for key in &attempt.profile.keys.plain {
         let offer = || connection.session.userauth_pubkey_memory(attempt.user, None, key, None);
-        if complete(connection, deadline, Stage::Login, offer)?.is_ok() {
-            return Ok(true);
+        if complete(&connection, deadline, Stage::Login, offer)?.is_ok() {
+            return Ok(Some(connection));
         }
     }
-    Ok(false)
+    Ok(None)
+}
+
+fn blame_agent(failure: Failure) -> Failure {
+    match failure.stage {
+        Stage::Login => Failure::new(Stage::Local, format!("the SSH agent {}", failure.message))
+            .advise("it may be waiting for a touch or a confirmation; unset SSH_AUTH_SOCK to use key files"),
+        _ => failure,
+    }
 }
 
 fn log_in_with_agent(

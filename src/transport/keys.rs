@@ -19,6 +19,7 @@ pub struct Keys {
     pub encrypted: Vec<PathBuf>,
 }
 
+#[derive(Clone)]
 pub struct AgentKeys {
     pub socket: PathBuf,
     /// The public keys to offer, those that ssh_config names first.

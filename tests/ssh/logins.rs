@@ -33,6 +33,26 @@ fn a_key_held_only_by_the_agent_logs_in() {
 }
 
 #[test]
+fn an_agent_that_never_signs_is_given_up_and_no_node_is_blamed() {
+    let Some(site) = Site::with_sshd("") else { return };
+    let socket = site.path("agent");
+    let confirm = site.script("confirm", "touch asked; while [ -e asked ]; do sleep 0.1; done");
+    let mut agent = site.lab.head("ssh-agent");
+    let _agent = agent.env("SSH_ASKPASS", confirm).env("SSH_ASKPASS_REQUIRE", "force").arg("-Da").arg(&socket).start();
+    assert!(eventually(PATIENCE, || socket.exists()));
+    site.sh("SSH_AUTH_SOCK=agent ssh-add -c ~/.ssh/id_ed25519");
+
+    // On a loaded machine, an earlier stage may use up so short a timeout.
+    assert!(eventually(PATIENCE, || {
+        let mut exec = site.lab.shakedown();
+        exec.env("SSH_AUTH_SOCK", &socket).args(["exec", "--connect-timeout", "1s", "-w", "node001", "true"]);
+        let outcome = exec.finish();
+        let _ = std::fs::remove_file(site.path("asked"));
+        outcome.stderr.contains("this machine: the SSH agent timed out after 2s")
+    }));
+}
+
+#[test]
 fn an_encrypted_key_is_asked_about_once_for_all_hosts() {
     let Some(site) = Site::with_sshd("") else { return };
     site.sh("ssh-keygen -q -p -a 1 -N sesame -f ~/.ssh/id_ed25519");
