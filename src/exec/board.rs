@@ -82,11 +82,17 @@ impl Board {
             _ if outcome.succeeded() => Phase::Done,
             _ => Phase::Failed,
         };
-        if limits.fail_fast && outcome.failed() && !interrupt::requested() {
+        if outcome.failed() {
+            self.note_failure(limits);
+        }
+        let _ = events.send(Event::Finished(host, ending));
+    }
+
+    pub(super) fn note_failure(&self, limits: Limits) {
+        if limits.fail_fast && !interrupt::requested() {
             self.failed_fast.store(true, Relaxed);
             interrupt::request(libc::SIGTERM);
         }
-        let _ = events.send(Event::Finished(host, ending));
     }
 
     pub(super) fn drop_host(&self, host: usize) {

@@ -145,7 +145,7 @@ pub fn run(job: &Job, starter: &Starter, board: &Board, sink: &mut dyn Sink) -> 
         for events in std::iter::repeat_n(events, threads) {
             scope.spawn(|_| work(events));
         }
-        deliver(arrivals, board, sink);
+        deliver(arrivals, board, job.limits, sink);
     });
     Ok(())
 }
@@ -156,7 +156,7 @@ pub fn run_on_nodes(job: &NodeJob, board: &Board, sink: &mut dyn Sink) -> io::Re
         let (events, arrivals) = mpsc::channel();
         return thread::scope(|scope| {
             thread::Builder::new().spawn_scoped(scope, || step::run(job, board, events))?;
-            deliver(arrivals, board, sink);
+            deliver(arrivals, board, job.limits, sink);
             Ok(())
         });
     }
@@ -171,7 +171,7 @@ pub fn run_on_nodes(job: &NodeJob, board: &Board, sink: &mut dyn Sink) -> io::Re
     )
 }
 
-fn deliver(arrivals: Receiver<Event>, board: &Board, sink: &mut dyn Sink) {
+fn deliver(arrivals: Receiver<Event>, board: &Board, limits: Limits, sink: &mut dyn Sink) {
     let mut refusals = HashMap::new();
     for event in arrivals {
         match event {
@@ -188,6 +188,7 @@ fn deliver(arrivals: Receiver<Event>, board: &Board, sink: &mut dyn Sink) {
                 let unclosed = sink.close(host, &ending).err();
                 if let Some(error) = refusals.remove(&host).or(unclosed) {
                     ending.outcome = Outcome::Dropped(error.to_string());
+                    board.note_failure(limits);
                 }
                 sink.finished(host, &ending);
             }

@@ -146,3 +146,10 @@ fn dshbak_orders_by_trailing_number_and_folds_whole_outputs() {
         desk.run(&format!("dshbak {flags} log")).expect_code(1);
     }
 }
+
+#[test]
+fn k_also_stops_for_output_that_cannot_be_kept() {
+    let command = "sh -c '[ %h = long ] && head -c 1000000 /dev/zero; sleep 600'";
+    let outcome = Desk::new().run(&format!("TMPDIR=/absent pdsh -R exec -k -w long,idle {command} > /dev/null"));
+    outcome.expect_code(1).expect_stderr("stopping at the first failure");
+}
