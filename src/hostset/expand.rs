@@ -13,6 +13,8 @@ pub enum HostlistError {
     Malformed { item: String, reason: String },
     #[error("the hostlist has more than {MAX_NAMES} names")]
     TooMany,
+    #[error("\"{name}\" is not a host name: {reason}")]
+    BadName { name: String, reason: &'static str },
 }
 
 /// Whether `[1-9/2]` means every second number. pdsh refuses it.
@@ -47,12 +49,16 @@ pub fn expand_with(list: &str, steps: Steps, room: usize) -> Result<Vec<String>,
 
 /// The items of a hostlist, not yet expanded.
 pub fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(outside_brackets(|c| c == ',' || c.is_whitespace())).filter(|item| !item.is_empty())
+}
+
+/// A pattern for searching a hostlist forwards, which matches nothing inside brackets.
+pub fn outside_brackets(mut matches: impl FnMut(char) -> bool) -> impl FnMut(char) -> bool {
     let mut in_brackets = false;
-    list.split(move |c: char| {
+    move |c| {
         in_brackets = c == '[' || (in_brackets && c != ']');
-        !in_brackets && (c == ',' || c.is_whitespace())
-    })
-    .filter(|item| !item.is_empty())
+        matches(c) && !in_brackets
+    }
 }
 
 /// A prefix, then brackets, each with the text that follows it.

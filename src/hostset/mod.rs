@@ -2,11 +2,13 @@
 
 mod expand;
 mod fold;
+mod name;
 mod order;
 
-pub use expand::{HostlistError, MAX_NAMES, Steps, expand, expand_with, items};
+pub use expand::{HostlistError, MAX_NAMES, Steps, expand, expand_with, items, outside_brackets};
 pub use fold::{fold, fold_last_number, fold_neighbours};
-pub use order::natural_cmp;
+pub use name::{bare_line, check_harmless, check_name, check_one_column, without_comment};
+pub use order::{natural_cmp, sorted_set};
 
 /// The longest name that DNS allows, with room to spare.
 const MAX_NAME_BYTES: usize = 255;

@@ -7,6 +7,13 @@ pub fn natural_cmp(a: &str, b: &str) -> Ordering {
     pieces(a).cmp(pieces(b)).then_with(|| a.cmp(b))
 }
 
+/// In natural order, each name once.
+pub fn sorted_set(mut names: Vec<String>) -> Vec<String> {
+    names.sort_by(|a, b| natural_cmp(a, b));
+    names.dedup();
+    names
+}
+
 /// A number is keyed by its count of significant digits, then by those digits, so any length compares rightly.
 fn pieces(name: &str) -> impl Iterator<Item = (bool, usize, &[u8])> {
     name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(|run| {

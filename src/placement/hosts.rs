@@ -23,6 +23,12 @@ impl Host {
 #[error("{0}")]
 pub struct HostsError(String);
 
+impl From<hostset::HostlistError> for HostsError {
+    fn from(error: hostset::HostlistError) -> Self {
+        Self(error.to_string())
+    }
+}
+
 /// Reads `a,b:2,node[1-4]:8`.
 pub fn parse_list(list: &str) -> Result<Vec<Host>, HostsError> {
     let hosts: Vec<_> = hostset::items(list).map(parse_entry).flatten_ok().try_collect()?;
@@ -32,7 +38,7 @@ pub fn parse_list(list: &str) -> Result<Vec<Host>, HostsError> {
 /// Reads a host file with Hydra's `host:2` lines or Open MPI's `host slots=2 max_slots=4`.
 pub fn parse_file(text: &str) -> Result<Vec<Host>, HostsError> {
     let mut hosts = Vec::new();
-    for (index, line) in text.trim_start_matches('\u{feff}').replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
+    for (index, line) in text.lines().enumerate() {
         let listed = parse_line(line).map_err(|error| HostsError(format!("line {}: {error}", index + 1)))?;
         hosts.extend(listed);
         if hosts.len() > hostset::MAX_NAMES {
@@ -55,14 +61,16 @@ pub fn with_slurm_counts(nodes: &[Host], counts: &str) -> Option<Vec<Host>> {
 }
 
 fn parse_line(line: &str) -> Result<Vec<Host>, HostsError> {
-    let line = line.split('#').next().unwrap_or_default();
-    let tight = ["=", ":", ","].iter().fold(line.to_owned(), |line, sign| line.split(sign).map(str::trim).join(sign));
-    let mut words = tight.split_whitespace();
+    let line = hostset::bare_line(line);
+    let tight = ["=", ":", ","].iter().fold(line, |line, sign| line.split(sign).map(str::trim).join(sign));
+    let mut words = tight.trim_end_matches(',').split_whitespace();
     let Some(first) = words.next() else { return Ok(Vec::new()) };
     if first.contains('=') {
         return Err(HostsError(format!("a host name must come before `{first}`")));
     }
     let mut hosts = parse_list(first)?;
+    hostset::check_one_column(hosts.iter().map(|host| host.name.as_str()))
+        .map_err(|error| HostsError(format!("{error}; write `HOST:N` or `HOST slots=N`")))?;
     let (mut slots, mut max_slots) = (None, None);
     for word in words {
         let (key, value) = word.split_once('=').unwrap_or_default();
@@ -91,9 +99,11 @@ fn parse_entry(entry: &str) -> Result<Vec<Host>, HostsError> {
         Some((names, slots)) if !slots.contains(':') => (names, Some(count(slots)?)),
         _ => (entry, None),
     };
-    let names = hostset::expand(names).map_err(|error| HostsError(error.to_string()))?;
-    if let Some(name) = names.iter().find(|name| name.starts_with('-') || name.contains(char::is_control)) {
-        return Err(HostsError(format!("{name:?} is not a host name")));
+    let names = hostset::expand(names)?;
+    for name in &names {
+        // Open MPI takes `user@host`.
+        let host = name.rsplit_once('@').filter(|(user, _)| !user.is_empty()).map_or(name.as_str(), |(_, host)| host);
+        hostset::check_harmless(name).and(hostset::check_name(host))?;
     }
     not_empty(names.into_iter().map(|name| Host { slots, ..Host::named(name) }).collect())
 }
@@ -133,8 +143,9 @@ mod tests {
         for text in [
             "a:2\nb:4\n",
             "a slots=2\nb slots=4",
-            "\u{feff}# rack 1\r\n\r\n  a : 2  # new\r\n\tb\tSLOTS = 4 \r\n",
-            "a\u{a0}slots=2\rb cpu=4\r",
+            "# rack 1\r\n\r\n  a : 2  # new\r\n\tb\tSLOTS = 4 \r\n",
+            "a\u{a0}slots=2\nb cpu=4",
+            "\"a:2\",,\n,,\nb slots=4;;\n",
         ] {
             assert_eq!(brief(parse_file(text)), "a:2 b:4", "{text:?}");
         }
@@ -146,6 +157,9 @@ mod tests {
         for (text, message) in [
             ("a\nb slot=2", "line 2: `slot=2` is not understood"),
             ("a 2", "line 1: `2` is not understood"),
+            ("a,2", "line 1: \"2\" is not a host name: it looks like a column of numbers; write `HOST:N`"),
+            ("a;2", "line 1: \"a;2\" is not a host name"),
+            ("a\n@gpu", "line 2: \"@gpu\" is not a host name: a group or a file cannot be named here"),
             ("a:two", "line 1: `two` is not a number"),
             ("a:2 slots=3", "line 1: `slots=3` gives a count for the second time"),
             ("a slots=4 max_slots=2", "line 1: slots is above max_slots"),

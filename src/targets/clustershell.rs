@@ -8,7 +8,8 @@ use std::{env, fs};
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{TargetError, read_text, upcall, without_comment};
+use super::{TargetError, read_text, upcall};
+use crate::hostset::bare_line;
 
 type Section = HashMap<String, String>;
 
@@ -70,7 +71,8 @@ impl ClusterShell {
 
     fn add_flat(&mut self, path: &Path) -> Result<(), TargetError> {
         let mut groups: BTreeMap<String, String> = BTreeMap::new();
-        for (name, list) in read_text(path)?.lines().filter_map(|line| without_comment(line).split_once(':')) {
+        for line in read_text(path)?.lines().map(bare_line) {
+            let Some((name, list)) = line.split_once(':') else { continue };
             groups.entry(name.trim().to_owned()).or_default().extend([list, ","]);
         }
         self.sources.insert("local".into(), Source::Listed(groups));

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use indexmap::IndexSet;
 
+use super::TargetError;
 use super::groups::{Groups, Members};
-use super::hostfile::HostFiles;
-use super::{TargetError, check_host_name};
-use crate::hostset::{self, HostlistError, MAX_NAMES, Steps};
+use super::hostfile::{Dialect, HostFiles};
+use crate::hostset::{self, HostlistError, MAX_NAMES};
 
 /// Groups that refer to groups more deeply than this are taken to form a loop.
 const MAX_GROUP_DEPTH: usize = 16;
@@ -65,7 +65,7 @@ impl<'a> Evaluator<'a> {
         }
         let names = hostset::expand(operand)?;
         if !operand.starts_with('@') {
-            names.iter().try_for_each(|name| check_host_name(name))?;
+            names.iter().try_for_each(|name| hostset::check_name(name))?;
             return Ok(names);
         }
         let mut members = Names::new();
@@ -76,7 +76,7 @@ impl<'a> Evaluator<'a> {
     }
 
     fn file(&self, path: &str) -> Result<Vec<String>, TargetError> {
-        let mut files = HostFiles::new(Steps::Allowed, check_host_name);
+        let mut files = HostFiles::new(Dialect::Native);
         let names = files.read(&if path == "-" { path.into() } else { self.dir.join(path) })?;
         // Passing over an unclear #include could leave nodes out of a test.
         files.unclear_includes.into_iter().next().map_or(Ok(names), Err)
@@ -161,10 +161,5 @@ fn operand_len(text: &str) -> usize {
     if text.starts_with('^') {
         return text.find([',', '!', '&', '\n']).unwrap_or(text.len());
     }
-    let mut in_brackets = false;
-    let ends_operand = |c: char| {
-        in_brackets = c == '[' || (in_brackets && c != ']');
-        !in_brackets && (c.is_whitespace() || ",!&^".contains(c))
-    };
-    text.find(ends_operand).unwrap_or(text.len())
+    text.find(hostset::outside_brackets(|c| c.is_whitespace() || ",!&^".contains(c))).unwrap_or(text.len())
 }

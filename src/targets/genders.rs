@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{TargetError, read_text, without_comment};
-use crate::hostset::{self, HostlistError, MAX_NAMES, natural_cmp};
+use super::{TargetError, read_text};
+use crate::hostset::{self, HostlistError, MAX_NAMES, natural_cmp, without_comment};
 
 const OPERATORS: [&str; 3] = ["||", "&&", "--"];
 const MAX_NESTING: usize = 64;
@@ -49,6 +49,9 @@ impl Genders {
 
     fn add(&mut self, line: &str, room: &mut usize) -> Result<(), TargetError> {
         let (nodes, attributes) = split_line(line);
+        if nodes.contains(['"', ';', '=']) {
+            return Err(TargetError::Invalid("a blank or a tab must come between nodes and their attributes".into()));
+        }
         let attributes = attributes.split(',').map(str::trim).filter(|attribute| !attribute.is_empty());
         let attributes = attributes.map(|attribute| attribute.split_once('=').unwrap_or((attribute, "")));
         let attributes = attributes.map(|(key, value)| (key.trim(), value.trim())).collect_vec();
@@ -130,13 +133,15 @@ fn expanded_bytes(nodes: &[String], attributes: &[(&str, &str)]) -> usize {
 
 /// The attributes start at the first blank that is not inside the hostlist's brackets or after one of its commas.
 fn split_line(line: &str) -> (&str, &str) {
-    let (mut in_brackets, mut after_comma) = (false, false);
-    let ends_hostlist = |c: char| {
-        in_brackets = c == '[' || (in_brackets && c != ']');
+    let mut after_comma = false;
+    let ends_hostlist = hostset::outside_brackets(|c| {
         after_comma = c == ',' || (after_comma && c.is_whitespace());
-        c.is_whitespace() && !in_brackets && !after_comma
-    };
-    line.split_at(line.find(ends_hostlist).unwrap_or(line.len()))
+        c.is_whitespace() && !after_comma
+    });
+    let (nodes, attributes) = line.split_at(line.find(ends_hostlist).unwrap_or(line.len()));
+    // A spreadsheet quotes a cell that holds commas.
+    let unquoted = attributes.trim().strip_prefix('"').map(|rest| rest.trim_end_matches(['"', ' ', '\t']));
+    (nodes.trim_matches('"'), unquoted.unwrap_or(attributes))
 }
 
 fn eat(rest: &mut &str, token: &str) -> bool {
@@ -187,6 +192,16 @@ mod tests {
         let line = format!("n1,{}n2 gpu", " ".repeat(200_000));
         let genders = Genders::parse(&line, Path::new("genders")).unwrap();
         assert_eq!(genders.query(&["gpu"; 20_000].join("||")).unwrap(), ["n1", "n2"]);
+    }
+
+    #[test]
+    fn a_spreadsheets_table_is_read_if_tabs_part_its_columns() {
+        let parse = |text| Genders::parse(text, Path::new("genders")).map_err(|error| error.to_string());
+        let genders = parse("\"c[1,3]\"\t\"gpu,os=deb\"\t\nc2\tgpu,os=deb\n\t\t\n").unwrap();
+        assert_eq!(genders.query("gpu&&os=deb").unwrap(), ["c1", "c2", "c3"]);
+        for text in ["c1;gpu", "c1,\"gpu,big\"", "c1,os=deb"] {
+            assert!(parse(text).err().unwrap().contains("line 1: a blank or a tab must come"), "{text}");
+        }
     }
 
     #[test]

@@ -6,15 +6,19 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::{TargetError, read_text, without_comment};
+use super::{TargetError, read_text};
 use crate::hostset::{self, MAX_NAMES, Steps};
 
-type NameCheck = fn(&str) -> Result<(), TargetError>;
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Native,
+    /// No steps in ranges, and any harmless word is a name, since `-R exec` makes no hosts of them.
+    Pdsh,
+}
 
 /// Reads host files, and notes the lines that it passed over.
 pub struct HostFiles {
-    steps: Steps,
-    check: NameCheck,
+    dialect: Dialect,
     pub unclear_includes: Vec<TargetError>,
     pub repeated_includes: Vec<TargetError>,
 }
@@ -27,8 +31,8 @@ struct Reading<'a> {
 }
 
 impl HostFiles {
-    pub fn new(steps: Steps, check: NameCheck) -> Self {
-        Self { steps, check, unclear_includes: Vec::new(), repeated_includes: Vec::new() }
+    pub fn new(dialect: Dialect) -> Self {
+        Self { dialect, unclear_includes: Vec::new(), repeated_includes: Vec::new() }
     }
 
     /// The names in a file (`-` is stdin), with repeats. A bare `#include` name is looked up beside it.
@@ -59,10 +63,14 @@ impl HostFiles {
     }
 
     fn add(&self, line: &str, names: &mut Vec<String>) -> Result<(), TargetError> {
-        for name in hostset::expand_with(without_comment(line), self.steps, MAX_NAMES - names.len())? {
-            (self.check)(&name)?;
-            names.push(name);
+        let steps = if self.dialect == Dialect::Native { Steps::Allowed } else { Steps::Refused };
+        let listed = hostset::expand_with(&hostset::bare_line(line), steps, MAX_NAMES - names.len())?;
+        let mut each = listed.iter().map(String::as_str);
+        match self.dialect {
+            Dialect::Native => hostset::check_one_column(each.clone()).and(each.try_for_each(hostset::check_name))?,
+            Dialect::Pdsh => each.try_for_each(hostset::check_harmless)?,
         }
+        names.extend(listed);
         Ok(())
     }
 
@@ -97,7 +105,6 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::targets::check_harmless;
 
     #[test]
     fn includes_are_spliced_once_even_in_a_loop() {
@@ -105,7 +112,7 @@ mod tests {
         fs::write(dir.path().join("top"), "a\n#include rack\n#include rack\n#include two words\n #include no\nz")
             .unwrap();
         fs::write(dir.path().join("rack"), "n[1-2] # spare\r#include top\r").unwrap();
-        let mut files = HostFiles::new(Steps::Refused, check_harmless);
+        let mut files = HostFiles::new(Dialect::Pdsh);
         assert_eq!(files.read(&dir.path().join("top")).unwrap(), ["a", "n1", "n2", "z"]);
         assert_eq!((files.repeated_includes.len(), files.unclear_includes.len()), (2, 1));
     }
@@ -114,7 +121,7 @@ mod tests {
     fn errors_name_the_line() {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, "a\r\n\r\nn[1-\r\n").unwrap();
-        let error = HostFiles::new(Steps::Refused, check_harmless).read(file.path()).unwrap_err().to_string();
+        let error = HostFiles::new(Dialect::Pdsh).read(file.path()).unwrap_err().to_string();
         assert!(error.ends_with(r#"line 3: bad hostlist "n[1-": a [ is never closed"#), "{error}");
     }
 }

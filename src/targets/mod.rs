@@ -29,8 +29,6 @@ pub enum TargetError {
     Unreadable { path: String, cause: io::Error },
     #[error("{}, line {line}: {cause}", printable(.path))]
     InFile { path: String, line: usize, cause: Box<TargetError> },
-    #[error("\"{}\" is not a host name: {reason}", printable(.name))]
-    BadName { name: String, reason: &'static str },
     #[error("{}", printable(.0))]
     Invalid(String),
 }
@@ -53,35 +51,15 @@ pub fn resolve(
     exclude: &[impl AsRef<str>],
     dir: &Path,
 ) -> Result<Vec<String>, TargetError> {
-    let evaluator = Evaluator::new(dir);
-    let mut names = evaluator.wanted(include)?;
-    let unwanted: HashSet<String> = evaluator.unwanted(exclude)?.into_iter().collect();
+    let mut names = Evaluator::new(dir).wanted(include)?;
+    let unwanted = unwanted(exclude, dir)?;
     names.retain(|name| !unwanted.contains(name));
     Ok(names)
 }
 
-/// Refuses what another program could take for an option, and what would garble a terminal.
-pub fn check_harmless(name: &str) -> Result<(), TargetError> {
-    let reason = if name.starts_with('-') {
-        "it starts with a dash, like an option"
-    } else if printable(name) != name {
-        "it holds a control character"
-    } else {
-        return Ok(());
-    };
-    Err(TargetError::BadName { name: name.to_owned(), reason })
-}
-
-fn check_host_name(name: &str) -> Result<(), TargetError> {
-    check_harmless(name)?;
-    let reason = if name.contains('@') {
-        "give the user with --user, or under ssh: in a plan"
-    } else if name.starts_with('.') || !name.chars().all(|c| c.is_ascii_alphanumeric() || "._-:%+".contains(c)) {
-        "names are made of letters, digits, dashes, underscores and dots"
-    } else {
-        return Ok(());
-    };
-    Err(TargetError::BadName { name: name.to_owned(), reason })
+/// The nodes that `exclude` names. Unlike among those that are wanted, a group may be empty.
+pub fn unwanted(exclude: &[impl AsRef<str>], dir: &Path) -> Result<HashSet<String>, TargetError> {
+    Ok(Evaluator::new(dir).unwanted(exclude)?.into_iter().collect())
 }
 
 /// Reads a text file, or stdin for `-`.
@@ -97,10 +75,6 @@ pub fn read_text(path: &Path) -> Result<String, TargetError> {
         Ok(String::from_utf8_lossy(&bytes).replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n"))
     };
     read().map_err(|cause| TargetError::unreadable(path, cause))
-}
-
-fn without_comment(line: &str) -> &str {
-    line.split('#').next().unwrap_or_default().trim()
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::process::Command;
 use itertools::Itertools;
 
 use super::{TargetError, upcall};
-use crate::hostset::{self, natural_cmp};
+use crate::hostset;
 
 /// The hostlist of the allocation that this process runs in.
 pub fn allocation() -> Option<String> {
@@ -48,8 +48,6 @@ pub fn ask(program: &str, arguments: &[&str]) -> Result<String, TargetError> {
 /// Picks from lines of `key hostlist`.
 fn nodes_where(listing: &str, wanted: impl Fn(&str) -> bool) -> Result<Vec<String>, TargetError> {
     let rows = listing.lines().filter_map(|line| line.trim().rsplit_once(' '));
-    let mut nodes = hostset::expand(&rows.filter(|(key, _)| wanted(key)).map(|(_, list)| list).join(","))?;
-    nodes.sort_by(|a, b| natural_cmp(a, b));
-    nodes.dedup();
-    Ok(nodes)
+    let lists = rows.filter(|(key, _)| wanted(key)).map(|(_, list)| list).join(",");
+    Ok(hostset::sorted_set(hostset::expand(&lists)?))
 }

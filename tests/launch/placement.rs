@@ -65,3 +65,12 @@ fn a_bound_rank_has_one_cpu_and_an_unbound_one_has_all() {
     assert_eq!(counts("-n 2 --bind-to hwthread"), "1\n1\n");
     assert_eq!(counts("-n 1"), Command::new("nproc").env_remove("OMP_NUM_THREADS").finish().stdout);
 }
+
+#[test]
+fn a_list_with_slots_drops_no_node_of_another_list() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("rack"), "b\nc\n").unwrap();
+    let dry_run = |flags: &str| launch(&format!("--dry-run {flags} true")).current_dir(&folder).finish();
+    assert_eq!(dry_run("-w a:2 -w ^rack -w d,e!d -x c").expect_code(0).stdout, "a: ranks 0-1\nb: rank 2\ne: rank 3\n");
+    dry_run("-w a:2,^rack").expect_code(2).expect_stderr("a group or a file cannot be named here");
+}

@@ -76,3 +76,20 @@ fn link_replaces_nothing_unless_forced() {
     let listing = desk.stdout("shakedown link --force sbin && shakedown link sbin && ls -A sbin");
     assert_eq!(listing, "dshbak\nmpiexec\nmpirun\npdcp\npdsh\nrpdcp\n");
 }
+
+#[test]
+fn files_from_windows_and_spreadsheets_give_the_clean_result_or_the_cause() {
+    let desk = Desk::new();
+    let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    for saved in [utf16("n[1,3]\r\nn4\r\n"), b"\"n[1,3]\",\r\n,\r\nn4,\r\n".into(), b"n[1,3];;\rn4;;".into()] {
+        desk.write("list", saved);
+        assert_eq!(desk.stdout("shakedown hosts ^list"), "n[1,3-4]\n");
+        assert_eq!(desk.targets("-w ^list"), "n1,n3,n4");
+        assert_eq!(desk.stdout("mpiexec -f list --dry-run true"), "n1: rank 0\nn3: rank 1\nn4: rank 2\n");
+    }
+    desk.write("table", "n1,8\n");
+    desk.run("shakedown hosts ^table").expect_code(2).expect_stderr("line 1: \"8\" is not a host name");
+
+    desk.write("log", utf16("n1: é\r\nn2: é"));
+    assert_eq!(desk.stdout("shakedown gather log"), block("n[1-2] (2)", "é\r\n"));
+}

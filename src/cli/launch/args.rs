@@ -1,23 +1,25 @@
 //! The flags of `shakedown launch`.
 
-use std::collections::HashSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::slice;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
+use itertools::Itertools;
 
 use super::printer::Style;
 use super::request::{self, Request, Section};
 use crate::cli::connect::ConnectArgs;
+use crate::cli::shell::Refusal;
 use crate::cli::targets::TargetArgs;
 use crate::placement::{Host, Order, hosts};
-use crate::targets;
 use crate::units::Span;
+use crate::{hostset, targets};
 
 #[derive(Debug, clap::Args)]
 pub struct LaunchArgs {
-    /// How many ranks to start [default: one for each slot]
+    /// How many ranks to start [default: one for each slot; -w 'node[01-16]:8' gives each node 8]
     #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     ranks: Option<u32>,
 
@@ -96,7 +98,7 @@ pub struct LaunchArgs {
     #[arg(long, help_heading = "Life cycle")]
     allow_singletons: bool,
 
-    /// The program and its arguments
+    /// The program and its arguments. Flags go before it
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 
@@ -112,7 +114,7 @@ impl LaunchArgs {
             return Err("--timeout must be more than zero".into());
         }
         Ok(Request {
-            hosts: self.hosts()?,
+            hosts: self.hosts().map_err(|error| error.to_string())?,
             per_node: self.ranks_per_node,
             order: self.order.unwrap_or_default(),
             oversubscribe: self.oversubscribe,
@@ -140,26 +142,38 @@ impl LaunchArgs {
         })
     }
 
-    fn hosts(&self) -> Result<Option<Vec<Host>>, String> {
+    fn hosts(&self) -> Result<Option<Vec<Host>>, Refusal> {
         let TargetArgs { nodes, exclude } = &self.targets;
-        let states_slots = nodes.iter().any(|list| list.contains(':') && !list.contains(['@', '^']));
-        let hosts = match &self.hostfile {
+        let mut hosts = match &self.hostfile {
             Some(file) => request::read_host_file(file)?,
-            None if states_slots => hosts::parse_list(&nodes.join(",")).map_err(|error| format!("-w: {error}"))?,
-            None => match request::allocation().filter(|_| nodes.is_empty()) {
+            None if !nodes.is_empty() => listed_hosts(nodes)?,
+            None => match request::allocation() {
                 Some(allocation) => allocation?,
-                None if nodes.is_empty() && exclude.is_empty() => return Ok(None),
-                None => {
-                    let names = self.targets.resolve().map_err(|error| error.to_string())?;
-                    return Ok(Some(names.into_iter().map(Host::named).collect()));
-                }
+                None if exclude.is_empty() => return Ok(None),
+                None => return Err("-x leaves out nodes, but none were given; to set a variable, use -e".into()),
             },
         };
-        let names: Vec<_> = hosts.iter().map(|host| &host.name).collect();
-        let kept = targets::resolve(&names, exclude, "".as_ref()).map_err(|error| error.to_string())?;
-        let kept: HashSet<_> = kept.into_iter().collect();
-        Ok(Some(hosts.into_iter().filter(|host| kept.contains(&host.name)).collect()))
+        let unwanted = targets::unwanted(exclude, Path::new(""))?;
+        hosts.retain(|host| !unwanted.contains(&host.name));
+        Ok(Some(hosts))
     }
+}
+
+/// The hosts of every `-w`. A name that is repeated adds a slot only once some list states slots.
+fn listed_hosts(lists: &[String]) -> Result<Vec<Host>, Refusal> {
+    let states_slots =
+        |list: &String| hostset::items(list).any(|item| item.contains(':') && !item.contains(['@', '^']));
+    let plain = |lists: &[String]| -> Result<Vec<Host>, Refusal> {
+        Ok(targets::resolve(lists, &[""], Path::new(""))?.into_iter().map(Host::named).collect())
+    };
+    if !lists.iter().any(states_slots) {
+        return plain(lists);
+    }
+    let each = lists.iter().map(|list| match states_slots(list) {
+        true => Ok(hosts::parse_list(list).map_err(|error| format!("-w: {error}"))?),
+        false => plain(slice::from_ref(list)),
+    });
+    each.flatten_ok().collect()
 }
 
 fn order() -> impl TypedValueParser<Value = Order> {

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::flags::SelectFlags;
 use super::variable;
 use crate::cli::shell::{Refusal, complain};
-use crate::hostset::natural_cmp;
+use crate::hostset::sorted_set;
 use crate::targets::genders::{self, Genders};
 use crate::targets::hostfile::HostFiles;
 use crate::targets::netgroup;
@@ -107,9 +107,7 @@ impl<'a> Modules<'a> {
                 GroupModule::Netgroup => members.extend(netgroup::hosts(group)?),
             }
         }
-        members.sort_by(|a, b| natural_cmp(a, b));
-        members.dedup();
-        Ok(members)
+        Ok(sorted_set(members))
     }
 
     pub fn canonical<'n>(&'n self, name: &'n str) -> &'n str {

@@ -13,8 +13,8 @@ use super::route::{Target, Transport};
 use super::variable;
 use crate::cli::shell::{Refusal, complain};
 use crate::hostset::{self, HostlistError, MAX_NAMES, Steps, natural_cmp};
-use crate::targets::hostfile::HostFiles;
-use crate::targets::{check_harmless, slurm};
+use crate::targets::hostfile::{Dialect, HostFiles};
+use crate::targets::slurm;
 
 struct Selection<'a> {
     flags: &'a SelectFlags,
@@ -31,7 +31,7 @@ struct Selection<'a> {
 
 /// At least one target, in order and with repeats.
 pub fn targets(flags: &SelectFlags, speaker: &str) -> Result<Vec<Target>, Refusal> {
-    let (modules, files) = (Modules::load(flags, speaker)?, HostFiles::new(Steps::Refused, check_harmless));
+    let (modules, files) = (Modules::load(flags, speaker)?, HostFiles::new(Dialect::Pdsh));
     let mut selection =
         Selection { flags, speaker, modules, files, targets: None, removed: HashMap::new(), patterns: Vec::new() };
     for (list, removing) in
@@ -122,7 +122,7 @@ impl Selection<'_> {
             }
             names.extend(members);
         }
-        self.add(names.into_iter().sorted_by(|a, b| natural_cmp(a, b)).dedup().collect(), None, None)
+        self.add(hostset::sorted_set(names), None, None)
     }
 
     fn add_from_environment(&mut self) -> Result<(), Refusal> {
@@ -155,7 +155,7 @@ impl Selection<'_> {
             if by_genders != self.flags.swap_names {
                 target.name = self.modules.other_name(&target.name).to_owned();
             }
-            check_harmless(&target.name)?;
+            hostset::check_harmless(&target.name)?;
         }
         if targets.is_empty() { Err("no remote hosts specified".into()) } else { Ok(targets) }
     }
