@@ -44,7 +44,7 @@ pub struct Args {
     #[command(flatten)]
     limits: LimitArgs,
 
-    /// The command, for each node's shell. Its words are joined by spaces, as ssh does
+    /// The command, for each node's shell. Its words are joined by spaces, as ssh does. Flags go before it
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<String>,
 

@@ -1,6 +1,7 @@
 //! How pdsh picks its targets.
 
 use crate::desk::Desk;
+use crate::support::is_root;
 
 const GENDERS: &str = "c[1-4] compute\nc[3-4] gpu,altname=%n-eth\nhead pdsh_all_skip\nbmc pdsh_rcmd_type=admin@exec\n";
 
@@ -75,4 +76,30 @@ fn slurm_adds_jobs_and_partitions_and_filters_by_feature() {
     assert!(desk.stdout("SLURM_JOBID=8 WCOLL=absent pdsh -Q").ends_with("\nc9\n"));
     desk.run("pdsh -Q -w a -j 99 -P absent").expect_code(0).expect_stderr("no partition called absent");
     desk.run("pdsh -Q -j 123_4").expect_code(1);
+}
+
+#[test]
+fn a_pbs_job_supplies_its_nodes() {
+    let desk = Desk::new();
+    desk.write("nodes", "b\nb\na\na\n").write("wcoll", "w");
+    let in_job = |line: &str| desk.stdout(&format!("PBS_JOBID=7.head PBS_NODEFILE=nodes WCOLL=wcoll {line}"));
+    assert!(in_job("pdsh -Q").ends_with("\nb,a\n"));
+    assert!(in_job("PBS_JOBID= pdsh -Q").ends_with("\nw\n"));
+    assert_eq!(in_job("mpiexec --dry-run true"), "b: ranks 0-1\na: ranks 2-3\n");
+}
+
+#[test]
+fn the_machines_file_and_the_login_shell_come_from_etc() {
+    if !is_root() {
+        return;
+    }
+    let desk = Desk::new();
+    desk.write("etc/machines", "m[1-2]\r\n").write("etc/passwd", "root:x:0:0::/root:/bin/tcsh\n");
+    desk.program("ssh", r#"shift 5; echo "$*""#);
+    let with_etc = |line: &str| desk.stdout(&format!("unshare -m sh -c 'mount --bind etc /etc && {line}'"));
+    assert!(with_etc("pdsh -Q -a").ends_with("\nm1,m2\n"));
+    desk.write("genders", "g1\n");
+    assert!(with_etc("pdsh -Q -a").ends_with("\ng1\n"));
+    assert!(with_etc("pdsh -Q -M machines -a -x m1").ends_with("\nm2\n"));
+    assert_eq!(with_etc("DSHPATH=/opt/bin pdsh -R ssh -w a id"), "a: setenv PATH /opt/bin; id\n");
 }

@@ -7,12 +7,15 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::{CommandFactory, Parser as _};
 use itertools::Itertools;
 
 use super::printer::Style;
 use super::request::{self, Request, Section};
 use super::{Manner, execute};
+use crate::cli::connect::ConnectArgs;
 use crate::placement::{CpuUnit, Host, Order, hosts};
+use crate::transport::Via;
 
 const USAGE: &str = include_str!("mpiexec-usage.txt");
 
@@ -41,6 +44,16 @@ struct Parser {
     order: Option<Order>,
     /// Hydra deals ranks out in turn to hosts that state no slots.
     is_hydra: bool,
+    insists_on_ssh: bool,
+    /// The words for [`Reach`].
+    reach: Vec<OsString>,
+}
+
+#[derive(clap::Parser)]
+#[command(no_binary_name = true)]
+struct Reach {
+    #[command(flatten)]
+    connect: ConnectArgs,
 }
 
 fn parse(name: &str, words: VecDeque<OsString>) -> Result<Request, String> {
@@ -69,18 +82,24 @@ impl Parser {
             self.words.pop_front();
             let (option, attached) =
                 option.split_once('=').map_or((option, None), |(option, value)| (option, Some(value)));
-            attached.into_iter().for_each(|value| self.words.push_front(value.into()));
             if option.is_empty() {
                 break;
             }
-            let known = self
-                .placement(option)
-                .and_then(|known| Ok(known || self.environment(option)? || self.other(option)?));
-            if !known.map_err(|error| format!("{word}: {error}"))? {
+            let words_after = self.words.len();
+            attached.into_iter().for_each(|value| self.words.push_front(value.into()));
+            if !self.option(option).map_err(|error| format!("{word}: {error}"))? {
                 return Err(format!("{word} is not a supported option; --help lists those that are"));
+            }
+            if self.words.len() > words_after {
+                return Err(format!("{word}: this option takes no value"));
             }
         }
         Ok(())
+    }
+
+    /// Each of these returns whether it knows the option.
+    fn option(&mut self, option: &str) -> Result<bool, String> {
+        Ok(self.placement(option)? || self.environment(option)? || self.other(option)? || self.reach(option)?)
     }
 
     fn placement(&mut self, option: &str) -> Result<bool, String> {
@@ -132,7 +151,7 @@ impl Parser {
             }
             "wdir" | "wd" if self.request.sections.is_empty() => self.request.directory = Some(self.value()?),
             "wdir" | "wd" => self.section.directory = Some(self.value()?),
-            "s" | "preload-binary" => self.request.copy = true,
+            "s" | "preload-binary" | "copy" => self.request.copy = true,
             _ => return Ok(false),
         }
         Ok(true)
@@ -144,13 +163,23 @@ impl Parser {
             "tag-output" => self.request.style = Style::Tagged,
             "timeout" => self.request.time_limit = time_limit(&self.text()?)?,
             "stdin" => self.request.no_stdin = self.one_of(&["0", "none"])? == "none",
-            "launcher" | "bootstrap" => drop(self.one_of(&["ssh", "slurm"])?),
+            "launcher" | "bootstrap" => self.insists_on_ssh = self.one_of(&["ssh", "slurm"])? == "ssh",
             "dry-run" => self.request.dry_run = true,
             "allow-singletons" => self.request.allow_singletons = true,
             "pmix-library" => self.request.pmix_library = Some(self.value()?),
+            "h" | "help" | "V" | "version" => return Err("give it by itself".into()),
             "allow-run-as-root" | "q" | "quiet" => {}
             _ => return Ok(false),
         }
+        Ok(true)
+    }
+
+    /// The flags that advice about an unreachable node names.
+    fn reach(&mut self, option: &str) -> Result<bool, String> {
+        let flags = Reach::command();
+        let Some(flag) = flags.get_arguments().find(|flag| flag.get_long() == Some(option)) else { return Ok(false) };
+        let value = flag.get_action().takes_values().then(|| self.value()).transpose()?;
+        self.reach.extend([format!("--{option}").into()].into_iter().chain(value));
         Ok(true)
     }
 
@@ -226,8 +255,16 @@ impl Parser {
 
     fn finish(mut self) -> Result<Request, String> {
         if self.request.hosts.is_none() {
-            let file = env::var_os("HYDRA_HOST_FILE").map(|file| request::read_host_file(file.as_ref()));
-            self.request.hosts = file.or_else(request::allocation).transpose()?;
+            let file_in = |name| env::var_os(name).map(|file| request::read_host_file(file.as_ref()));
+            let pbs_job = || env::var_os("PBS_JOBID").and_then(|_| file_in("PBS_NODEFILE"));
+            self.request.hosts =
+                file_in("HYDRA_HOST_FILE").or_else(request::allocation).or_else(pbs_job).transpose()?;
+        }
+        let first_line = |error: clap::Error| error.to_string().lines().take(1).join("").replacen("error: ", "", 1);
+        self.request.ssh = Reach::try_parse_from(&self.reach).map_err(first_line)?.connect.options();
+        // Ranks on this machine need no launcher.
+        if self.insists_on_ssh && self.request.hosts.iter().flatten().any(|host| host.name != "localhost") {
+            self.request.ssh.via = Via::Ssh;
         }
         let states_slots =
             self.request.per_node.is_some() || self.request.hosts.iter().flatten().any(|host| host.slots.is_some());
@@ -300,9 +337,20 @@ mod tests {
     }
 
     #[test]
+    fn nodes_are_reached_as_the_options_say() {
+        let ssh =
+            launch("mpiexec -launcher ssh -user ops --accept-new-host-keys --port=2 -H a app").unwrap().reach.unwrap();
+        assert_eq!((ssh.via, ssh.user.as_deref(), ssh.port), (Via::Ssh, Some("ops"), Some(2)));
+        assert!(ssh.accept_new_host_keys);
+        assert_eq!(launch("mpiexec -launcher ssh -H localhost app").unwrap().reach, None);
+    }
+
+    #[test]
     fn what_cannot_be_honoured_is_refused() {
         for (line, message) in [
             ("mpirun --rankfile r app", "--rankfile is not a supported option"),
+            ("mpirun --oversubscribe=1 app", "--oversubscribe=1: this option takes no value"),
+            ("mpirun -H a --port x app", "invalid value 'x' for '--port"),
             ("mpirun -n", "-n: a value is missing"),
             ("mpirun -n 0 app", "-n: `0` is not a whole number above 0"),
             ("mpirun -n 1 app :", "no program given"),
