@@ -91,7 +91,7 @@ impl Running<'_> {
     fn pass_on(&mut self) -> Option<End> {
         let mut output = Output::default();
         let end = self.stream.pump(&mut output);
-        self.unanswered += output.stdout.len() + output.stderr.len();
+        self.unanswered += output.size();
         let is_hungry = self.fed && self.stream.queued() == 0;
         self.fed &= !is_hungry;
         let news = [

@@ -102,7 +102,7 @@ impl Turn<'_> {
     fn pump(&mut self) -> (Option<End>, usize) {
         let mut output = Output::default();
         let end = self.process.stream.pump(&mut output);
-        let count = output.stdout.len() + output.stderr.len();
+        let count = output.size();
         self.board.pass_on(self.events, self.host, Pipe::Stdout, output.stdout);
         self.board.pass_on(self.events, self.host, Pipe::Stderr, output.stderr);
         (end, count)

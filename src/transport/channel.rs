@@ -3,15 +3,19 @@
 use std::cell::RefCell;
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 use ssh2::{BlockDirections, Error, Session};
 
-use super::raw_channel::{RawChannel, WOULD_BLOCK};
-use super::stream::{Carrier, End, Input, Output, READ_SIZE};
+use super::raw_channel::{DENIED, RawChannel, WOULD_BLOCK};
+use super::stream::{Carrier, End, Input, LINGER, Output, READ_SIZE};
 use crate::pipe::Pipe;
 use crate::sys::fd::poll;
+
+/// The first may have been asked before the last output was taken, and the server may answer the second before it
+/// reads the command's pipes again.
+const QUIET_ANSWERS: u32 = 3;
 
 /// A non-blocking session.
 pub struct Connection {
@@ -41,11 +45,23 @@ pub struct SshChannel {
     can_send: bool,
     blocked_sending: bool,
     buffered: bool,
+    exited: Option<Instant>,
+    /// How many requests in a row the server has answered with no output in between.
+    quiet_answers: u32,
 }
 
 impl SshChannel {
     pub fn new(connection: Connection, channel: RawChannel) -> Self {
-        Self { connection, channel, stdin_open: true, can_send: true, blocked_sending: false, buffered: true }
+        Self {
+            connection,
+            channel,
+            stdin_open: true,
+            can_send: true,
+            blocked_sending: false,
+            buffered: true,
+            exited: None,
+            quiet_answers: 0,
+        }
     }
 
     /// A write that would block must be repeated as it was, which holds because the queue only grows at its back.
@@ -70,25 +86,50 @@ impl SshChannel {
     fn exchange(&mut self, input: &mut Input, output: &mut Output) -> Result<Option<End>, Error> {
         self.write(input);
         self.blocked_sending = self.connection.is_blocked_sending();
+        let size_before = output.size();
         read(&self.channel, Pipe::Stdout, &mut output.stdout)?;
         if self.channel.has_buffered() {
             read(&self.channel, Pipe::Stderr, &mut output.stderr)?;
         }
         self.blocked_sending |= self.connection.is_blocked_sending();
         if self.channel.is_at_eof() && !would_block(self.channel.await_close())? {
-            return Ok(Some(self.end()));
+            let unknown = || End::Broken("the server ended the session and gave no exit status".into());
+            return Ok(Some(self.exit().unwrap_or_else(unknown)));
+        }
+        if let Some(exit) = self.exit()
+            && self.is_drained(output.size() > size_before)
+        {
+            return Ok(Some(exit));
         }
         self.buffered = self.channel.has_buffered();
         self.can_send = self.channel.can_send();
         Ok(None)
     }
 
-    fn end(&self) -> End {
-        match (self.channel.exit_signal(), self.channel.exit_status()) {
-            (Some(name), _) => End::Signalled(signal_number(&name)),
-            (None, Some(status)) => End::Exited(status),
-            (None, None) => End::Broken("the server ended the session and gave no exit status".into()),
+    fn exit(&self) -> Option<End> {
+        let signalled = self.channel.exit_signal().map(|name| End::Signalled(signal_number(&name)));
+        signalled.or(self.channel.exit_status().map(End::Exited))
+    }
+
+    /// Whether all that an exited command wrote has come, though something in the background holds its pipes open.
+    ///
+    /// Silence alone may be a slow network, so the server is asked for something that it has to refuse. Its answers
+    /// travel behind any output that it still has.
+    fn is_drained(&mut self, has_printed: bool) -> bool {
+        let has_lingered = self.exited.get_or_insert_with(Instant::now).elapsed() > LINGER;
+        if has_printed {
+            self.quiet_answers = 0;
         }
+        while has_lingered && !self.channel.has_buffered() {
+            if self.quiet_answers == QUIET_ANSWERS {
+                return true;
+            }
+            match self.channel.set_variable("SHAKEDOWN_PING", "") {
+                Err(error) if error.code() != DENIED => break,
+                _ => self.quiet_answers += 1,
+            }
+        }
+        false
     }
 }
 
@@ -109,7 +150,7 @@ impl Carrier for SshChannel {
         let sending = self.blocked_sending || (self.stdin_open && has_input);
         let events = if sending { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN };
         fds.push(PollFd::new(&self.connection.socket, events));
-        (self.buffered && !self.blocked_sending).then_some(Duration::ZERO)
+        (self.buffered && !self.blocked_sending).then_some(Duration::ZERO).or(self.exited.map(|_| LINGER / 4))
     }
 }
 

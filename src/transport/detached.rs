@@ -8,11 +8,9 @@ use rustix::event::PollFd;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::child::ChildPipes;
-use super::stream::{Carrier, End, Input, Output, Stream};
+use super::stream::{Carrier, End, Input, LINGER, Output, Stream};
 use crate::sys::process::detach_from_terminal;
 
-/// Lets a helper such as `tee` finish after the child has exited.
-const LINGER: Duration = Duration::from_millis(500);
 /// Enough to empty the largest pipe that the child could have filled.
 const LAST_READS: u32 = 16;
 
@@ -37,12 +35,12 @@ impl Stream {
 impl Carrier for Detached {
     fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<End> {
         let has_lingered = self.exited.is_some_and(|when| when.elapsed() > LINGER);
-        let before = (output.stdout.len(), output.stderr.len());
+        let before = output.size();
         let end = self.pipes.pump(input, output);
         let exit = self.pipes.exit()?;
         self.exited.get_or_insert_with(Instant::now);
         self.last_reads += u32::from(has_lingered);
-        let is_drained = before == (output.stdout.len(), output.stderr.len()) || self.last_reads > LAST_READS;
+        let is_drained = before == output.size() || self.last_reads > LAST_READS;
         end.or((has_lingered && is_drained).then_some(exit))
     }
 

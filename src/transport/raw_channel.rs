@@ -12,6 +12,7 @@ use ssh2::{Error, ErrorCode, Session};
 use crate::pipe::Pipe;
 
 pub const WOULD_BLOCK: ErrorCode = ErrorCode::Session(raw::LIBSSH2_ERROR_EAGAIN);
+pub const DENIED: ErrorCode = ErrorCode::Session(raw::LIBSSH2_ERROR_CHANNEL_REQUEST_DENIED);
 
 unsafe extern "C" {
     /// In the libssh2 that libssh2-sys builds, but not in its bindings.

@@ -19,6 +19,8 @@ use crate::sys::fd::poll;
 /// The most that one `pump` reads from each of stdout and stderr.
 pub(super) const READ_SIZE: usize = 64 * 1024;
 
+/// Lets a helper such as `tee` finish after the command has exited.
+pub(super) const LINGER: Duration = Duration::from_millis(500);
 /// Far more than `ssh -G`, or a login's start-up files, will print.
 pub(super) const SHORT_OUTPUT: usize = 1 << 20;
 
@@ -27,6 +29,12 @@ pub(super) const SHORT_OUTPUT: usize = 1 << 20;
 pub struct Output {
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
+}
+
+impl Output {
+    pub fn size(&self) -> usize {
+        self.stdout.len() + self.stderr.len()
+    }
 }
 
 /// How a command ended.
@@ -171,7 +179,7 @@ impl Stream {
         loop {
             match self.pump(&mut output) {
                 Some(end) => return Ok((end, output)),
-                None if output.stdout.len() + output.stderr.len() > most_bytes => {
+                None if output.size() > most_bytes => {
                     return Err(Failure::new(Stage::Local, "too much output"));
                 }
                 None => self.wait(deadline.slice(Stage::Local)?),
@@ -180,7 +188,7 @@ impl Stream {
     }
 
     fn watch<'a>(&'a self, fds: &mut Vec<PollFd<'a>>) -> Option<Duration> {
-        if self.end.is_some() || !self.early.stdout.is_empty() || !self.early.stderr.is_empty() {
+        if self.end.is_some() || self.early.size() > 0 {
             return Some(Duration::ZERO);
         }
         self.carrier.watch(&self.input, fds)

@@ -40,3 +40,13 @@ fn ctrl_c_ends_the_remote_commands_with_either_transport() {
         cluster.lab.expect_nothing_left();
     }
 }
+
+#[test]
+fn a_background_child_neither_holds_its_host_nor_costs_any_output() {
+    let Some(cluster) = Cluster::up(json!({"nodes": 1})) else { return };
+    // The reader starts late, so that output is still on its way long after the command has exited.
+    let command = "'sleep 600 & echo $! > /tmp/pid; yes | head -c 1500000; exit 7'";
+    let outcome = cluster.run(&format!("pdsh -S -N -w node001 {command} | (sleep 1.5; wc -c)")).expect_code(7);
+    assert_eq!(outcome.stdout, "1500000\n");
+    cluster.lab.on("node001", "kill $(cat /tmp/pid)").expect_code(0);
+}
