@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::advice;
 use crate::protocol::frame::{GREETING, VERSION};
 use crate::text::printable;
 use crate::transport::{Failure, Stage};
@@ -55,30 +56,19 @@ impl Dialogue {
     /// The failure of a node whose command ended, in the way given, with no greeting.
     pub fn ended(&self, how: &str) -> Failure {
         let message = self.stderr.after(&format!("the agent did not start: it {how}"));
-        let says = |words| message.contains(words);
-        let advice = if says("GLIBC_") || says("OPENSSL_") {
-            "the node's libraries are older than this binary's: build shakedown on the oldest system, \
-             or name a build for the nodes with --agent ARCH=FILE"
-        } else if says("error while loading shared libraries") {
-            "install that library on the node, or name a build for the nodes with --agent ARCH=FILE"
-        } else if says("Exec format error") || says("cannot execute") {
-            "the file given for this architecture was built for another: check --agent and the plan's `agents`"
-        } else {
-            "check that `ssh NODE sh -c true` works, and that no start-up file reads stdin or starts another shell"
-        };
+        let advice = advice::for_complaint(&message);
         Failure::new(Stage::Start, message).advise(advice)
     }
 
     fn nowhere(&self) -> Failure {
         Failure::new(Stage::Start, format!("no place for the agent: {}", self.skipped.iter().unique().join("; ")))
-            .advise("free some space in one of these, or set TMPDIR on the node to a place that allows programs")
+            .advise("free some space in one of these, or set TMPDIR on the node to a place that has room and allows programs")
     }
 }
 
 fn foreign(architecture: &str) -> Failure {
-    Failure::new(Stage::Start, format!("the node is {architecture}, and no agent was given for that")).advise(format!(
-        "build shakedown for it, and pass --agent {architecture}=FILE or list it under the plan's `agents`"
-    ))
+    Failure::new(Stage::Start, format!("the node is {architecture}, and no agent was given for that"))
+        .advise(advice::for_architecture(architecture))
 }
 
 fn other_version(version: &str) -> Failure {
@@ -152,23 +142,6 @@ mod tests {
     fn another_release_is_refused() {
         let Some(Step::Failed(failure)) = Dialogue::default().hear("shakedown-agent 0.0.1") else { panic!() };
         assert!(failure.message.contains("0.0.1"), "{failure}");
-    }
-
-    #[test]
-    fn the_loader_s_complaint_chooses_the_advice() {
-        let cases = [
-            ("x: /lib64/libc.so.6: version `GLIBC_2.34' not found (required by x)", "oldest system"),
-            (
-                "x: error while loading shared libraries: libssl.so.3: cannot open shared object file",
-                "install that library",
-            ),
-        ];
-        for (stderr, advice) in cases {
-            let mut dialogue = Dialogue::default();
-            dialogue.stderr.push(stderr.as_bytes());
-            let failure = dialogue.ended("exited with status 1");
-            assert!(failure.message.ends_with(stderr) && failure.advice.contains(advice), "{failure:?}");
-        }
     }
 
     #[test]

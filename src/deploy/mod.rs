@@ -1,5 +1,6 @@
 //! Gets this binary onto a node and starts it as an agent. `install.sh` is the node's half.
 
+mod advice;
 mod dialogue;
 mod over_ssh;
 

@@ -1,5 +1,6 @@
 //! Where the agent is put on a node, and what happens when it cannot be put or run there.
 
+use std::env::consts::ARCH;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, chown, lchown, symlink};
@@ -136,16 +137,50 @@ fn what_another_user_has_planted_is_never_run_or_followed() {
 }
 
 #[test]
-fn another_architecture_needs_its_own_agent_and_one_that_cannot_start_says_why() {
+fn another_architecture_needs_its_own_agent() {
     let Some(lab) = lab(1) else { return };
     lab.head("sh").args(["-c", "printf '#!/bin/sh\\necho riscv64' >uname; chmod +x uname"]).finish().expect_code(0);
     let mut fstab = fs::File::options().append(true).open(folder(&lab, 1, "fstab")).unwrap();
     writeln!(fstab, "{}/uname /bin/uname none bind", lab.share().display()).unwrap();
-    launch(&lab, "node001", &[]).finish().expect_code(255).expect_stderr("the node is riscv64");
+    let refused = launch(&lab, "node001", &[]).finish().expect_code(255);
+    refused.expect_stderr("the node is riscv64").expect_stderr("`agents: {riscv64: FILE}`");
     launch(&lab, "node001", &["--agent", &format!("riscv64={BINARY}")]).finish().expect_code(0);
+}
 
-    let build =
-        "echo 'int main() {}' >a.c; gcc -shared a.c -o libgone.so; gcc a.c -Wl,--no-as-needed -L. -lgone -o needy";
-    lab.head("sh").args(["-ec", build]).finish().expect_code(0);
-    launch(&lab, "node001", &["--agent", "riscv64=needy"]).finish().expect_code(255).expect_stderr("libgone.so");
+#[test]
+fn an_agent_that_cannot_start_says_why_and_what_to_do() {
+    const BUILD: &str = r#"
+        echo 'int main() {}' >plain.c
+        gcc -shared plain.c -o libssl.so.99 && gcc plain.c -Wl,--no-as-needed -L. -l:libssl.so.99 -o needs-library
+        gcc plain.c -Wl,--dynamic-linker=/lib/ld-absent.so -o needs-loader
+        gcc plain.c -o plain && LC_ALL=C sed 's/GLIBC_2\./GLIBC_9./g' plain >needs-glibc
+        # Byte 18 names the machine, and 2 is 32-bit SPARC.
+        cp plain needs-machine && printf '\2' | dd of=needs-machine bs=1 seek=18 conv=notrunc
+        echo 'int raise(int); int main() { raise(4); }' >trap.c && gcc trap.c -o needs-processor
+    "#;
+    let Some(lab) = lab(2) else { return };
+    // Debian's sh is dash and Red Hat's is bash, and they word their complaints differently.
+    let mut fstab = fs::File::options().append(true).open(folder(&lab, 2, "fstab")).unwrap();
+    writeln!(fstab, "/bin/bash /bin/sh none bind").unwrap();
+    lab.head("sh").args(["-ec", BUILD]).finish().expect_code(0);
+
+    let cases = [
+        ("needs-library", "libssl.so.99", "lacks that library: use the portable binary"),
+        ("needs-glibc", "GLIBC_9.", "glibc is older than the agent's: use the portable binary"),
+        ("needs-loader", "did not start", "lacks the agent's loader"),
+        ("needs-machine", "did not start", "no program for the node's architecture"),
+        ("needs-processor", "signal", "newer processor"),
+    ];
+    for (file, evidence, cause) in cases {
+        let plan = format!("nodes: node[001-002]\nssh: {{timeout: 60s}}\nagents: {{{ARCH}: {file}}}\n");
+        let report = lab.shakedown().arg("run").arg(lab.write("plan.yaml", plan)).args(["--json", "-"]).finish().json();
+        let findings = report["findings"].as_array().unwrap();
+        let failures: Vec<_> = findings.iter().filter(|finding| finding["check"] == "ssh").collect();
+        assert!(!failures.is_empty(), "{report}");
+        for failure in failures {
+            let [message, advice] = ["message", "advice"].map(|key| failure[key].as_str().unwrap());
+            assert!(message.contains(evidence), "{file}: {message}");
+            assert!(advice.contains(cause) && advice.contains("`agents`"), "{file}: {message}; {advice}");
+        }
+    }
 }
