@@ -5,6 +5,7 @@ mod bw;
 mod ceiling;
 mod connect;
 mod copy;
+mod describe;
 mod exec;
 mod fabric;
 mod formats;
@@ -26,7 +27,7 @@ mod targets;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -71,6 +72,10 @@ enum Command {
     Link(link::Args),
     /// Print the JSON Schema of plans, which gives editors completion
     Schema,
+    /// Print the script that completes commands and flags in a shell
+    Completions(describe::CompletionsArgs),
+    /// Write a manual page for each command
+    Man(describe::ManArgs),
     #[command(hide = true)]
     Agent(agent::Args),
 }
@@ -102,6 +107,8 @@ pub fn main() -> ExitCode {
         Command::Hosts(args) => hosts::main(&args),
         Command::Link(args) => link::main(&args),
         Command::Schema => schema::main(),
+        Command::Completions(args) => describe::completions(&Cli::command(), &args),
+        Command::Man(args) => describe::man(Cli::command(), &args),
         Command::Agent(args) => agent::main(&args),
     }
 }
