@@ -5,6 +5,7 @@ mod devices;
 mod expect;
 mod fabric;
 mod jobs;
+mod mistakes;
 mod nightly;
 mod pairs;
 mod schema;
@@ -37,8 +38,9 @@ pub use settings::{Partition, Rdma, Ssh};
 pub use simulation::{PlantedFault, Simulation, Symptom};
 pub use suite::*;
 pub use values::{Hostlists, OneOrMany};
-pub use yaml::{YamlError, from_yaml};
+pub use yaml::from_yaml;
 
+use self::mistakes::{CURLY_QUOTES, NO_BREAK_SPACES, YamlError};
 use crate::text::printable;
 use crate::units::Bytes;
 
@@ -135,11 +137,14 @@ impl Plan {
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|plan| plan.take(LARGEST_PLAN.0 + 1).read_to_end(&mut bytes))
-            .map_err(|error| refuse(error.to_string()))?;
+            .map_err(|error| refuse(format!("cannot read the plan: {error}")))?;
         if bytes.len() as u64 > LARGEST_PLAN.0 {
             return Err(refuse(format!("a plan may be at most {LARGEST_PLAN}; put long node lists in a ^file")));
         }
-        let text = String::from_utf8(bytes).map_err(|_| refuse("this is not UTF-8 text; save it as UTF-8".into()))?;
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed || text.contains('\0') {
+            return Err(refuse("this is not UTF-8 text; save it as UTF-8".into()));
+        }
         Self::parse(&text, &file)
     }
 
@@ -147,17 +152,17 @@ impl Plan {
     pub fn parse(text: &str, file: &str) -> Result<Self, PlanError> {
         let refuse = |error: YamlError| PlanError(error.in_file(file));
         let plan: Option<Self> = from_yaml(text).map_err(refuse)?;
-        yaml::refuse_blanks(text, may_be_blank).map_err(refuse)?;
-        if let Some(conflict) = plan.as_ref().and_then(|plan| plan.fabric.as_ref()?.conflict()) {
-            return Err(PlanError(format!("{}: {conflict}", printable(file))));
-        }
-        let mut waivers = (1..).zip(plan.iter().flat_map(|plan| &plan.waivers));
-        if let Some((number, flaw)) = waivers.find_map(|(number, waiver)| Some((number, waiver.flaw()?))) {
-            return Err(PlanError(format!("{}: waiver {number} {flaw}", printable(file))));
-        }
-        plan.ok_or_else(|| {
-            PlanError(format!("{}: the plan is empty; the smallest one is `nodes: node[01-16]`", printable(file)))
-        })
+        yaml::refuse_flaws(text, flaw).map_err(refuse)?;
+        let refuse = |why: &str| PlanError(format!("{}: {why}", printable(file)));
+        let plan = plan.ok_or_else(|| refuse("the plan is empty; the smallest one is `nodes: node[01-16]`"))?;
+        plan.conflict().map_or(Ok(plan), |conflict| Err(refuse(&conflict)))
+    }
+
+    /// Why keys that are each right do not go together, if they do not.
+    fn conflict(&self) -> Option<String> {
+        let of_fabric = self.fabric.as_ref().and_then(Fabric::conflict).map(str::to_owned);
+        let mut waivers = (1..).zip(&self.waivers);
+        of_fabric.or_else(|| waivers.find_map(|(number, waiver)| Some(format!("waiver {number} {}", waiver.flaw()?))))
     }
 
     /// One entry for each of `nodes`. `members` holds the resolved names of each of the plan's groups.
@@ -174,6 +179,20 @@ impl Plan {
             }
         }
         plans
+    }
+}
+
+/// Refuses text that would be read without complaint, and then not do what its writer meant.
+fn flaw(keys: &[String], text: &str) -> Option<&'static str> {
+    match keys.last().map_or("", String::as_str) {
+        _ if text.trim().is_empty() => (!may_be_blank(keys)).then_some("this is empty; give a value or remove it"),
+        "name" | "reason" | "unit" => None,
+        _ if text.starts_with(CURLY_QUOTES) && text.ends_with(CURLY_QUOTES) => {
+            Some("curly quotes would be part of the value; use straight quotes")
+        }
+        // It would match nothing, and so pass.
+        "lacks" if text.contains(NO_BREAK_SPACES) => Some(r"this holds a no-break space; type a plain one, or \s"),
+        _ => None,
     }
 }
 

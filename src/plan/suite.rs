@@ -17,7 +17,7 @@ use crate::units::{Bytes, Rate, Span, serde_as_text};
 
 /// A test runs if its key is there. `name:` and `name: true` take the defaults.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "tests such as {bandwidth: true, latency: {pairs: ring}}")]
 pub struct Tests {
     /// RDMA write, by default between all pairs.
     #[serde(skip_serializing_if = "Switch::is_unset")]

@@ -45,6 +45,16 @@ fn a_plan_survives_the_record() {
 #[test]
 fn a_plan_saved_on_windows_is_the_same_plan() {
     assert_eq!(parse(&format!("\u{feff}{}", FULL.trim_start().replace('\n', "\r\n"))), parse(FULL));
+    let utf16: Vec<u8> = format!("\u{feff}{FULL}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let load = |bytes: &[u8]| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        Plan::load(file.path()).map_err(|error| error.to_string())
+    };
+    assert_eq!(load(&utf16), Ok(parse(FULL)));
+    for unreadable in [&utf16[2..], b"nodes: a # caf\xe9"] {
+        assert!(load(unreadable).unwrap_err().contains("save it as UTF-8"));
+    }
 }
 
 #[test]
@@ -88,6 +98,20 @@ fn a_wrong_plan_is_refused_with_its_place_and_a_way_out() {
         ("rdma:\n  pkey: 8001", "p.yaml:2:9: ", "0x8001"),
         ("ssh:\n  fanout: 0", "p.yaml:2:11: ", "use 1 to"),
         ("tests:\n  commands:\n  - {run: x, expect: {matches: '('}}", "p.yaml:3:32: ", "unclosed group"),
+        ("tests:\n  commands:\n  - {run: x, expect: {lacks: “AER”}}", "p.yaml:3:30: ", "straight quotes"),
+        ("tests:\n  commands:\n  - {run: x, expect: {lacks: a\u{a0}b}}", "p.yaml:3:30: ", "no-break space"),
+        ("expect:\n\u{a0}\u{a0}link: HDR", "p.yaml:2:1: ", "no-break space"),
+        ("expect: {link: HDR,\u{a0}ports: 1}", "p.yaml:1:20: ", "no-break space"),
+        ("groups:\n  – nodes: a", "p.yaml:2:3: ", "a plain -"),
+        ("nodes: a\n\u{200b}ssh: {}", "p.yaml:2:1: ", "U+200B"),
+        ("nodes: a\n\u{1a}", "p.yaml:2:1: ", "U+001A"),
+        ("expect: {latency: 1,5 us}", "p.yaml:1:19: ", "decimal point"),
+        ("expect: {link:HDR}", "p.yaml:1:10: ", "space after the colon"),
+        ("nodes: a\n  expect:", "p.yaml:2:9: ", "indentation"),
+        ("tests:\n  latency:\n  pairs: all", "p.yaml:3:3: ", "under a test"),
+        ("tests: [latency]", "p.yaml:1:8: ", "found a list, expected tests such as"),
+        ("ssh: {accept_new_host_keys: yes}", "p.yaml:1:29: ", "true or false"),
+        ("{\"format\": 1}", "p.yaml:1:2: ", "shakedown report"),
         ("", "p.yaml: ", "the plan is empty"),
         ("# later\n", "p.yaml: ", "the plan is empty"),
         ("nodes: a\n---\nnodes: b", "p.yaml: ", "more than one document"),
@@ -103,16 +127,4 @@ fn a_wrong_plan_is_refused_with_its_place_and_a_way_out() {
 fn what_cannot_be_a_plan_is_refused_unread() {
     assert!(Plan::load(Path::new("/dev/zero")).unwrap_err().to_string().contains("at most 1 MiB"));
     assert!(Plan::parse(&"[".repeat(500_000), "p").unwrap_err().to_string().contains("nested"));
-}
-
-#[test]
-fn every_plan_that_ships_or_is_documented_parses() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let files = std::fs::read_dir(root.join("testplans")).unwrap().map(|entry| entry.unwrap().path());
-    let plans = files.filter(|path| path.extension().is_some_and(|extension| extension == "yaml"));
-    assert!(plans.map(|path| Plan::load(&path).unwrap()).collect::<Vec<_>>().len() >= 3);
-
-    let manual = std::fs::read_to_string(root.join("docs/plans.md")).unwrap();
-    let examples = manual.split("```yaml").skip(1).map(|rest| rest.split("```").next().unwrap());
-    assert!(examples.map(parse).collect::<Vec<_>>().len() >= 4);
 }

@@ -1,74 +1,25 @@
-//! Reads YAML strictly, and words its errors for someone who is not thinking about YAML.
+//! Reads YAML strictly.
 
 use std::collections::HashSet;
 use std::fmt;
 
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use crate::text::printable;
+use super::mistakes::YamlError;
 
 /// The parser's time grows with the square of the depth of brackets.
 const DEEPEST_BRACKETS: usize = 200;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct YamlError {
-    /// Line and column, from 1.
-    place: Option<(usize, usize)>,
-    message: String,
-}
-
-impl YamlError {
-    /// In the form that editors jump to.
-    pub fn in_file(&self, file: &str) -> String {
-        let place = self.place.map(|(line, column)| format!(":{line}:{column}")).unwrap_or_default();
-        format!("{}{place}: {}", printable(file), self.message)
-    }
-
-    fn explain(error: &serde_yaml::Error, text: &str) -> Self {
-        let place = error.location().map(|place| (place.line(), place.column()));
-        let mut message = error.to_string();
-        if let Some((line, column)) = place {
-            message = message.replacen(&format!(" at line {line} column {column}"), "", 1);
-        }
-        let message = unknown_key(&message).unwrap_or(message);
-        Self { place, message: printable(&message).into_owned() }.with_hint(text)
-    }
-
-    fn with_hint(mut self, text: &str) -> Self {
-        // Text pasted from a web page has these, and the parser trips some lines later.
-        if let Some((line, (before, _))) =
-            (1..).zip(text.lines()).find_map(|(n, line)| Some((n, line.split_once(":\u{a0}")?)))
-        {
-            let message = "a no-break space follows the colon; type a plain space".into();
-            return Self { place: Some((line, before.chars().count() + 2)), message };
-        }
-        let line = self.place.and_then(|(line, _)| text.lines().nth(line - 1)).unwrap_or_default();
-        let is_syntax =
-            ["while parsing", "while scanning", "not allowed in this"].iter().any(|s| self.message.contains(s));
-        if let Some(hint) = hint(line, is_syntax) {
-            self.message = format!("{}; {}", self.message, printable(&hint));
-        }
-        self
-    }
-}
-
-impl fmt::Display for YamlError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.place {
-            Some((line, column)) => write!(f, "line {line}, column {column}: {}", self.message),
-            None => f.write_str(&self.message),
-        }
-    }
-}
+/// What is wrong with a piece of text, given the keys that lead to it. A key with no value has empty text.
+type Flaw = fn(&[String], &str) -> Option<&'static str>;
 
 /// Reads one document, and refuses a key that is given twice.
 pub fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
-    refuse_blanks(text, |_| true)?;
+    refuse_flaws(text, |_, _| None)?;
     serde_yaml::from_str(without_bom(text)).map_err(|error| YamlError::explain(&error, text))
 }
 
-/// Refuses a key with no value, unless `may_be_blank` allows the keys that lead to it.
-pub fn refuse_blanks(text: &str, may_be_blank: fn(&[String]) -> bool) -> Result<(), YamlError> {
+pub fn refuse_flaws(text: &str, flaw: Flaw) -> Result<(), YamlError> {
     let mut depths = text.bytes().scan(0_usize, |depth, byte| {
         *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(usize::from(b"]}".contains(&byte)));
         Some(*depth)
@@ -76,7 +27,7 @@ pub fn refuse_blanks(text: &str, may_be_blank: fn(&[String]) -> bool) -> Result<
     if depths.any(|depth| depth > DEEPEST_BRACKETS) {
         return Err(YamlError { place: None, message: format!("brackets are nested over {DEEPEST_BRACKETS} deep") });
     }
-    Walk { keys: &mut Vec::new(), may_be_blank }
+    Walk { keys: &mut Vec::new(), flaw }
         .deserialize(serde_yaml::Deserializer::from_str(without_bom(text)))
         .map_err(|error| YamlError::explain(&error, text))
 }
@@ -85,59 +36,19 @@ fn without_bom(text: &str) -> &str {
     text.trim_start_matches('\u{feff}')
 }
 
-/// Rewords serde's "unknown field `x`, expected one of `a`, `b`".
-fn unknown_key(message: &str) -> Option<String> {
-    let (section, rest) = message.split_once("unknown field `")?;
-    let (key, expected) = rest.rsplit_once("`, expected ")?;
-    let valid: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
-    let likeness = |valid: &str| strsim::jaro_winkler(&key.to_lowercase().replace('-', "_"), valid);
-    let nearest = valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
-    let belongs_to_expect = serde_json::from_value::<super::Expect>(serde_json::json!({ key: null })).is_ok();
-    Some(if section.is_empty() && belongs_to_expect {
-        format!("unknown key `{key}`; did you mean to indent it under `expect`?")
-    } else if likeness(nearest) > 0.8 {
-        format!("{section}unknown key `{key}`; did you mean `{nearest}`?")
-    } else {
-        format!("{section}unknown key `{key}`; the nearest is `{nearest}`, and the keys here are {}", valid.join(", "))
-    })
-}
-
-/// The likely slip in the line that was refused.
-fn hint(line: &str, is_syntax: bool) -> Option<String> {
-    let line = line.split(" #").next().unwrap_or_default();
-    let indent = &line[..line.len() - line.trim_start().len()];
-    let mut words = line.split([' ', '{', '}']).map(|word| word.trim_start_matches('[').trim_end_matches(','));
-    if indent.contains(|c| c != ' ') {
-        Some("indent with plain spaces, not tabs or no-break spaces".into())
-    } else if line.starts_with("```") {
-        Some("remove the Markdown fence lines".into())
-    } else if line.contains(['“', '”', '‘', '’']) {
-        Some("use straight quotes, not curly ones".into())
-    } else if !is_syntax {
-        (line.contains(':') && !line.contains(": ") && !line.trim_end().ends_with(':'))
-            .then(|| "put a space after the colon".into())
-    } else if let Some(hostlist) = words.find(|word| word.starts_with('@') || word.contains('[')) {
-        let closes_list = hostlist.matches(']').count() > hostlist.matches('[').count();
-        let hostlist = hostlist.strip_suffix(']').filter(|_| closes_list).unwrap_or(hostlist);
-        Some(format!("YAML gives [ and @ its own meaning, so quote the hostlist: \"{hostlist}\""))
-    } else {
-        line.contains(['>', '*', '%']).then(|| "put the value in quotes, like \">= 20.39\"".into())
-    }
-}
-
 /// Visits every value, since serde itself keeps the last of two equal keys and takes a blank for "not given".
 struct Walk<'a> {
     keys: &'a mut Vec<String>,
-    may_be_blank: fn(&[String]) -> bool,
+    flaw: Flaw,
 }
 
 impl Walk<'_> {
     fn inner(&mut self) -> Walk<'_> {
-        Walk { keys: self.keys, may_be_blank: self.may_be_blank }
+        Walk { keys: self.keys, flaw: self.flaw }
     }
 
-    fn blank<E: de::Error>(&self) -> Result<(), E> {
-        if (self.may_be_blank)(self.keys) { Ok(()) } else { Err(E::custom("this is empty; give a value or remove it")) }
+    fn judge<E: de::Error>(&self, text: &str) -> Result<(), E> {
+        (self.flaw)(self.keys, text).map_or(Ok(()), |flaw| Err(E::custom(flaw)))
     }
 }
 
@@ -167,15 +78,15 @@ impl<'de> Visitor<'de> for Walk<'_> {
     accept!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_i128(i128), visit_u128(u128), visit_f64(f64));
 
     fn visit_none<E: de::Error>(self) -> Result<(), E> {
-        self.blank()
+        self.judge("")
     }
 
     fn visit_unit<E: de::Error>(self) -> Result<(), E> {
-        self.blank()
+        self.judge("")
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
-        if text.trim().is_empty() { self.blank() } else { Ok(()) }
+        self.judge(text)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<(), A::Error> {
@@ -184,7 +95,7 @@ impl<'de> Visitor<'de> for Walk<'_> {
             is_empty = false;
         }
         let names_nothing = self.keys.last().is_some_and(|key| key == "nodes" || key == "devices");
-        if is_empty && names_nothing { self.blank() } else { Ok(()) }
+        if is_empty && names_nothing { self.judge("") } else { Ok(()) }
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
