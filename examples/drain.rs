@@ -1,4 +1,4 @@
-//! Runs a plan, and prints the Slurm commands that would take its culprits out of service.
+//! Runs a plan, and prints the Slurm commands that would take its culprits out of service, and why.
 //!
 //! `cargo run --example drain -- testplans/demo.yaml`
 
@@ -25,7 +25,13 @@ fn main() -> ExitCode {
     if report.simulated {
         println!("# SIMULATED");
     }
-    for finding in report.findings.iter().filter(|finding| finding.status == Status::Fail) {
+    for finding in report.findings.iter().filter(|finding| finding.status == Status::Fail || finding.waived) {
+        // The text may come from a node, so it is kept to one line.
+        println!("# {}: {}", finding.check, finding.message.replace(char::is_control, " "));
+        if finding.waived {
+            continue;
+        }
+        println!("# Try: {}", finding.advice.replace(char::is_control, " "));
         for node in &finding.nodes {
             let node = shlex::try_quote(node).unwrap_or_default();
             println!("scontrol update nodename={node} state=drain reason=shakedown:{}", finding.check);
