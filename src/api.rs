@@ -6,14 +6,14 @@ use std::process::ExitCode;
 
 use crate::accept::Setup;
 use crate::finding::{Finding, Verdict};
-use crate::history::History;
-use crate::nightly::Series;
+use crate::nightly::{Lookback, Session};
 use crate::record::Record;
 
 /// What a run concluded.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Report {
+    /// Only [`Verdict::Pass`] vouches for the fabric.
     pub verdict: Verdict,
     /// Whether the plan described a simulated cluster.
     pub simulated: bool,
@@ -41,17 +41,11 @@ pub fn run(plan: &Path) -> Result<Report, PlanError> {
 fn carry_out(plan: &Path) -> Result<Record, Box<dyn Error>> {
     let setup = Setup::load(plan, &[], &[])?;
     if setup.plan.allocate.is_some() {
-        return Err(format!(
-            "{}: `allocate` needs the shakedown command; start this program under salloc",
-            plan.display()
-        )
-        .into());
+        let why = "`allocate` needs the shakedown command; start this program under salloc";
+        return Err(format!("{}: {why}", plan.display()).into());
     }
-    let history = setup.plan.history.dir.as_ref().map(|dir| History::at(&setup.directory.join(dir)));
-    let series = Series::open(&setup, history, None, &|_| {})?;
-    series.prepare()?;
-    let record = series.run(&Setup { turn: series.turn(), ..setup }, &|_| {});
-    series.store(&record, &|_| {})?;
+    let (record, stored) = Session::open(setup, &Lookback::PLANNED)?.carry_out(&|_| {}, &|_| {})?;
+    stored?;
     Ok(record)
 }
 

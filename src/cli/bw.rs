@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::connect::ConnectArgs;
-use super::output::{self, JsonArgs};
-use super::run::carry_out;
-use crate::accept::Setup;
+use super::formats::JsonArgs;
+use super::{output, progress};
+use crate::accept::{self, Setup};
 use crate::finding::Verdict;
 use crate::plan::{
     Count, DevicePattern, Expect, Latency, MessageSize, OneOrMany, Pairs, Plan, Stream, Switch, Tcp, Tests, Window,
@@ -17,10 +17,10 @@ use crate::units::RateMark;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// One node
+    /// One node's host name
     a: String,
 
-    /// The other
+    /// The other's. Each direction is measured by itself
     b: String,
 
     /// The rate to hold them to, such as '180 Gb/s' or 90% [default: 85% of the ceiling]
@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long)]
     size: Option<MessageSize>,
 
-    /// How long to time each direction [default: until the rate is stable]
+    /// How long to time each direction, such as 2s [default: until the rate is stable]
     #[arg(long, value_name = "TIME")]
     duration: Option<Window>,
 
@@ -60,11 +60,16 @@ pub fn main(args: &Args) -> ExitCode {
 
 fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
     let mut setup = Setup::new(plan(args), Path::new(""), &[args.a.clone(), args.b.clone()], &[])?;
-    if setup.names.len() != 2 {
-        return Err("bw takes two different nodes; a node paired with itself says nothing about its cable".into());
+    match setup.names.len() {
+        2 => {}
+        1 => return Err("bw takes two different nodes; a node paired with itself says nothing about its cable".into()),
+        count => return Err(format!("bw takes two nodes, and these are {count}; `shakedown run` tests more").into()),
     }
     setup.ssh = args.connect.apply(setup.ssh);
-    carry_out(&setup, &args.output, report::pair::text)
+    args.output.check(&[])?;
+    let record = progress::watch(|listener| accept::run(&setup, listener));
+    args.output.show(&report::pair::text(&record, output::look()), &record)?;
+    Ok(record.verdict)
 }
 
 fn plan(args: &Args) -> Plan {

@@ -1,10 +1,10 @@
 //! `shakedown ceiling`: what some hardware can give, and why.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
+use super::formats::JsonArgs;
 use super::output;
 use crate::ceiling::{Ceiling, Load};
 use crate::finding::Verdict;
@@ -12,13 +12,12 @@ use crate::report::ceiling::{Summary, text};
 use crate::units::{LinkSpec, Mtu, PcieLink, Rate};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  shakedown ceiling --link 4xDDR --pcie 'gen1 x8' --measured '1410 MiB/s'")]
 pub struct Args {
     /// The link, such as 4xHDR, HDR100 or 100GbE
     #[arg(long)]
     link: LinkSpec,
 
-    /// The slowest PCIe link between card and CPU, such as 'gen4 x16'
+    /// The slowest PCIe link between card and CPU, such as 'gen4 x16' [default: PCIe sets no limit]
     #[arg(long)]
     pcie: Option<PcieLink>,
 
@@ -42,16 +41,15 @@ pub struct Args {
     #[arg(long, value_name = "RATE")]
     measured: Option<Rate>,
 
-    /// Write the result as JSON; - is standard output, in place of the table
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
+    #[command(flatten)]
+    output: JsonArgs,
 }
 
 pub fn main(args: &Args) -> ExitCode {
     let port = Ceiling { link: args.link, mtu: args.mtu, pcie: args.pcie, payload: args.payload, cables: 1 };
     let load = Load { port, ports: args.ports, both_directions: args.bidirectional };
     let summary = Summary::new(&load, args.measured.as_ref());
-    let shown = output::show(&text(&load, args.measured.as_ref()), &summary, args.json.as_deref());
+    let shown = args.output.show(&text(&load, args.measured.as_ref()), &summary);
     output::exit(shown.map(|()| summary.verdict.unwrap_or(Verdict::Pass)))
 }
 

@@ -1,10 +1,9 @@
 //! The flags that say how to reach nodes, shared by every native command.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 
 use crate::transport::{SshOptions, Via};
 use crate::units::Span;
@@ -12,15 +11,15 @@ use crate::units::Span;
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Reaching nodes")]
 pub struct ConnectArgs {
-    /// Log in as this user
+    /// Log in as this user [default: from ssh_config, or else yours]
     #[arg(short = 'l', long)]
     user: Option<String>,
 
-    /// Connect to this SSH port
+    /// Connect to this SSH port [default: from ssh_config, or else 22]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
 
-    /// Offer this private key (may be repeated)
+    /// Offer this private key; may be repeated
     #[arg(short, long, value_name = "FILE", value_parser = existing_file)]
     identity: Vec<PathBuf>,
 
@@ -41,14 +40,14 @@ pub struct ConnectArgs {
     connect_timeout: Option<Duration>,
 
     /// Work on this many nodes at once [default: 64]
-    #[arg(short, long, value_name = "N")]
-    fanout: Option<NonZeroUsize>,
+    #[arg(short, long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    fanout: Option<usize>,
 
     /// How to reach nodes. auto is Slurm inside an allocation that holds them all, and otherwise SSH [default: auto]
-    #[arg(long, value_parser = via())]
+    #[arg(long, value_name = "WAY", value_parser = via())]
     via: Option<Via>,
 
-    /// The shakedown binary for nodes whose `uname -m` is ARCH (may be repeated)
+    /// The shakedown binary for nodes whose `uname -m` is ARCH, such as aarch64=./shakedown-arm; may be repeated
     #[arg(long, value_name = "ARCH=FILE", value_parser = agent)]
     agent: Vec<(String, PathBuf)>,
 }
@@ -69,7 +68,7 @@ impl ConnectArgs {
             config_file: flags.ssh_config.or(base.config_file),
             accept_new_host_keys: flags.accept_new_host_keys || base.accept_new_host_keys,
             connect_timeout: flags.connect_timeout.unwrap_or(base.connect_timeout),
-            fanout: flags.fanout.map_or(base.fanout, NonZeroUsize::get),
+            fanout: flags.fanout.unwrap_or(base.fanout),
             via: flags.via.unwrap_or(base.via),
             agents: base.agents.into_iter().chain(flags.agent).collect(),
         }
@@ -77,7 +76,7 @@ impl ConnectArgs {
 }
 
 fn existing_file(text: &str) -> Result<PathBuf, std::io::Error> {
-    std::fs::metadata(text).map(|_| text.into())
+    if std::fs::metadata(text)?.is_dir() { Err(std::io::ErrorKind::IsADirectory.into()) } else { Ok(text.into()) }
 }
 
 fn timeout(text: &str) -> Result<Duration, String> {

@@ -33,7 +33,7 @@ pub fn completions(whole: &Command, args: &CompletionsArgs) -> ExitCode {
 
 pub fn man(whole: Command, args: &ManArgs) -> ExitCode {
     let written = write_pages(whole.disable_help_subcommand(true), &args.directory);
-    exit_status(written.map(|()| 0).map_err(|error| output::about(&args.directory, &error).into()))
+    exit_status(written.map(|()| 0).map_err(|error| output::cannot_write(args.directory.display(), &error).into()))
 }
 
 fn public_commands(whole: &Command) -> impl Iterator<Item = &Command> {

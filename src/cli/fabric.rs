@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use super::connect::ConnectArgs;
-use super::output::{self, JsonArgs};
+use super::formats::JsonArgs;
+use super::output;
 use crate::finding::{Finding, Verdict, merge_alike};
 use crate::node::LocalPort;
 use crate::record::FORMAT;
@@ -25,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "CAPTURE", conflicts_with_all = ["node", "device", "sudo", "watch"])]
     file: Option<PathBuf>,
 
-    /// Fail every cable that is slower or narrower than this, such as 4xHDR [default: than like cables]
+    /// Fail every cable that is slower or narrower than this, such as 4xHDR [default: what like cables run at]
     #[arg(long)]
     link: Option<Link>,
 
@@ -45,7 +46,7 @@ pub struct Args {
     #[arg(long)]
     sudo: bool,
 
-    /// Also judge how far the switches' error counters rise in this time
+    /// Also judge how far the switches' error counters rise in this time, such as 5min
     #[arg(long, value_name = "TIME")]
     watch: Option<Span>,
 
@@ -72,12 +73,12 @@ pub fn main(args: &Args) -> ExitCode {
 }
 
 fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
-    args.output.check_writable()?;
+    args.output.check(&[args.file.as_deref(), args.cables.as_deref()])?;
     let Inspection { summary: fabric, findings } = inspect(args)?;
     let (verdict, findings) = (Verdict::of(&findings), merge_alike(findings));
     let text = report::fabric::text(verdict, fabric.as_ref(), &findings, output::look());
     let report = Report { format: FORMAT, verdict, simulated: false, findings, measurements: [], fabric };
-    output::show(&text, &report, args.output.json.as_deref())?;
+    args.output.show(&text, &report)?;
     Ok(verdict)
 }
 

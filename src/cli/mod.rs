@@ -6,10 +6,12 @@ mod ceiling;
 mod connect;
 mod copy;
 mod describe;
+mod destination;
 mod exec;
 mod fabric;
 mod formats;
 mod gather;
+mod help;
 mod hosts;
 mod launch;
 mod link;
@@ -19,7 +21,6 @@ mod probe;
 mod progress;
 mod run;
 mod schema;
-mod series;
 mod shell;
 mod stored;
 mod targets;
@@ -30,7 +31,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version, about, after_help = help::START)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -39,24 +40,34 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a test plan, and report pass or fail with the culprit, the cause and what to try
+    #[command(after_help = help::RUN)]
     Run(run::Args),
     /// Run a plan on a simulated cluster that has a few faults
+    #[command(after_help = help::DEMO)]
     Demo(run::DemoArgs),
     /// Probe nodes, and print a commented plan that fits most of them
+    #[command(after_help = help::INIT)]
     Init(probe::Args),
     /// Show adapters, ports, PCIe and counters, with like nodes folded; with no -w, this machine's
+    #[command(after_help = help::PROBE)]
     Probe(probe::Args),
     /// Measure one pair of nodes now: bandwidth, latency, ceiling and verdict
+    #[command(after_help = help::BW)]
     Bw(bw::Args),
     /// Work out what a link and a slot can give, and judge a measured rate
+    #[command(after_help = help::CEILING)]
     Ceiling(ceiling::Args),
-    /// Judge every cable, live or from `ibnetdiscover` output
+    /// Judge every InfiniBand cable, live or from `ibnetdiscover` output
+    #[command(after_help = help::FABRIC)]
     Fabric(fabric::Args),
     /// Render a stored run, as text or in another format
+    #[command(after_help = help::REPORT)]
     Report(stored::ReportArgs),
     /// Say what is slower, different or newly failing in the second of two runs
+    #[command(after_help = help::DIFF)]
     Diff(stored::DiffArgs),
     /// List the stored runs, or show one node's trend
+    #[command(after_help = help::HISTORY)]
     History(stored::HistoryArgs),
     /// Start an MPI or plain parallel job
     Launch(Box<launch::LaunchArgs>),
@@ -69,12 +80,16 @@ enum Command {
     /// Fold, expand and count hostlists
     Hosts(hosts::Args),
     /// Make the symlinks that stand in for pdsh, dshbak, pdcp, rpdcp, mpiexec and mpirun
+    #[command(after_help = help::LINK)]
     Link(link::Args),
     /// Print the JSON Schema of plans, which gives editors completion
+    #[command(after_help = help::SCHEMA)]
     Schema,
     /// Print the script that completes commands and flags in a shell
+    #[command(after_help = help::COMPLETIONS)]
     Completions(describe::CompletionsArgs),
     /// Write a manual page for each command
+    #[command(after_help = help::MAN)]
     Man(describe::ManArgs),
     #[command(hide = true)]
     Agent(agent::Args),
@@ -89,7 +104,8 @@ pub fn main() -> ExitCode {
     if let Some(status) = pdsh::main(&program) {
         return status;
     }
-    match Cli::parse().command {
+    let cli = Cli::try_parse().unwrap_or_else(|error| help::with_example(error, &Cli::command()).exit());
+    match cli.command {
         Command::Run(args) => run::main(&args),
         Command::Demo(args) => run::demo(&args),
         Command::Init(args) => probe::init(&args),

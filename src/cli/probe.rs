@@ -1,12 +1,13 @@
 //! `probe` and `init`: look at the nodes' hardware, and show it as a table or as a plan.
 
 use std::error::Error;
-use std::io;
+use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 
 use super::connect::ConnectArgs;
-use super::output::{self, JsonArgs};
+use super::formats::JsonArgs;
+use super::output;
 use super::progress;
 use super::targets::TargetArgs;
 use crate::accept::{self, Setup};
@@ -15,7 +16,6 @@ use crate::inventory::Inventory;
 use crate::plan::{Plan, Ssh, Tests};
 use crate::record::Record;
 use crate::report::{self, findings};
-use crate::sys::interrupt;
 use crate::transport::SshOptions;
 use crate::units::Span;
 
@@ -50,27 +50,28 @@ fn show_table(args: &Args) -> Result<Verdict, Box<dyn Error>> {
         findings::passed(&record.findings, look),
         format!("{} on hardware alone: no traffic was sent\n", findings::verdict(record.verdict, look)),
     ];
-    output::show(&text.concat(), &record, args.output.json.as_deref())?;
+    args.output.show(&text.concat(), &record)?;
     Ok(record.verdict)
 }
 
 /// Faults go to stderr and leave the exit code alone, since judging is the plan's job.
 fn show_plan(args: &Args) -> Result<Verdict, Box<dyn Error>> {
     let (record, inventory) = survey(args, args.targets.resolve()?, false)?;
-    eprint!("{}", findings::table(&record.findings, report::Look { colour: false, ..output::look() }));
+    let faults = findings::table(&record.findings, report::Look { colour: false, ..output::look() });
+    // A lost stderr must not cost the plan.
+    let _ = io::stderr().write_all(faults.as_bytes());
     let has_facts = !record.interrupted && record.nodes.iter().any(|node| node.facts.is_some());
     let settings = connection_settings(args.connect.options())?;
     let plan = has_facts.then(|| report::starter_plan::text(&record.nodes, &inventory, &settings));
-    output::show(&plan.unwrap_or_default(), &record, args.output.json.as_deref())?;
+    args.output.show(&plan.unwrap_or_default(), &record)?;
     Ok(if has_facts { Verdict::Pass } else { Verdict::Incomplete })
 }
 
 /// A run with no tests.
 fn survey(args: &Args, names: Vec<String>, is_local: bool) -> Result<(Record, Inventory), Box<dyn Error>> {
-    args.output.check_writable()?;
+    args.output.check(&[])?;
     let setup = Setup::new(Plan { tests: Some(Tests::default()), ..Plan::default() }, Path::new(""), &names, &[])?;
     let setup = Setup { is_local, ssh: args.connect.options(), ..setup };
-    interrupt::install();
     let record = progress::watch(|listener| accept::run(&setup, listener));
     let inventory = Inventory::take(&setup.plan, &setup.wanted, &record.nodes);
     Ok((record, inventory))

@@ -6,10 +6,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::event::{Event, Listener, Rounds};
 use crate::report::run::rough;
+use crate::sys::interrupt;
 use crate::text::printable;
 
-/// Shows the events of `work` while it runs, and leaves nothing on the screen.
+/// Shows the events of `work` while it runs, and leaves nothing on the screen. Ctrl-C then ends the work, and not
+/// the process, so that what was measured can be reported.
 pub fn watch<T>(work: impl FnOnce(Listener<'_>) -> T) -> T {
+    interrupt::install();
     let style = ProgressStyle::with_template("{spinner} {prefix} [{bar:30}] {msg}").expect("the template is valid");
     let bar = ProgressBar::new(1).with_style(style.progress_chars("=> ")).with_prefix("connecting");
     if bar.is_hidden() {

@@ -1,33 +1,32 @@
 //! `run` and `demo`: carry out a plan, and report.
 
 use std::error::Error;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::connect::ConnectArgs;
 use super::formats::FormatArgs;
-use super::output::{self, JsonArgs};
-use super::progress;
-use super::series::{self, SeriesArgs};
+use super::stored::warn;
 use super::targets::TargetArgs;
-use crate::accept::{self, Journaling, Setup};
+use super::{output, progress};
+use crate::accept::{Journaling, Setup};
 use crate::finding::Verdict;
+use crate::nightly::{Lookback, Session};
 use crate::plan::Plan;
 use crate::report;
-use crate::sys::interrupt;
 
 const DEMO: &str = include_str!("../../testplans/demo.yaml");
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The YAML plan; the smallest is `nodes: node[01-16]`
-    #[arg(required_unless_present = "retest")]
+    /// The YAML plan; the smallest is `nodes: node[01-16]`. -w takes the place of its nodes
     plan: Option<PathBuf>,
 
     #[command(flatten)]
     targets: TargetArgs,
 
-    /// Print the tests, marks, rounds and estimated time, and connect to nothing
+    /// Check the plan, print its tests, marks, rounds and estimated time, and connect to nothing
     #[arg(long, conflicts_with = "FormatArgs")]
     dry_run: bool,
 
@@ -39,8 +38,13 @@ pub struct Args {
     #[arg(long, value_name = "RUN", conflicts_with_all = ["nodes", "exclude"])]
     retest: Option<PathBuf>,
 
-    #[command(flatten)]
-    series: SeriesArgs,
+    /// Store the run in this directory, and check it for regression against those before it
+    #[arg(long, value_name = "DIR")]
+    history: Option<PathBuf>,
+
+    /// Check for regression against this passing run: a JSON file, or a run in the history
+    #[arg(long, value_name = "RUN")]
+    baseline: Option<PathBuf>,
 
     #[command(flatten)]
     output: FormatArgs,
@@ -60,14 +64,9 @@ pub fn main(args: &Args) -> ExitCode {
 }
 
 fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
-    let (mut setup, series) = match (&args.retest, &args.plan) {
-        (Some(earlier), plan) => args.series.retest(earlier, plan.as_deref())?,
-        (None, plan) => {
-            let plan = plan.as_deref().ok_or("give a plan")?;
-            args.series.open(Setup::load(plan, &args.targets.nodes, &args.targets.exclude)?)?
-        }
-    };
-    setup.ssh = args.connect.apply(setup.ssh);
+    let mut session = open(args)?;
+    let setup = &mut session.setup;
+    setup.ssh = args.connect.apply(setup.ssh.clone());
     setup.journaling = match args.resume {
         true => Journaling::Resume,
         false if setup.scenario.is_some() => Journaling::Off,
@@ -77,8 +76,29 @@ fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
         output::print(&report::preview::text(&setup.plan, &setup.names, output::look()))?;
         return Ok(Verdict::Pass);
     }
-    args.output.check(&[&args.plan, &args.retest, &args.series.baseline])?;
-    series::carry_out(setup, series, &args.output)
+    args.output.check(&[args.plan.as_deref(), args.retest.as_deref(), args.baseline.as_deref()])?;
+    if let Some(mut salloc) = session.allocate()? {
+        return Err(format!("allocate: cannot run salloc: {}", salloc.exec()).into());
+    }
+    carry_out(&session, &args.output)
+}
+
+fn open(args: &Args) -> Result<Session, Box<dyn Error>> {
+    const HOW: &str = "`shakedown init -w NODES > plan.yaml` writes one";
+    let lookback = Lookback { history: args.history.as_deref(), baseline: args.baseline.as_deref(), warn: &warn };
+    match (&args.retest, args.plan.as_deref()) {
+        (Some(earlier), plan) => Session::retest(earlier, plan, &lookback),
+        (None, None) => Err(format!("name a plan, as in `shakedown run plan.yaml`; {HOW}").into()),
+        (None, Some(plan)) if is_meant_as_nodes(plan) => {
+            Err(format!("{}: no such file; `run` takes a plan, and {HOW}", plan.display()).into())
+        }
+        (None, Some(plan)) => Session::open(Setup::load(plan, &args.targets.nodes, &args.targets.exclude)?, &lookback),
+    }
+}
+
+fn is_meant_as_nodes(plan: &Path) -> bool {
+    let is_yaml = plan.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
+    !is_yaml && plan.parent() == Some(Path::new("")) && !plan.exists()
 }
 
 pub fn demo(args: &DemoArgs) -> ExitCode {
@@ -86,21 +106,15 @@ pub fn demo(args: &DemoArgs) -> ExitCode {
 }
 
 fn run_demo(args: &DemoArgs) -> Result<Verdict, Box<dyn Error>> {
-    let setup = Setup::new(Plan::parse(DEMO, "demo.yaml")?, Path::new(""), &[], &[])?;
-    let (setup, series) = SeriesArgs::default().open(setup)?;
     args.output.check(&[])?;
-    series::carry_out(setup, series, &args.output)
+    let setup = Setup::new(Plan::parse(DEMO, "demo.yaml")?, Path::new(""), &[], &[])?;
+    carry_out(&Session::open(setup, &Lookback::PLANNED)?, &args.output)
 }
 
-/// Runs a plan with a progress bar, and writes its report even after Ctrl-C.
-pub fn carry_out(
-    setup: &Setup,
-    output: &JsonArgs,
-    render: impl FnOnce(&crate::record::Record, report::Look) -> String,
-) -> Result<Verdict, Box<dyn Error>> {
-    output.check_writable()?;
-    interrupt::install();
-    let record = progress::watch(|listener| accept::run(setup, listener));
-    output::show(&render(&record, output::look()), &record, output.json.as_deref())?;
+/// The report is written even after Ctrl-C, and even if the run could not be stored.
+fn carry_out(session: &Session, output: &FormatArgs) -> Result<Verdict, Box<dyn Error>> {
+    let (record, stored) = progress::watch(|listener| session.carry_out(listener, &warn))?;
+    output.show(&record, None)?;
+    stored?;
     Ok(record.verdict)
 }

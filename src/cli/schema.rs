@@ -1,6 +1,5 @@
 //! `schema`: the JSON Schema of plans.
 
-use std::io;
 use std::process::ExitCode;
 
 use super::output;
@@ -8,6 +7,6 @@ use crate::finding::Verdict;
 use crate::plan;
 
 pub fn main() -> ExitCode {
-    let written = output::unless_closed(output::write_json(io::stdout().lock(), &plan::schema()));
+    let written = output::to_stdout(|out| output::write_json(&plan::schema(), out));
     output::exit(written.map(|()| Verdict::Pass))
 }

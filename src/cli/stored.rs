@@ -4,8 +4,8 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::formats::FormatArgs;
-use super::output::{self, JsonArgs};
+use super::formats::{FormatArgs, JsonArgs};
+use super::output;
 use super::shell::complain;
 use crate::finding::Verdict;
 use crate::history::{self, History, HistoryError};
@@ -18,7 +18,7 @@ use crate::units::Percent;
 
 #[derive(clap::Args)]
 struct Shelf {
-    /// The directory of stored runs
+    /// The directory in which `run --history` stored the runs
     #[arg(long, value_name = "DIR", env = "SHAKEDOWN_HISTORY")]
     history: Option<PathBuf>,
 }
@@ -50,7 +50,7 @@ pub struct DiffArgs {
     /// A JSON file, or a stored run: its id or the start of it, `latest` or `previous`
     before: PathBuf,
 
-    /// The run to hold against it
+    /// The later run, named the same way
     after: PathBuf,
 
     /// The least fall in a port's rate that counts [default: 3%]
@@ -88,7 +88,7 @@ fn render(args: &ReportArgs) -> Result<Verdict, Box<dyn Error>> {
     if args.failed && args.output.uses_stdout() {
         return Err("--failed prints to stdout, so the other formats need files".into());
     }
-    args.output.check(&[&Some(args.run.clone())])?;
+    args.output.check(&[Some(&args.run)])?;
     let record = args.shelf.open(&args.run)?;
     if args.failed && record.simulated {
         complain("shakedown", "this run was SIMULATED");
@@ -106,12 +106,13 @@ pub fn diff(args: &DiffArgs) -> ExitCode {
 }
 
 fn compare(args: &DiffArgs) -> Result<Verdict, Box<dyn Error>> {
+    args.output.check(&[Some(&args.before), Some(&args.after)])?;
     let (before, after) = (args.shelf.open(&args.before)?, args.shelf.open(&args.after)?);
     if before.simulated != after.simulated {
         return Err("one of these runs is SIMULATED and the other is real, so they cannot be compared".into());
     }
     let diff = Diff::new(&before, &after, args.tolerance);
-    output::show(&diff.text(output::look()), &diff, args.output.json.as_deref())?;
+    args.output.show(&diff.text(output::look()), &diff)?;
     Ok(diff.verdict)
 }
 
@@ -126,5 +127,5 @@ fn list(args: &HistoryArgs) -> Result<(), Box<dyn Error>> {
     if let Some(node) = args.node.as_ref().filter(|_| listing.is_empty()) {
         return Err(printable(&format!("no run in {} has a node {node}", dir.display())).into());
     }
-    Ok(output::show(&listing.text(output::look()), &listing, args.output.json.as_deref())?)
+    Ok(args.output.show(&listing.text(output::look()), &listing)?)
 }

@@ -1,7 +1,8 @@
 //! A run as one of a series: what is read before it, and how that bears on its verdict.
 
-pub mod allocation;
-pub mod retest;
+mod allocation;
+mod retest;
+mod session;
 
 use std::error::Error;
 use std::path::Path;
@@ -9,6 +10,8 @@ use std::path::Path;
 use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+
+pub use session::{Lookback, Session};
 
 use crate::accept::{self, Setup};
 use crate::event::Listener;
