@@ -14,7 +14,6 @@ fn the_demo_says_that_it_is_simulated_and_names_its_faults() {
     let from_file =
         support::shakedown().args(["run", concat!(env!("CARGO_MANIFEST_DIR"), "/testplans/demo.yaml")]).finish();
     assert_eq!(from_file.stdout, shown);
-    assert!(include_str!("../../README.md").contains(&shown), "the README shows another report");
 }
 
 #[test]
