@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::evidence::Reading;
 use crate::units::{Bytes, Gbps};
 
-const WARM_UP: Duration = Duration::from_millis(1);
+const WARM_UP: Duration = Duration::from_micros(500);
 /// A shaper lets its first burst through at any rate.
 const WARM_UP_MESSAGES: u64 = 2;
 
@@ -96,8 +96,7 @@ impl Meter {
     /// Takes a point, with the number of messages that are kept in flight. Gives the reading once the window is over.
     pub fn mark(&mut self, point: Point, in_flight: u32) -> Option<Reading> {
         let (took, messages) = (point.at - self.slice_start.at, point.messages - self.slice_start.messages);
-        let length = self.window.map_or(SLICE, |window| (window / SLICES_PER_FIXED_WINDOW).max(SLICE).min(window));
-        if took < length || (messages < SLICE_MESSAGES && took < LONGEST_SLICE) || messages == 0 {
+        if !self.ends_slice(point.at) || (messages < SLICE_MESSAGES && took < LONGEST_SLICE) || messages == 0 {
             return None;
         }
         let attended = took.saturating_sub(self.longest_pause);
@@ -107,13 +106,34 @@ impl Meter {
         (self.slice_start, self.longest_pause) = (point, Duration::ZERO);
 
         let window = point.at - self.opened;
+        let is_over = self.window.map_or_else(|| self.has_seen_enough(window), |length| window >= length);
+        self.reading().filter(|_| is_over)
+    }
+
+    /// Adds the time in which the link worked off what was still queued when the window was over. No queue may have
+    /// been empty by `point`.
+    pub fn add_drain(&mut self, point: Point) -> Option<Reading> {
+        let (took, messages) = (point.at - self.slice_start.at, point.messages - self.slice_start.messages);
+        // Were every other slice starved, this short one would set the standard for them.
+        if messages < SLICE_MESSAGES || self.slices.iter().all(|slice| slice.starved) {
+            return None;
+        }
+        self.slices.push(Slice { took, messages, starved: false });
+        self.slice_start = point;
+        self.reading()
+    }
+
+    /// Slices end on a grid, so that late points do not add up, and the flows of a round end together.
+    fn ends_slice(&self, now: Duration) -> bool {
+        let length = self.window.map_or(SLICE, |window| (window / SLICES_PER_FIXED_WINDOW).max(SLICE).min(window));
+        let cell = |at: Duration| (at - self.opened).as_nanos() / length.as_nanos().max(1);
+        cell(now) > cell(self.slice_start.at + length / 2)
+    }
+
+    fn reading(&self) -> Option<Reading> {
         let counted = Slice::total(self.counted());
-        let is_over = match self.window {
-            Some(length) => window >= length,
-            None => self.has_seen_enough(counted, window),
-        };
         let rate = Gbps::from_transfer(Bytes(counted.messages * self.size.0), counted.took)?;
-        is_over.then_some(Reading::Rate { rate, window })
+        Some(Reading::Rate { rate, window: self.slice_start.at - self.opened })
     }
 
     fn counted(&self) -> impl Iterator<Item = Slice> + Clone {
@@ -128,8 +148,8 @@ impl Meter {
             .filter(move |slice| !slice.starved || slice.pace() >= standard * (1.0 - KEPT_UP_WITHIN))
     }
 
-    fn has_seen_enough(&self, counted: Slice, window: Duration) -> bool {
-        let count = self.counted().count();
+    fn has_seen_enough(&self, window: Duration) -> bool {
+        let (counted, count) = (Slice::total(self.counted()), self.counted().count());
         let first_half = Slice::total(self.counted().take(count / 2));
         let second_half = Slice::total(self.counted().skip(count / 2));
         let is_stable = count >= 2 && (first_half.pace() / second_half.pace() - 1.0).abs() <= STABLE_WITHIN;
@@ -174,6 +194,30 @@ mod tests {
         let (rate, window) = measure(197.0, None, every(u64::MAX, 0, false));
         assert!((rate - 197.0).abs() < 0.1, "{rate}");
         assert_eq!(window.as_millis(), 20);
+    }
+
+    #[test]
+    fn late_points_do_not_add_up() {
+        let mut meter = Meter::new(SIZE, None, true);
+        let points = (1..).map(|turn| Point { at: Duration::from_micros(turn * 1300), messages: turn * 480 });
+        let Some(Reading::Rate { window, .. }) = points.filter_map(|point| meter.mark(point, 512)).next() else {
+            panic!()
+        };
+        assert_eq!(window, Duration::from_micros(20_800));
+    }
+
+    #[test]
+    fn a_link_that_stalls_while_the_queues_drain_reads_slower() {
+        let point = |at, messages| Point { at: Duration::from_millis(at), messages };
+        let mut meter = Meter::new(SIZE, None, true);
+        let steady = (1..=20).filter_map(|at| meter.mark(point(at, at * 400), 512)).next().unwrap();
+        assert_eq!(meter.add_drain(point(21, 8001)), None);
+        let (Reading::Rate { rate: before, .. }, Some(Reading::Rate { rate, window })) =
+            (steady, meter.add_drain(point(42, 8400)))
+        else {
+            panic!()
+        };
+        assert!((rate / before - 0.5).abs() < 1e-9 && window.as_millis() == 42, "{rate} in {window:?}");
     }
 
     #[test]

@@ -132,7 +132,7 @@ fn pump(
     let start = Instant::now();
     let (mut last_turn, mut last_progress, mut busy_for) = (Duration::ZERO, Duration::ZERO, Duration::ZERO);
     let (mut marked, mut had_run_low, mut has_rested) = (0, false, false);
-    let mut reading = None;
+    let (mut reading, mut draining) = (None, None);
     queues.fill()?;
     while !control.is_closed() {
         // Read before polling: if the poll then finds nothing, the count was exact at this moment, even if the thread
@@ -155,12 +155,16 @@ fn pump(
                 queues.deepen(now);
                 queues.fill()?;
             } else if queues.is_empty() {
-                return Ok(reading);
+                return Ok(draining.and_then(|point| window.add_drain(point)).or(reading));
             }
         }
-        if reading.is_none() && point.messages > marked && (!progressed || busy_for > LONGEST_BUSY_SPELL) {
+        if point.messages > marked && (!progressed || busy_for > LONGEST_BUSY_SPELL) {
             (marked, busy_for) = (point.messages, Duration::ZERO);
-            reading = window.advance(point, queues.in_flight(), control);
+            if reading.is_none() {
+                reading = window.advance(point, queues.in_flight(), control);
+            } else if !progressed && queues.lanes.iter().all(|lane| lane.in_flight > 0) {
+                draining = Some(point);
+            }
         }
     }
     Ok(None)

@@ -59,6 +59,11 @@ impl Window {
         None
     }
 
+    /// A load test's flows stop one by one, which would flatter the last.
+    pub fn add_drain(&mut self, point: Point) -> Option<Reading> {
+        if self.in_step { None } else { self.meter.add_drain(point) }
+    }
+
     fn open(&mut self, point: Point) {
         self.meter.open(point);
         self.phase = Phase::Timing;
