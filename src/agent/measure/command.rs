@@ -7,23 +7,24 @@ use crate::facts::CommandResult;
 use crate::transport::{End, Output, Stream};
 
 const LONGEST_OUTPUT: usize = 64 << 10;
+/// Runs `$1` beside a watcher that kills their process group once stdin closes, as it does however the agent ends.
+const WATCHED: &str = r#"exec 3<&0 </dev/null 2>&1
+( (read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 & )
+exec sh -c "$1" 3<&-"#;
 
 pub fn run(command: &str, timeout: Duration) -> CommandResult {
     let mut shell = Command::new("sh");
-    shell.arg("-c").arg(format!("exec 2>&1\n{command}"));
+    shell.args(["-c", WATCHED, "sh", command]);
     let mut stream = match Stream::local(&mut shell) {
         Ok(stream) => stream,
         Err(error) => {
             return CommandResult { output: format!("sh did not start: {error}"), ..CommandResult::default() };
         }
     };
-    stream.close_input();
 
     let (start, mut output, mut truncated) = (Instant::now(), Output::default(), false);
     let end = loop {
         let end = stream.pump(&mut output);
-        // Only the shell's complaint about the command's syntax comes this way.
-        output.stdout.append(&mut output.stderr);
         truncated |= output.stdout.len() > LONGEST_OUTPUT;
         output.stdout.truncate(LONGEST_OUTPUT);
         if end.is_some() || start.elapsed() >= timeout {
@@ -49,6 +50,13 @@ mod tests {
     fn both_streams_and_the_status_come_back() {
         let result = run("echo out; echo err >&2; exit 3", LONG);
         assert_eq!((result.status, result.output.as_str(), result.timed_out), (Some(3), "out\nerr\n", false));
+    }
+
+    #[test]
+    fn a_command_has_no_input_and_no_child_but_its_own() {
+        let result = run("cat; true & wait; fi", LONG);
+        assert!(result.status == Some(2) && result.output.contains("fi"), "{result:?}");
+        assert_eq!(run("cat; true & wait", LONG).status, Some(0));
     }
 
     #[test]
