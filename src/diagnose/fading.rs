@@ -10,8 +10,8 @@ impl<'a> Diagnosis<'a> {
     /// The end that is in every slow path, with several partners, and the roles that it has there.
     fn common_end(&self) -> Option<(EndId, Vec<Role>)> {
         let flows = self.caused_by(Cause::Path).map(|entry| entry.flow).collect_vec();
-        let ends = flows.iter().flat_map(|flow| [flow.from, flow.to]);
-        let is_in_all = |&end: &EndId| flows.iter().all(|flow| flow.from == end || flow.to == end);
+        let ends = flows.iter().flat_map(|flow| flow.ends());
+        let is_in_all = |&end: &EndId| flows.iter().all(|flow| flow.touches(end));
         let end = ends.clone().take(2).find(is_in_all).filter(|_| ends.unique().count() > WITNESSES)?;
         Some((end, Role::BOTH.into_iter().filter(|&role| flows.iter().any(|flow| flow.end(role) == end)).collect()))
     }
@@ -34,7 +34,7 @@ impl<'a> Diagnosis<'a> {
         let Some((end, roles)) = self.common_end() else { return };
         if self.flows_of(end, &roles).all(|entry| self.is_slow_now(entry) && latest(entry) > 0.0) {
             let now = self.flows_of(end, &roles).map(latest).fold(0.0, f64::max);
-            self.explain(Cause::SlowPort, |flow| flow.from == end || flow.to == end);
+            self.explain(Cause::SlowPort, |flow| flow.touches(end));
             self.faded = Some(Faded { end, role: roles[0], now });
         }
     }

@@ -18,10 +18,11 @@ impl<'a> Diagnosis<'a> {
         let mut rest = self.ledger.entries.iter().filter(|entry| entry.corrupt).collect_vec();
         let always = |&end: &EndId| Role::BOTH.iter().any(|&role| self.always_corrupts(end, role));
         let mut culprits = ends_of(&rest).unique().filter(always).collect_vec();
-        rest.retain(|entry| !culprits.iter().any(|&end| involves(entry, end)));
+        rest.retain(|entry| !culprits.iter().any(|&end| entry.flow.touches(end)));
         // One that corrupts only now and then is known by being in every such flow, with several partners.
         let has_enough_partners = ends_of(&rest).unique().count() > WITNESSES;
-        let common = ends_of(&rest).take(2).find(|&end| has_enough_partners && rest.iter().all(|e| involves(e, end)));
+        let common =
+            ends_of(&rest).take(2).find(|&end| has_enough_partners && rest.iter().all(|entry| entry.flow.touches(end)));
         if let Some(end) = common {
             culprits.push(end);
             rest.clear();
@@ -70,10 +71,6 @@ fn is_clean(entry: &Entry) -> bool {
     entry.best > 0.0 && !entry.corrupt
 }
 
-fn involves(entry: &Entry, end: EndId) -> bool {
-    entry.flow.from == end || entry.flow.to == end
-}
-
 fn ends_of(entries: &[&Entry]) -> impl Iterator<Item = EndId> {
-    entries.iter().flat_map(|entry| [entry.flow.from, entry.flow.to])
+    entries.iter().flat_map(|entry| entry.flow.ends())
 }

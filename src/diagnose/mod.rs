@@ -154,7 +154,7 @@ impl<'a> Diagnosis<'a> {
     }
 
     pub fn has_reached_anyone(&self, flow: Flow) -> bool {
-        [flow.from, flow.to].iter().all(|&end| self.ledger.reach[end].last_reached.is_some())
+        flow.ends().iter().all(|&end| self.ledger.reach[end].last_reached.is_some())
     }
 
     pub fn is_in_play(&self, flow: Flow) -> bool {

@@ -112,7 +112,7 @@ impl<'a> Diagnosis<'a> {
         let is_member = |end: EndId| ends.binary_search(&end).is_ok();
         let outgoing = ends.iter().flat_map(|&end| self.ledger.of(end, Role::Source));
         let among = outgoing.filter(|entry| is_member(entry.flow.to)).collect_vec();
-        let measured: HashSet<EndId> = among.iter().flat_map(|entry| [entry.flow.from, entry.flow.to]).collect();
+        let measured: HashSet<EndId> = among.iter().flat_map(|entry| entry.flow.ends()).collect();
         let solos: usize = among.iter().map(|entry| entry.solos).sum();
         let is_settled = among.iter().all(|entry| self.is_slow(entry))
             // Where nothing gets through at all, the fabric is at fault rather than every node.
@@ -146,7 +146,7 @@ impl<'a> Diagnosis<'a> {
     pub fn further_pairs(&self) -> Vec<Flow> {
         let is_bad = |entry: &Entry| self.is_in_play(entry.flow) && (self.is_slow(entry) || entry.corrupt);
         let bad = self.ledger.entries.iter().filter(|entry| is_bad(entry));
-        let troubled = bad.clone().flat_map(|entry| [entry.flow.from, entry.flow.to]).unique().sorted();
+        let troubled = bad.clone().flat_map(|entry| entry.flow.ends()).unique().sorted();
         let troubled = grouped(troubled.map(|end| (self.ends[end].network, end)));
         let is_still_unproven = |&(end, role): &(EndId, Role)| {
             self.ranked(end, role).first().is_none_or(|entry| entry.solos > 0 || !self.is_slow(entry))

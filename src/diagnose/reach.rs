@@ -51,7 +51,7 @@ impl Diagnosis<'_> {
         let has_reached_nobody = |&other: &EndId| ledger.reach[other].last_reached.is_none();
         let has_failed_elsewhere = |&other: &EndId| {
             let mut entries = Role::BOTH.into_iter().flat_map(|role| ledger.of(other, role));
-            entries.any(|entry| entry.best == 0.0 && entry.flow.from != end && entry.flow.to != end)
+            entries.any(|entry| entry.best == 0.0 && !entry.flow.touches(end))
         };
         let silent = nearest(network, end).filter(has_reached_nobody).take(NEIGHBOURS);
         let troubled = nearest(network, end).filter(has_failed_elsewhere).take(NEIGHBOURS);

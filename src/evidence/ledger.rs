@@ -32,6 +32,14 @@ impl Flow {
         }
     }
 
+    pub fn ends(self) -> [EndId; 2] {
+        [self.from, self.to]
+    }
+
+    pub fn touches(self, end: EndId) -> bool {
+        self.ends().contains(&end)
+    }
+
     pub fn reversed(self) -> Self {
         Self { from: self.to, to: self.from }
     }

@@ -50,7 +50,7 @@ pub fn unordered(flows: &mut Vec<Flow>) {
 
 /// Puts each flow in the first window that has both of its nodes free, and fewer than `crowd` flows.
 pub fn pack(flows: impl IntoIterator<Item = Flow>, node_of: impl Fn(EndId) -> usize, crowd: usize) -> Vec<Vec<Flow>> {
-    pack_by(flows, |flow, needed| needed.extend([flow.from, flow.to].map(&node_of)), crowd)
+    pack_by(flows, |flow, needed| needed.extend(flow.ends().map(&node_of)), crowd)
 }
 
 /// First fit, where `needs` lists by number what a flow must have to itself.
@@ -122,7 +122,7 @@ mod tests {
             let flows: HashSet<Flow> = windows.iter().flatten().copied().collect();
             assert_eq!(flows.len(), count * count.saturating_sub(1));
             assert_eq!(flows.len(), windows.iter().map(Vec::len).sum::<usize>());
-            assert!(windows.iter().all(|window| window.iter().flat_map(|flow| [flow.from, flow.to]).all_unique()));
+            assert!(windows.iter().all(|window| window.iter().flat_map(|flow| flow.ends()).all_unique()));
             assert_eq!(windows.len(), if count < 2 { 0 } else { 2 * (count.next_multiple_of(2) - 1) }, "{count} ends");
         }
     }

@@ -18,7 +18,7 @@ pub fn pack<T: IntoIterator<Item = PortPair>>(
 ) -> Vec<Vec<Flow>> {
     let mut path = Vec::new();
     let mut needs = |flow: Flow, needed: &mut Vec<usize>| {
-        needed.extend([flow.from, flow.to].map(|end| map.topology.hop_count() + node_of(end)));
+        needed.extend(flow.ends().map(|end| map.topology.hop_count() + node_of(end)));
         for pair in transfers(flow) {
             if map.trace(pair, &mut path) {
                 needed.extend(path.iter().map(|hop| hop.index()));
@@ -61,9 +61,7 @@ mod tests {
             let routed = pack(&map, flows.clone(), |end| end, |flow| [(flow.from, flow.to)], usize::MAX);
             assert!(routed.concat().into_iter().sorted().eq(flows.into_iter().sorted()));
             for window in &routed {
-                assert!(
-                    !shares_a_link(&map, window) && window.iter().flat_map(|flow| [flow.from, flow.to]).all_unique()
-                );
+                assert!(!shares_a_link(&map, window) && window.iter().flat_map(|flow| flow.ends()).all_unique());
             }
             assert!(routed.len() * 100 <= plain.len() * 115, "{} windows against {}", routed.len(), plain.len());
         }

@@ -76,7 +76,7 @@ impl Diagnosis<'_> {
     fn unstable(&self, subject: &Subject) -> Option<Finding> {
         let entries = self.recovered(|attempt| attempt.crowd == 1 || attempt.score() == 0.0);
         let first = entries.first()?.flow;
-        let is_in_all = |&end: &EndId| entries.iter().all(|entry| entry.flow.from == end || entry.flow.to == end);
+        let is_in_all = |&end: &EndId| entries.iter().all(|entry| entry.flow.touches(end));
         let pairs = self.list_pairs(entries.iter().map(|entry| entry.flow), subject);
         let warn = |who: &str| {
             let message = format!(
@@ -86,7 +86,7 @@ impl Diagnosis<'_> {
             Finding::new(subject.check, Status::Warn, message)
                 .advise("check that the nodes are idle; then run a soak test and watch the error counters")
         };
-        Some(match [first.from, first.to].into_iter().filter(is_in_all).exactly_one() {
+        Some(match first.ends().into_iter().filter(is_in_all).exactly_one() {
             Ok(end) => self.blame(warn(&self.ends[end].label), end),
             Err(_) => warn("a port or its path"),
         })
