@@ -14,7 +14,6 @@ use crate::evidence::{Fault, Outcome};
 use crate::facts::{Node, NodeFacts};
 use crate::finding::{Check, Finding, Status};
 use crate::journal::Journal;
-use crate::protocol::measure::Pattern;
 use crate::text::counted;
 
 pub type Key = [u8; 16];
@@ -118,8 +117,7 @@ impl Memory {
             round.iter().map(|transfer| transfer.as_ref().ok().filter(|_| is_kept).map(key_of)).collect();
         let crowd = |key: &Option<Key>| Some(self.outcomes.get(key.as_ref()?)?.front()?.0);
         // A load test counts only as a whole. Otherwise a figure may stand in wherever it had no more company.
-        let is_load =
-            round.iter().flatten().any(|t| matches!(t.traffic.pattern, Pattern::Stream { in_step: true, .. }));
+        let is_load = round.iter().flatten().any(|transfer| transfer.traffic.is_load());
         let is_whole = keys.iter().all(|key| crowd(key) == Some(round.len()));
         let fits = |key| if is_load { is_whole } else { crowd(key).is_some_and(|crowd| crowd <= round.len()) };
         let fitting: Vec<bool> = keys.iter().map(fits).collect();

@@ -1,9 +1,10 @@
-//! Runs the campaign's rounds back to back: while one is measured, the next connects and the last is verified.
+//! Runs the campaign's rounds back to back. While one is measured, the last is verified, the next connects and the one
+//! after that opens. So a node hears of all three in one frame, and answers in one.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use itertools::izip;
+use itertools::{Itertools, izip};
 
 use super::resume::{Key, Memory};
 use super::session::{STOPPED_ANSWERING, Session};
@@ -14,10 +15,13 @@ use crate::evidence::{Fault, Outcome, Role};
 use crate::node::NodeId;
 use crate::protocol::measure::{Progress, Reply, TransferId};
 use crate::sys::interrupt;
+use crate::units::Bytes;
 
-/// Tearing down the last round and connecting the next wait this long after a cue to start, so that they hold up
-/// neither the cue nor the senders' warm-up.
+/// The work for other rounds waits this long after a cue to start, so that it holds up neither
+/// the cue nor the senders' warm-up.
 const HEAD_START: Duration = Duration::from_millis(3);
+
+const LARGEST_LIGHT_MESSAGE: Bytes = Bytes::kib(64);
 
 #[derive(PartialEq)]
 pub enum Pause {
@@ -32,6 +36,8 @@ struct Round {
     /// What to file each outcome under.
     keys: Vec<Option<Key>>,
     is_started: bool,
+    /// Its buffers and queues are so small that a node can lock those of three such rounds.
+    is_light: bool,
 }
 
 impl Round {
@@ -66,7 +72,10 @@ pub fn run(campaign: &mut Campaign<'_>, session: &mut Session, memory: &mut Memo
         if pipeline.record_finished(campaign, session, memory) {
             announce(campaign);
         }
-        if quiet_for.is_zero() && pipeline.rounds.iter().all(|round| round.is_started) {
+        if quiet_for.is_zero() {
+            pipeline.connect_next(session);
+        }
+        if quiet_for.is_zero() && pipeline.has_room() {
             match campaign.next() {
                 Some(Step::Round(transfers)) => {
                     pipeline.open(transfers, session, memory);
@@ -88,9 +97,25 @@ impl Pipeline {
         self.rounds.iter_mut().flat_map(|round| &mut round.transfers)
     }
 
+    fn waiting(&mut self) -> impl Iterator<Item = &mut Round> {
+        self.rounds.iter_mut().filter(|round| !round.is_started)
+    }
+
+    fn has_room(&mut self) -> bool {
+        self.waiting().at_most_one().is_ok_and(|next| next.is_none_or(|round| round.is_light))
+    }
+
+    fn connect_next(&mut self, session: &mut Session) {
+        let transfers = self.waiting().take(1).flat_map(|round| &mut round.transfers);
+        transfers.for_each(|transfer| transfer.connect_if_open(session));
+    }
+
     fn open(&mut self, round: Vec<Result<Transfer, Fault>>, session: &mut Session, memory: &mut Memory) {
         let first_id = self.next_id;
         self.next_id += round.len() as u64;
+        let is_light =
+            |Transfer { traffic, .. }: &Transfer| traffic.size <= LARGEST_LIGHT_MESSAGE && !traffic.is_load();
+        let is_light = round.iter().flatten().all(is_light);
         let recalled = memory.recall(&round);
         let open = |(transfer, recalled, id)| match (transfer, recalled) {
             (_, Ok(outcome)) => (Live::ended(id, outcome), None),
@@ -100,7 +125,7 @@ impl Pipeline {
         let (mut transfers, keys): (Vec<Live>, _) =
             izip!(round, recalled, (first_id..).map(TransferId)).map(open).unzip();
         transfers.iter_mut().for_each(|transfer| transfer.abandon_if_orphaned(session));
-        self.rounds.push_back(Round { first_id, transfers, keys, is_started: false });
+        self.rounds.push_back(Round { first_id, transfers, keys, is_started: false, is_light });
     }
 
     fn forget_the_lost(&mut self, campaign: &mut Campaign<'_>, session: &mut Session) {

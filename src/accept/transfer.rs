@@ -11,6 +11,7 @@ use crate::protocol::measure::{Cue, Endpoint, LONGEST_PING_PONG, Pattern, Progre
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
     Opening,
+    Opened,
     Connecting,
     Ready,
     Warming,
@@ -19,9 +20,9 @@ pub enum Phase {
     Timed,
     Finishing,
     Done,
-    /// The sink verifies first, while the source's buffer is still as it was sent.
+    /// A sink that takes part in the traffic stops and verifies first, while the source is still there.
     ClosingSink,
-    ClosingSource,
+    Closing,
     Closed,
 }
 
@@ -33,7 +34,7 @@ pub struct Live {
     timer: Role,
     pub needs_both_ends: bool,
     pattern: Pattern,
-    endpoints: [Option<Endpoint>; 2],
+    endpoints: [Endpoint; 2],
     /// The ends that owe a reply, and by when.
     owing: [bool; 2],
     deadline: Duration,
@@ -67,7 +68,7 @@ impl Live {
             timer: Role::Source,
             needs_both_ends: false,
             pattern: Pattern::Stream { window: None, in_step: false },
-            endpoints: [None, None],
+            endpoints: Default::default(),
             owing: [false; 2],
             deadline: Duration::ZERO,
         }
@@ -81,6 +82,13 @@ impl Live {
 
     fn rest_in(&mut self, phase: Phase) {
         (self.phase, self.owing) = (phase, [false; 2]);
+    }
+
+    fn rest_once_all_answered(&mut self, answered: Role, phase: Phase) {
+        self.owing[answered as usize] = false;
+        if self.owing == [false; 2] {
+            self.phase = phase;
+        }
     }
 
     fn tell(&self, role: Role, request: Request, session: &mut Session) {
@@ -107,14 +115,16 @@ impl Live {
     }
 
     pub fn close_if_done(&mut self, session: &mut Session) {
-        if self.phase == Phase::Done {
-            self.close(Role::Sink, Phase::ClosingSink, session);
+        match self.phase {
+            Phase::Done if self.needs_both_ends => self.close(&[Role::Sink], Phase::ClosingSink, session),
+            Phase::Done => self.close(&Role::BOTH, Phase::Closing, session),
+            _ => {}
         }
     }
 
-    fn close(&mut self, role: Role, phase: Phase, session: &mut Session) {
-        self.tell(role, Request::Close(self.id), session);
-        self.enter(phase, &[role], Duration::ZERO, session);
+    fn close(&mut self, roles: &[Role], phase: Phase, session: &mut Session) {
+        roles.iter().for_each(|&role| self.tell(role, Request::Close(self.id), session));
+        self.enter(phase, roles, Duration::ZERO, session);
     }
 
     pub fn hear(&mut self, node: NodeId, progress: Progress, session: &mut Session) {
@@ -124,35 +134,32 @@ impl Live {
             (phase, Progress::Failed(fault)) if phase < Phase::Done => self.end(Outcome::Failed { at: role, fault }),
             _ if !was_owed => {}
             (Phase::Opening, Progress::Opened(endpoint)) => {
-                (self.endpoints[role as usize], self.owing[role as usize]) = (Some(endpoint), false);
-                self.connect_if_open(session);
+                self.endpoints[role as usize] = endpoint;
+                self.rest_once_all_answered(role, Phase::Opened);
             }
-            (Phase::Connecting, Progress::Connected) => {
-                self.owing[role as usize] = false;
-                // Nothing is sent until both ends can receive.
-                if self.owing == [false; 2] {
-                    self.rest_in(Phase::Ready);
-                }
-            }
+            // Nothing is sent until both ends can receive.
+            (Phase::Connecting, Progress::Connected) => self.rest_once_all_answered(role, Phase::Ready),
             (Phase::Warming, Progress::Warm) => self.rest_in(Phase::Warm),
             (Phase::Timing, Progress::Timed) => self.rest_in(Phase::Timed),
             (Phase::Finishing, Progress::Done(reading)) => self.end(Outcome::Read { reading, corrupt: false }),
-            (Phase::ClosingSink, Progress::Closed { corrupt: was_corrupt }) => {
+            (Phase::ClosingSink | Phase::Closing, Progress::Closed { corrupt: was_corrupt }) => {
                 if let Outcome::Read { corrupt, .. } = &mut self.outcome {
-                    *corrupt = was_corrupt;
+                    *corrupt |= was_corrupt;
                 }
-                self.close(Role::Source, Phase::ClosingSource, session);
+                match self.phase {
+                    Phase::ClosingSink => self.close(&[Role::Source], Phase::Closing, session),
+                    _ => self.rest_once_all_answered(role, Phase::Closed),
+                }
             }
-            (Phase::ClosingSource, Progress::Closed { .. }) => self.rest_in(Phase::Closed),
             // A late reply, from before its partner failed.
             _ => {}
         }
     }
 
-    fn connect_if_open(&mut self, session: &mut Session) {
-        if self.owing == [false; 2] {
+    pub fn connect_if_open(&mut self, session: &mut Session) {
+        if self.phase == Phase::Opened {
             for (role, endpoint) in Role::BOTH.into_iter().zip(std::mem::take(&mut self.endpoints)) {
-                self.tell(role.other(), Request::Connect(self.id, endpoint.unwrap_or_default()), session);
+                self.tell(role.other(), Request::Connect(self.id, endpoint), session);
             }
             self.enter(Phase::Connecting, &Role::BOTH, Duration::ZERO, session);
         }

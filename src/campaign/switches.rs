@@ -32,10 +32,13 @@ impl Field {
     pub fn windows(&self, flows: Vec<Flow>, crowd: usize) -> Vec<Vec<Flow>> {
         let crowd = crowd.min(self.largest_crowd);
         let node_of = |end: EndId| self.ends[end].node.index();
-        match self.routed_map() {
+        let mut windows = match self.routed_map() {
             Some(map) => routed::pack(map, flows, node_of, |flow| self.port_pairs(flow), crowd),
             None => schedule::pack(flows, node_of, crowd),
-        }
+        };
+        // A large fleet is then walked in order, which spares it cache misses.
+        windows.iter_mut().for_each(|window| window.sort_unstable());
+        windows
     }
 
     /// Adds to each failure between nodes the cable or switch that its pairs have in common.

@@ -124,6 +124,13 @@ pub struct Traffic {
     pub pattern: Pattern,
 }
 
+impl Traffic {
+    /// Whether it is one of many flows that count only together.
+    pub fn is_load(&self) -> bool {
+        matches!(self.pattern, Pattern::Stream { in_step: true, .. })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Pattern {
     Stream {
