@@ -8,7 +8,6 @@ use crate::finding::{Check, Finding, Status};
 use crate::hostset;
 use crate::node::NodeId;
 use crate::record::Skipped;
-use crate::sys::interrupt;
 use crate::units::{Bytes, Gbps, Rate};
 
 /// Long enough to span a job's pauses between exchanges.
@@ -19,9 +18,7 @@ const WORD: u64 = 4;
 /// Probes twice, and releases the nodes that moved more than `limit` in between.
 pub fn release_busy(session: &mut Session, limit: &Rate) -> (Vec<Skipped>, Option<Finding>) {
     let (before, since) = (session.probe(), session.now());
-    while session.now() < since + WATCHED_FOR && !interrupt::requested() {
-        session.poll(interrupt::CHECK_EVERY);
-    }
+    session.idle(WATCHED_FOR);
     let (took, after) = (session.now() - since, session.probe());
     let (mut skipped, mut unknown) = (Vec::new(), Vec::new());
     for (index, (Node { name, facts }, after)) in before.iter().zip(&after).enumerate() {

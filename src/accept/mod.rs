@@ -8,6 +8,7 @@ mod rounds;
 mod session;
 mod setup;
 mod transfer;
+mod turn;
 mod watch;
 
 use jiff::Timestamp;
@@ -18,62 +19,35 @@ use session::Session;
 pub use setup::Setup;
 use watch::Watch;
 
-use crate::campaign::{Campaign, Conclusion, Testbed, fit_to_budget};
-use crate::check;
+use crate::campaign::{Campaign, Conclusion, Testbed, fit_to_budget, planned_tests};
+use crate::check::{self, job::JobFigure};
 use crate::event::{Event, Listener};
+use crate::evidence::TestName;
 use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
 use crate::inventory::Inventory;
-use crate::record::{FORMAT, PortRecord, Record};
+use crate::record::{FORMAT, Record, Skipped};
 use crate::survey::{Scope, Survey};
 use crate::sys::interrupt;
 
 /// Never fails: whatever goes wrong is a finding in the record.
 pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
     let started = Timestamp::now();
-    let mut session = Session::start(setup, listener);
-    listener(Event::Doing("probing"));
-    let busy_above = setup.plan.limits.skip_busy_above.as_ref().filter(|_| setup.scenario.is_none());
-    let (skipped, doubt) = busy_above.map(|limit| busy::release_busy(&mut session, limit)).unwrap_or_default();
-    let mut testbed = probe(setup, &mut session);
-    let mut memory = Memory::open(setup, &testbed.nodes);
-    memory.restore_counters(&mut testbed.nodes);
-    let survey = setup.fabric.as_ref().map(|saved| {
-        listener(Event::Doing("reading the switches"));
-        let ssh = setup.scenario.is_none().then_some(&setup.ssh);
-        Survey::open(saved, Scope { nodes: &testbed.nodes, ports: &testbed.inventory.ports, ssh })
-    });
-    testbed.switches = survey.as_ref().map(Survey::switches).unwrap_or_default();
-    let mut watch = Watch::new(&testbed, &session);
-    let mut findings = check::nodes(&testbed.plan, &testbed.wanted, &testbed.nodes, &testbed.inventory);
-    findings.extend(omissions::aliases(&testbed).into_iter().chain(doubt));
-    findings.extend(omissions::unjudged_expectations(&testbed));
-    findings.extend(programs::run_commands(setup, &mut session, listener));
-
-    let mut campaign = Campaign::new(&testbed);
-    while rounds::run(&mut campaign, &mut session, &mut memory, listener) == Pause::ReadCounters {
-        watch.look_during_soak(&mut session, campaign.progress().map(|progress| progress.took).unwrap_or_default());
-    }
-    let (job_findings, jobs) = programs::run_jobs(setup, &session, listener);
-    findings.extend(job_findings);
-
-    let mut went_down = Vec::new();
-    if !interrupt::requested() && (campaign.has_measured() || !jobs.is_empty()) {
-        listener(Event::Doing("reading counters"));
-        let changes;
-        (changes, went_down) = watch.look_last(&mut session);
-        findings.extend(changes);
-    }
-    let (seconds, interrupted) = (session.now().as_secs_f64(), interrupt::requested());
-    findings.extend(memory.close(!interrupted && session.present().next().is_some()));
-    findings.extend(session.finish());
+    let mut run = Run { setup, listener, session: Session::start(setup, listener), findings: Vec::new() };
+    let connect_seconds = Some(run.session.now().as_secs_f64());
+    let skipped = run.wait_for_idle_nodes();
+    let mut testbed = run.probe();
+    let mut memory = Memory::open(setup, &mut testbed.nodes);
+    let survey = run.read_switches(&mut testbed);
+    run.check_nodes(&testbed);
+    let Measured { campaign, jobs, went_down } = run.measure(&testbed, &mut memory);
+    let (seconds, interrupted) = (run.session.now().as_secs_f64(), interrupt::requested());
+    let mut findings = run.disconnect(memory, interrupted);
 
     listener(Event::Doing("judging"));
-    let Conclusion { findings: measured, measurements, tests, rails } = campaign.conclude(&went_down);
-    findings.extend(measured);
-    findings.extend(interrupted.then(|| Finding::new(Check::Plan, Status::Inconclusive, "the run was interrupted")));
+    let Conclusion { findings: of_flows, measurements, tests, ports } = campaign.conclude(&went_down);
+    findings.extend(of_flows);
     let mut findings = merge_alike(findings);
     let fabric = survey.and_then(|survey| survey.close(&testbed.inventory.ports, &measurements, &mut findings));
-    let ports = rails.into_iter().enumerate().map(|(position, rail)| port_record(&testbed, position, rail)).collect();
     let is_anyone_reached = testbed.nodes.iter().any(|node| node.facts.is_some());
     let mut record = Record {
         format: FORMAT,
@@ -83,6 +57,7 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         started,
         seconds,
+        connect_seconds,
         findings,
         not_tested: Vec::new(),
         skipped,
@@ -102,28 +77,90 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
     record
 }
 
-fn probe(setup: &Setup, session: &mut Session) -> Testbed {
-    let nodes = session.probe();
-    let has_tcp = setup.plan.tests.as_ref().is_some_and(|tests| tests.tcp.settings().is_some());
-    let inventory = Inventory::take(&setup.plan, &setup.wanted, &nodes);
-    Testbed {
-        plan: fit_to_budget(&setup.plan, session.present().count(), inventory.rails.len(), setup.turn),
-        inventory,
-        addresses: if has_tcp { session.addresses() } else { Vec::new() },
-        switches: Default::default(),
-        wanted: setup.wanted.clone(),
-        nodes,
-    }
+/// A run for as long as it has agents.
+struct Run<'a> {
+    setup: &'a Setup,
+    listener: Listener<'a>,
+    session: Session,
+    findings: Vec<Finding>,
 }
 
-fn port_record(testbed: &Testbed, position: usize, rail: usize) -> PortRecord {
-    let port = &testbed.inventory.ports[position];
-    PortRecord {
-        name: port.name.clone(),
-        rail,
-        switch: testbed.switches.leaf(position).map(str::to_owned),
-        link: port.likeness.and(port.facts(&testbed.nodes).1.trained_link()),
-        ceiling_gbps: port.ceiling.map(|ceiling| ceiling.rate()),
-        mark_gbps: port.marks.as_ref().map(|marks| marks.fail_below),
+struct Measured<'a> {
+    campaign: Campaign<'a>,
+    jobs: Vec<JobFigure>,
+    /// The inventory's ports that have lost their link.
+    went_down: Vec<usize>,
+}
+
+impl Run<'_> {
+    /// Gives the nodes that are left to other people's traffic.
+    fn wait_for_idle_nodes(&mut self) -> Vec<Skipped> {
+        let plan = &self.setup.plan;
+        if !planned_tests(plan).is_empty() || plan.tests.iter().any(|tests| !tests.jobs.is_empty()) {
+            self.findings.extend(turn::wait(self.setup, &mut self.session, self.listener));
+        }
+        let Some(limit) = plan.limits.skip_busy_above.as_ref().filter(|_| self.setup.scenario.is_none()) else {
+            return Vec::new();
+        };
+        (self.listener)(Event::Doing("watching for other traffic"));
+        let (skipped, doubt) = busy::release_busy(&mut self.session, limit);
+        self.findings.extend(doubt);
+        skipped
+    }
+
+    fn probe(&mut self) -> Testbed {
+        (self.listener)(Event::Doing("probing"));
+        let Setup { plan, wanted, turn, .. } = self.setup;
+        let nodes = self.session.probe();
+        let inventory = Inventory::take(plan, wanted, &nodes);
+        let plan = fit_to_budget(plan, self.session.present().count(), inventory.rails.len(), *turn);
+        let tests = planned_tests(&plan);
+        let has_tcp = tests.iter().any(|test| test.name == TestName::Tcp);
+        let addresses = if has_tcp { self.session.addresses() } else { Vec::new() };
+        Testbed { plan, tests, wanted: wanted.clone(), nodes, inventory, switches: Default::default(), addresses }
+    }
+
+    fn read_switches(&self, testbed: &mut Testbed) -> Option<Survey> {
+        let saved = self.setup.fabric.as_ref()?;
+        (self.listener)(Event::Doing("reading the switches"));
+        let ssh = self.setup.scenario.is_none().then_some(&self.setup.ssh);
+        let survey = Survey::open(saved, Scope { nodes: &testbed.nodes, ports: &testbed.inventory.ports, ssh });
+        testbed.switches = survey.switches();
+        Some(survey)
+    }
+
+    fn check_nodes(&mut self, testbed: &Testbed) {
+        self.findings.extend(check::nodes(&testbed.plan, &testbed.wanted, &testbed.nodes, &testbed.inventory));
+        self.findings.extend(omissions::aliases(testbed));
+        self.findings.extend(omissions::unjudged_expectations(testbed));
+    }
+
+    fn measure<'t>(&mut self, testbed: &'t Testbed, memory: &mut Memory) -> Measured<'t> {
+        let Self { setup, listener, ref mut session, ref mut findings } = *self;
+        let mut watch = Watch::new(testbed, session);
+        findings.extend(programs::run_commands(setup, session, listener));
+        let mut campaign = Campaign::new(testbed);
+        while rounds::run(&mut campaign, session, memory, listener) == Pause::ReadCounters {
+            watch.look_during_soak(session, campaign.progress().map(|progress| progress.took).unwrap_or_default());
+        }
+        let (of_jobs, jobs) = programs::run_jobs(setup, session, listener);
+        findings.extend(of_jobs);
+        if interrupt::requested() || !campaign.has_measured() && jobs.is_empty() {
+            return Measured { campaign, jobs, went_down: Vec::new() };
+        }
+        listener(Event::Doing("reading counters"));
+        let (changes, went_down) = watch.look_last(session);
+        findings.extend(changes);
+        Measured { campaign, jobs, went_down }
+    }
+
+    /// Gives all findings so far.
+    fn disconnect(self, memory: Memory, interrupted: bool) -> Vec<Finding> {
+        let Self { session, mut findings, .. } = self;
+        findings.extend(memory.close(!interrupted && session.present().next().is_some()));
+        findings.extend(session.finish());
+        findings
+            .extend(interrupted.then(|| Finding::new(Check::Plan, Status::Inconclusive, "the run was interrupted")));
+        findings
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::campaign::{Testbed, planned_tests};
+use crate::campaign::Testbed;
 use crate::evidence::TestName;
 use crate::finding::{Check, Finding, Status};
 use crate::hostset;
@@ -60,7 +60,7 @@ pub fn aliases(testbed: &Testbed) -> Vec<Finding> {
 
 /// Expectations whose test the plan turns off.
 pub fn unjudged_expectations(testbed: &Testbed) -> Vec<Finding> {
-    let tests = planned_tests(&testbed.plan);
+    let tests = &testbed.tests;
     let expects = |has: fn(&Expect) -> bool| testbed.wanted.iter().any(|node| has(&node.expect));
     let judges = [
         (expects(|expect| expect.bandwidth.is_some()), &[TestName::Bandwidth, TestName::Read, TestName::Send][..]),

@@ -62,7 +62,7 @@ fn identity(node: &Node) -> Key {
 }
 
 impl Memory {
-    pub fn open(setup: &Setup, nodes: &[Node]) -> Self {
+    pub fn open(setup: &Setup, nodes: &mut [Node]) -> Self {
         if setup.journaling == Journaling::Off {
             return Self::default();
         }
@@ -89,6 +89,7 @@ impl Memory {
             memory.journal.take_if(|journal| journal.clear().is_err());
             memory.append(&Entry::Probe(Timestamp::now(), nodes.to_vec()));
         }
+        memory.restore_counters(nodes);
         memory
     }
 
@@ -97,7 +98,7 @@ impl Memory {
     }
 
     /// Puts back the counters of the first probe, or errors that rose before the run was killed would be missed.
-    pub fn restore_counters(&self, nodes: &mut [Node]) {
+    fn restore_counters(&self, nodes: &mut [Node]) {
         let earlier = self.first_probe.iter().flat_map(|(_, nodes)| nodes);
         for (now, then) in nodes.iter_mut().zip(earlier).filter(|(now, then)| identity(now) == identity(then)) {
             let ports = now.facts.iter_mut().flat_map(|facts| &mut facts.devices).flat_map(|device| &mut device.ports);

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
+
 use super::Setup;
 use crate::clock::Clock;
 use crate::event::{Event, Listener};
@@ -10,7 +12,7 @@ use crate::finding::{Check, Finding, Status};
 use crate::fleet::{self, Arrival, Fleet, Started};
 use crate::node::NodeId;
 use crate::protocol::frame;
-use crate::protocol::measure::{Address, ROLE, Reply, Request};
+use crate::protocol::measure::{Address, ROLE, Reply, Request, RunId};
 use crate::sys::interrupt;
 use crate::tally::grouped;
 use crate::transport::{Failure, Stage};
@@ -81,6 +83,8 @@ impl Session {
 
     /// Sends what is waiting, and gives the replies that come within `wait`.
     pub fn poll(&mut self, wait: Duration) -> Vec<(NodeId, Reply)> {
+        // In order, which spares a large fleet many cache misses.
+        self.addressed.sort_unstable();
         for node in self.addressed.drain(..) {
             self.fleet.send(node, &frame::encode(&self.outbox[node.index()]));
             self.outbox[node.index()].clear();
@@ -98,6 +102,14 @@ impl Session {
             }
         }
         replies
+    }
+
+    /// Lets time pass, while nodes can still be lost.
+    pub fn idle(&mut self, time: Duration) {
+        let until = self.now() + time;
+        while self.now() < until && !interrupt::requested() {
+            self.poll(until.saturating_sub(self.now()));
+        }
     }
 
     pub fn lose(&mut self, node: NodeId, why: &str) {
@@ -136,6 +148,17 @@ impl Session {
             waiting.retain(|&node| self.is_present(node) && answers[node.index()].is_none());
         }
         answers
+    }
+
+    /// Gives the nodes on which another run measures.
+    pub fn claim(&mut self, run: RunId) -> Vec<NodeId> {
+        let read = |reply| if let Reply::Claimed(is_ours) = reply { Some(is_ours) } else { None };
+        let answers = self.ask_all(Request::Claim(run), Duration::ZERO, read);
+        answers.into_iter().positions(|is_ours| is_ours == Some(false)).map(NodeId::at).collect()
+    }
+
+    pub fn give_up_claims(&mut self) {
+        self.present().collect_vec().into_iter().for_each(|node| self.send(node, Request::GiveUpClaim));
     }
 
     pub fn probe(&mut self) -> Vec<Node> {

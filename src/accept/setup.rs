@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Journaling;
-use crate::campaign::{Kind, planned_tests};
+use crate::campaign::{Kind, Test, planned_tests};
 use crate::plan::{NodePlan, Pairs, Plan, PlanError};
 use crate::simulate::Scenario;
 use crate::survey::Saved;
@@ -80,13 +80,14 @@ impl Setup {
 
         let members = plan.groups.iter().map(|group| targets::resolve(&group.nodes, NONE, directory));
         let members = members.collect::<Result<Vec<_>, _>>()?;
+        let tests = planned_tests(&plan);
         if !listed.is_empty() {
-            refuse_strangers(&plan, &members, &listed.iter().chain(&chosen).collect())?;
+            refuse_strangers(&tests, &members, &listed.iter().chain(&chosen).collect())?;
         }
-        refuse_too_many_pairs(&plan, names.len())?;
+        refuse_too_many_pairs(&tests, names.len())?;
         let scenario =
             plan.simulate.as_ref().map(|simulation| Scenario::new(simulation, &names, directory)).transpose()?;
-        let covers = planned_tests(&plan).iter().any(|test| test.pairs() == Some(&Pairs::Cover));
+        let covers = tests.iter().any(|test| test.pairs() == Some(&Pairs::Cover));
         let fabric = plan.fabric.clone().or(covers.then(Default::default));
         Ok(Self {
             fabric: fabric.map(|fabric| Saved::load(fabric, covers, directory)).transpose()?,
@@ -108,7 +109,7 @@ fn refuse<T>(why: impl Into<String>) -> Result<T, SetupError> {
 }
 
 /// A misspelt name would otherwise leave a test or an expectation out without a word.
-fn refuse_strangers(plan: &Plan, groups: &[Vec<String>], known: &HashSet<&String>) -> Result<(), SetupError> {
+fn refuse_strangers(tests: &[Test], groups: &[Vec<String>], known: &HashSet<&String>) -> Result<(), SetupError> {
     let stranger = |place: String, name: &String| {
         let nearest = known.iter().min_by_key(|known| (strsim::levenshtein(name, known), **known));
         let nearest = nearest.map(|nearest| format!("; did you mean {nearest}?")).unwrap_or_default();
@@ -119,7 +120,7 @@ fn refuse_strangers(plan: &Plan, groups: &[Vec<String>], known: &HashSet<&String
             return stranger(format!("group {number}"), name);
         }
     }
-    for test in planned_tests(plan) {
+    for test in tests {
         let named: Vec<&String> = match (test.pairs(), &test.kind) {
             (Some(Pairs::List(pairs)), _) => pairs.iter().flat_map(|(from, to)| [from, to]).collect(),
             (_, Kind::Incast { to, .. }) => to.iter().collect(),
@@ -132,8 +133,8 @@ fn refuse_strangers(plan: &Plan, groups: &[Vec<String>], known: &HashSet<&String
     Ok(())
 }
 
-fn refuse_too_many_pairs(plan: &Plan, nodes: usize) -> Result<(), SetupError> {
-    match planned_tests(plan).into_iter().map(|test| (test.size(nodes).pairs, test.name)).max() {
+fn refuse_too_many_pairs(tests: &[Test], nodes: usize) -> Result<(), SetupError> {
+    match tests.iter().map(|test| (test.size(nodes).pairs, test.name)).max() {
         Some((pairs, test)) if pairs > MOST_PAIRS => refuse(format!(
             "tests.{test} would measure {pairs} pairs, and the limit is {MOST_PAIRS}; use `pairs: {{sample: N}}`"
         )),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::field::Attachment;
-use super::suite::{Kind, Test, planned_tests};
+use super::suite::{Kind, Test};
 use super::testbed::{Roster, Testbed};
 use crate::ceiling::Marks;
 use crate::diagnose::{End, Mark};
@@ -87,7 +87,7 @@ pub fn port_end(testbed: &Testbed, test: &Test, port: &FabricPort, rail: usize) 
         }
         _ if test.traffic.size < SMALLEST_JUDGED => {
             // A rate in the plan is meant for the plan's first test, and not for a message rate test beside it.
-            let is_first = planned_tests(&testbed.plan).first().is_some_and(|first| first.name == test.name);
+            let is_first = testbed.tests.first().is_some_and(|first| first.name == test.name);
             let marks = port.marks.as_ref().filter(|_| is_first && matches!(expect.bandwidth, Some(RateMark::Rate(_))));
             End { below_peers: SMALL_BELOW_PEERS, ..scaled(1.0, marks, "") }
         }

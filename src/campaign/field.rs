@@ -132,7 +132,7 @@ impl Field {
 
     pub fn transfers(&self, testbed: &Testbed, flow: Flow, traffic: Traffic) -> Vec<Result<Transfer, Fault>> {
         if let Attachment::Host(host) = &self.attachments[flow.to] {
-            let nodes = [flow.from, flow.to].map(|end| self.ends[end].node);
+            let nodes = flow.ends().map(|end| self.ends[end].node);
             return vec![Ok(Transfer { nodes, routes: [(); 2].map(|()| Route::Tcp(host.clone())), traffic })];
         }
         let cables = self.ports(flow.from).iter().zip(self.ports(flow.to));

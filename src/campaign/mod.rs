@@ -33,7 +33,7 @@ use crate::evidence::{Fault, Flow, Outcome, Reading, Role};
 use crate::finding::{Finding, Status};
 use crate::node::NodeId;
 use crate::protocol::measure::{Route, Traffic};
-use crate::record::{Measurement, TestRecord};
+use crate::record::{Measurement, PortRecord, TestRecord};
 
 /// One direction between two ports, as its agents are to be told. Arrays are indexed by `Role`.
 pub struct Transfer {
@@ -94,8 +94,7 @@ pub struct Conclusion {
     pub findings: Vec<Finding>,
     pub measurements: Vec<Measurement>,
     pub tests: Vec<TestRecord>,
-    /// The rail that each of the inventory's ports turned out to be on.
-    pub rails: Vec<usize>,
+    pub ports: Vec<PortRecord>,
 }
 
 pub struct Campaign<'a> {
@@ -109,7 +108,7 @@ pub struct Campaign<'a> {
 
 impl<'a> Campaign<'a> {
     pub fn new(testbed: &'a Testbed) -> Self {
-        let waiting = planned_tests(&testbed.plan).into();
+        let waiting = testbed.tests.clone().into();
         Self { testbed, roster: Roster::new(testbed), waiting, started: Vec::new(), in_flight: VecDeque::new() }
     }
 
@@ -183,10 +182,11 @@ impl<'a> Campaign<'a> {
     }
 
     /// `went_down` lists the inventory's ports that have lost their link, which is then the one finding about them.
-    pub fn conclude(mut self, went_down: &[usize]) -> Conclusion {
+    pub fn conclude(self, went_down: &[usize]) -> Conclusion {
         let mut down = Roster::new(self.testbed);
         went_down.iter().for_each(|&port| down.is_out[port] = true);
-        let mut conclusion = Conclusion { rails: std::mem::take(&mut self.roster.rails), ..Conclusion::default() };
+        let ports = self.roster.rails.iter().enumerate().map(|(port, &rail)| self.testbed.port_record(port, rail));
+        let mut conclusion = Conclusion { ports: ports.collect(), ..Conclusion::default() };
         for Started { test, mut stage, windows, took, is_finished } in self.started {
             stage.withdraw(&down);
             let (mut findings, measurements) = stage.conclude(is_finished);

@@ -1,12 +1,12 @@
 //! Changes which pairs a plan's tests cover.
 
-use super::suite::planned_tests;
+use super::suite::{default_tests, planned_tests};
 use crate::evidence::TestName;
-use crate::plan::{Pairs, Plan, Stream, Switch, Tests};
+use crate::plan::{Pairs, Plan, Switch, Tests};
 
 /// The plan's `tests`, or what leaving them out stands for.
 pub fn spelled_out(plan: &mut Plan) -> &mut Tests {
-    plan.tests.get_or_insert_with(|| Tests { bandwidth: Switch::On(Stream::default()), ..Tests::default() })
+    plan.tests.get_or_insert_with(default_tests)
 }
 
 /// Gives each test the pairs that `choose` returns for its present ones.

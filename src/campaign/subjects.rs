@@ -1,6 +1,6 @@
 //! How each test's findings are worded, and what they advise.
 
-use super::suite::{Kind, Test, planned_tests};
+use super::suite::{Kind, Test};
 use super::testbed::Testbed;
 use crate::diagnose::{Advice, Subject, Unit};
 use crate::evidence::TestName;
@@ -59,7 +59,7 @@ pub fn of(testbed: &Testbed, test: &Test) -> Subject {
     };
     let is_symmetric = matches!(test.name, TestName::Latency | TestName::Bidirectional);
     // No ceiling predicts latency, so beside a test that is judged it is only for information.
-    let is_aside = test.name == TestName::Latency && planned_tests(&testbed.plan).len() > 1;
+    let is_aside = test.name == TestName::Latency && testbed.tests.len() > 1;
     let unjudged = if is_aside { Status::Skip } else { Status::Warn };
     Subject { name, check: test.check(), unit, is_symmetric, networks, unjudged, advice }
 }

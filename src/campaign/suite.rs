@@ -60,7 +60,7 @@ pub struct Size {
 
 /// In the order in which they run. The bandwidth matrix leads, since it finds the ports that others must leave out.
 pub fn planned_tests(plan: &Plan) -> Vec<Test> {
-    let default = Tests { bandwidth: Switch::On(Stream::default()), ..Tests::default() };
+    let default = default_tests();
     let tests = plan.tests.as_ref().unwrap_or(&default);
     let expects = |has: fn(&Expect) -> bool| has(&plan.expect) || plan.groups.iter().any(|group| has(&group.expect));
     let measures_rates = tests.read.settings().or(tests.send.settings()).is_some();
@@ -91,6 +91,11 @@ pub fn planned_tests(plan: &Plan) -> Vec<Test> {
         tests.tcp.settings().map(tcp_test),
     ];
     streams.chain(others.into_iter().flatten()).collect()
+}
+
+/// What a plan without `tests` stands for.
+pub(super) fn default_tests() -> Tests {
+    Tests { bandwidth: Switch::On(Stream::default()), ..Tests::default() }
 }
 
 /// An expectation turns on the test that judges it, unless the plan says `false`.

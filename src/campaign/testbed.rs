@@ -2,22 +2,41 @@
 
 use std::sync::Arc;
 
+use super::suite::Test;
 use crate::facts::Node;
 use crate::inventory::Inventory;
 use crate::node::NodeId;
 use crate::plan::{NodePlan, Plan};
 use crate::protocol::measure::Address;
+use crate::record::PortRecord;
 use crate::topology::Switches;
 
 /// Lists by node are indexed by `NodeId`.
 pub struct Testbed {
     pub plan: Plan,
+    /// The plan's, in the order in which they run.
+    pub tests: Vec<Test>,
     pub wanted: Vec<NodePlan>,
     pub nodes: Vec<Node>,
     pub inventory: Inventory,
     pub switches: Arc<Switches>,
     /// Asked for only when the plan has a TCP test.
     pub addresses: Vec<Vec<Address>>,
+}
+
+impl Testbed {
+    /// `rail` is the one that the port turned out to be on.
+    pub(super) fn port_record(&self, position: usize, rail: usize) -> PortRecord {
+        let port = &self.inventory.ports[position];
+        PortRecord {
+            name: port.name.clone(),
+            rail,
+            switch: self.switches.leaf(position).map(str::to_owned),
+            link: port.likeness.and(port.facts(&self.nodes).1.trained_link()),
+            ceiling_gbps: port.ceiling.map(|ceiling| ceiling.rate()),
+            mark_gbps: port.marks.as_ref().map(|marks| marks.fail_below),
+        }
+    }
 }
 
 /// Lists by port are indexed like the inventory's ports.

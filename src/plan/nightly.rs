@@ -75,6 +75,9 @@ pub struct Limits {
     pub flows_at_once: Option<Count<1_000_000>>,
     /// A node with a port that already carries more than this is left alone.
     pub skip_busy_above: Option<Rate>,
+    /// How long to wait while another run measures on some of the nodes. Left out, it is 10 min.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait_for_other_runs: Option<Span>,
 }
 
 /// Take the nodes that Slurm has idle, and hold them for the run.

@@ -19,18 +19,27 @@ pub const ROLE: &str = "measure";
 /// A latency test on a slow path ends after this long, with the samples that it has.
 pub const LONGEST_PING_PONG: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TransferId(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunId(pub u64);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
     Probe,
     ListAddresses,
-    Run { command: String, timeout: Duration },
+    Run {
+        command: String,
+        timeout: Duration,
+    },
     Open(TransferId, Side),
     Connect(TransferId, Endpoint),
     Cue(TransferId, Cue),
     Close(TransferId),
+    /// Asks to be the only run that measures on the node, until the agent ends.
+    Claim(RunId),
+    GiveUpClaim,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -48,6 +57,7 @@ pub enum Reply {
     Addresses(Vec<Address>),
     Ran(CommandResult),
     Transfer(TransferId, Progress),
+    Claimed(bool),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -35,6 +35,9 @@ pub struct Record {
     pub version: String,
     pub started: Timestamp,
     pub seconds: f64,
+    /// The part of `seconds` before every agent had started or failed to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connect_seconds: Option<f64>,
     pub findings: Vec<Finding>,
     /// What a pass does not vouch for.
     pub not_tested: Vec<String>,

@@ -10,7 +10,7 @@ use crate::evidence::{Fault, FaultKind, Role};
 use crate::facts::{CommandResult, NodeFacts};
 use crate::node::NodeId;
 use crate::plan::Symptom;
-use crate::protocol::measure::{Address, Cue, Endpoint, Route, Side, TransferId};
+use crate::protocol::measure::{Address, Cue, Endpoint, Route, RunId, Side, TransferId};
 
 pub struct SimulatedDevice {
     pub node: NodeId,
@@ -18,6 +18,12 @@ pub struct SimulatedDevice {
 }
 
 impl Device for SimulatedDevice {
+    fn claim(&mut self, _run: RunId) -> bool {
+        true
+    }
+
+    fn give_up_claim(&mut self) {}
+
     fn probe(&mut self) -> NodeFacts {
         self.world.borrow().cluster.facts(self.node)
     }

@@ -12,16 +12,17 @@ use std::path::{Path, PathBuf};
 
 use crate::facts::{DeviceFacts, DeviceKind, Guid, NodeFacts};
 use crate::hostset::natural_cmp;
+pub use host::read as host;
 use network::Network;
 
 const DEVICES: &str = "sys/class/infiniband";
 
-/// Reads everything that needs no verbs. On a node, `root` is `/`.
-pub fn probe(root: &Path) -> NodeFacts {
+/// Adds everything about the devices that needs no verbs. On a node, `root` is `/`.
+pub fn with_devices(host: NodeFacts, root: &Path) -> NodeFacts {
     let network = Network::read(root);
     let devices: Vec<_> =
         entries(&root.join(DEVICES)).into_iter().map(|(name, dir)| device(name, &dir, &network)).collect();
-    NodeFacts { idle_cards: pci::idle_cards(root, &devices), devices, ..host::read(root) }
+    NodeFacts { idle_cards: pci::idle_cards(root, &devices), devices, ..host }
 }
 
 fn device(name: String, dir: &Path, network: &Network) -> DeviceFacts {

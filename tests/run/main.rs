@@ -4,6 +4,7 @@ mod command_line;
 mod diagnosis;
 mod every_test;
 mod fault_mixes;
+mod faults;
 mod paced_wire;
 mod planted_faults;
 mod real_verbs;

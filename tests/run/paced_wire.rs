@@ -1,13 +1,11 @@
 //! Real SSH and the real engine, on a stand-in libibverbs that paces its wire.
 
 use std::fs;
-use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::report::{Report, run_in};
-use crate::support::{Lab, Run, Running, eventually};
+use crate::report::Report;
+use crate::support::{Lab, Run};
 
 const HDR: &str = "expect: {link: 4xHDR, bandwidth: 180 Gb/s}";
 
@@ -152,39 +150,4 @@ fn bw_measures_one_pair_and_shows_its_ceiling() {
     let Some(lab) = Lab::mock(json!({"nodes": 2})) else { return };
     let shown = lab.shakedown().args(["bw", "node001", "node002"]).finish().expect_code(0).stdout;
     assert!(["PASS", "198.6 Gb/s", "latency", "p99"].iter().all(|word| shown.contains(word)), "{shown}");
-}
-
-/// Starts a run of six seconds, and returns in its second window, with the process id of node004's agent.
-fn start_long_run(lab: &Lab) -> (Running, Pid) {
-    let marker = lab.share().join("agent");
-    let command = format!("echo $PPID >{}.$(hostname)", marker.display());
-    let plan =
-        format!("nodes: node[001-004]\ntests: {{bandwidth: {{duration: 1s}}, commands: [{{run: '{command}'}}]}}");
-    let running = run_in(lab, &plan).start();
-    let agent = || Pid::from_raw(fs::read_to_string(marker.with_extension("node004")).ok()?.trim().parse().ok()?);
-    assert!(eventually(Duration::from_secs(120), || agent().is_some()));
-    std::thread::sleep(Duration::from_millis(1500));
-    (running, agent().unwrap())
-}
-
-#[test]
-fn ctrl_c_writes_what_was_measured_and_leaves_no_agent() {
-    let Some(lab) = Lab::mock(json!({"nodes": 4})) else { return };
-    let (running, _) = start_long_run(&lab);
-    running.signal(Signal::INT);
-    let report = Report::of(running.finish()).expect("incomplete", &[]);
-    assert!(report.interrupted && report.rates("bandwidth").len() < 12);
-    lab.expect_nothing_left();
-}
-
-#[test]
-fn an_agent_that_dies_or_hangs_in_mid_run_is_the_only_one_blamed() {
-    for signal in [Signal::KILL, Signal::STOP] {
-        let Some(lab) = Lab::mock(json!({"nodes": 4})) else { return };
-        let (running, agent) = start_long_run(&lab);
-        kill_process(agent, signal).unwrap();
-        let report = Report::of(running.finish()).expect("fail", &["node004 ssh"]);
-        assert_eq!(report.measured_without("node004"), 6);
-        lab.expect_nothing_left();
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -106,6 +107,12 @@ impl Lab {
         let path = self.share().join(name);
         fs::write(&path, contents).unwrap();
         path
+    }
+
+    /// Each login to the mock node gets a new tmpfs with these options there.
+    pub fn mount(&self, node: &str, place: &str, options: &str) {
+        let mut fstab = File::options().append(true).open(self.dir().join(node).join("fstab")).unwrap();
+        writeln!(fstab, "\nlab{options} {place} tmpfs {options}").unwrap();
     }
 
     /// What runs in the lab beyond what it started with, each as a process id and command line.

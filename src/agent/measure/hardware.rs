@@ -7,19 +7,22 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::claim::Claim;
 use super::rdma::{Adapter, RdmaEnd};
 use super::tcp::TcpEnd;
 use super::worker::{Cpus, Report, Worker};
 use super::{Connection, Device, command};
 use crate::evidence::{Fault, FaultKind};
 use crate::facts::{CommandResult, DeviceFacts, DeviceKind, NodeFacts};
-use crate::protocol::measure::{Address, Endpoint, Route, Side, TransferId};
+use crate::protocol::measure::{Address, Endpoint, Route, RunId, Side, TransferId};
 use crate::sysfs;
 use crate::verbs::{Context, VerbsError};
 
 pub struct Hardware {
     report: Report,
-    /// Opened by the first probe, and kept for the whole run.
+    host: NodeFacts,
+    claim: Option<Claim>,
+    /// Kept open for the whole run.
     adapters: HashMap<String, Adapter>,
 }
 
@@ -28,7 +31,10 @@ impl Hardware {
         // Any job can do the same, so the hard limit is the one that matters. Failing, the probe shows what is left.
         let most = getrlimit(Resource::Memlock).maximum;
         setrlimit(Resource::Memlock, Rlimit { current: most, maximum: most }).ok();
-        Self { report, adapters: HashMap::new() }
+        let mut hardware = Self { report, host: sysfs::host(Path::new("/")), claim: None, adapters: HashMap::new() };
+        // Opening the adapters is slow, and this way it overlaps with the logins to other nodes.
+        hardware.probe();
+        hardware
     }
 
     fn add_verbs_facts(&mut self, device: &mut DeviceFacts) -> Result<(), VerbsError> {
@@ -44,8 +50,17 @@ impl Hardware {
 }
 
 impl Device for Hardware {
+    fn claim(&mut self, run: RunId) -> bool {
+        self.claim = Claim::take(&self.host.host_name, run);
+        self.claim.is_some()
+    }
+
+    fn give_up_claim(&mut self) {
+        self.claim = None;
+    }
+
     fn probe(&mut self) -> NodeFacts {
-        let mut facts = sysfs::probe(Path::new("/"));
+        let mut facts = sysfs::with_devices(self.host.clone(), Path::new("/"));
         if let Err(error) = Context::load_library() {
             facts.verbs_error = Some(error.to_string());
             return facts;

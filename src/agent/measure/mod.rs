@@ -1,5 +1,6 @@
 //! The measuring agent: a state machine above a device. It measures and never judges.
 
+mod claim;
 mod command;
 mod hardware;
 mod ping_pong;
@@ -9,7 +10,7 @@ mod tcp;
 mod window;
 mod worker;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,10 +19,15 @@ use super::channel::Channel;
 use crate::evidence::Fault;
 use crate::facts::{CommandResult, NodeFacts};
 use crate::protocol::frame;
-use crate::protocol::measure::{Address, Cue, Endpoint, Progress, Reply, Request, Side, TransferId};
+use crate::protocol::measure::{Address, Cue, Endpoint, Progress, Reply, Request, RunId, Side, TransferId};
 
 /// What a node measures with: its real adapters and sockets, or simulated ones.
 pub trait Device {
+    /// False while another run measures on the node.
+    fn claim(&mut self, run: RunId) -> bool;
+
+    fn give_up_claim(&mut self);
+
     fn probe(&mut self) -> NodeFacts;
 
     fn addresses(&self) -> Vec<Address>;
@@ -43,12 +49,12 @@ pub trait Connection {
 
 pub struct Agent<D> {
     device: D,
-    connections: HashMap<TransferId, Box<dyn Connection>>,
+    connections: BTreeMap<TransferId, Box<dyn Connection>>,
 }
 
 impl<D: Device> Agent<D> {
     pub fn new(device: D) -> Self {
-        Self { device, connections: HashMap::new() }
+        Self { device, connections: BTreeMap::new() }
     }
 
     /// Carries out a frame of requests, and gives the frame of replies if there are any.
@@ -60,6 +66,11 @@ impl<D: Device> Agent<D> {
 
     fn handle(&mut self, request: Request) -> Option<Reply> {
         Some(match request {
+            Request::Claim(run) => Reply::Claimed(self.device.claim(run)),
+            Request::GiveUpClaim => {
+                self.device.give_up_claim();
+                return None;
+            }
             Request::Probe => Reply::Facts(Box::new(self.device.probe())),
             Request::ListAddresses => Reply::Addresses(self.device.addresses()),
             Request::Run { command, timeout } => Reply::Ran(self.device.run(&command, timeout)),

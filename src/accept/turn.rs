@@ -1,0 +1,47 @@
+//! Waits until no other run measures on the plan's nodes.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::Setup;
+use super::session::Session;
+use crate::event::{Event, Listener};
+use crate::finding::{Check, Finding, Status};
+use crate::hostset;
+use crate::protocol::measure::RunId;
+use crate::sys::interrupt;
+use crate::units::Span;
+
+const LONGEST_WAIT: Span = Span(Duration::from_secs(600));
+/// Random, so that two runs which each got some of the nodes do not try again together.
+const PAUSE_MS: Range<u64> = 50..500;
+
+/// Claims all nodes or none, since two runs could otherwise wait for each other. Once the wait is used up, the nodes
+/// that are still taken are left out.
+pub fn wait(setup: &Setup, session: &mut Session, listener: Listener<'_>) -> Option<Finding> {
+    let limit = setup.plan.limits.wait_for_other_runs.unwrap_or(LONGEST_WAIT);
+    let (run, since) = (RunId(fastrand::u64(..)), session.now());
+    let mut waited_for = None;
+    while !interrupt::requested() {
+        let taken = session.claim(run);
+        if taken.is_empty() {
+            break;
+        }
+        let nodes = hostset::fold(taken.iter().map(|node| &setup.names[node.index()]));
+        if session.now() - since >= limit.0 {
+            taken.into_iter().for_each(|node| session.release(node));
+            let message = format!("{nodes} went untested: another run was still measuring there after {limit}");
+            let advice = "run again later, or raise limits.wait_for_other_runs; on the node, \
+                          `ss -xap | grep @shakedown` shows who has it";
+            return Some(Finding::new(Check::Plan, Status::Inconclusive, message).advise(advice));
+        }
+        listener(Event::Doing(&format!("waiting for another run on {nodes}")));
+        session.give_up_claims();
+        session.idle(Duration::from_millis(fastrand::u64(PAUSE_MS)));
+        waited_for = Some(nodes);
+    }
+    let waited = (session.now() - since).as_secs_f64();
+    waited_for.map(|nodes| {
+        Finding::new(Check::Plan, Status::Skip, format!("waited {waited:.1} s for another run on {nodes}"))
+    })
+}
