@@ -196,10 +196,7 @@ impl Session {
         let finding = |((is_blamed, message, advice), names): ((bool, String, &str), Vec<&String>)| {
             // Where no node can be reached, the fault is likelier to be here or in the plan.
             let finding = if is_blamed && is_anyone_left {
-                Finding {
-                    nodes: names.into_iter().cloned().collect(),
-                    ..Finding::new(Check::Ssh, Status::Fail, message)
-                }
+                Finding::new(Check::Ssh, Status::Fail, message).on_nodes(names)
             } else {
                 Finding::new(Check::Ssh, Status::Inconclusive, format!("{}: {message}", hostset::fold(names)))
             };

@@ -38,13 +38,13 @@ fn missing_interfaces(testbed: &Testbed) -> Option<Finding> {
     let name = testbed.plan.tests.as_ref()?.tcp.settings()?.interface.as_ref()?;
     let reached = testbed.nodes.iter().zip(&testbed.addresses).filter(|(node, _)| node.facts.is_some());
     let lacking = reached.clone().filter(|(_, addresses)| addresses.iter().all(|address| address.interface != *name));
-    let lacking = lacking.map(|(node, _)| node.name.clone()).collect_vec();
+    let lacking = lacking.map(|(node, _)| &node.name).collect_vec();
     let message = format!("there is no interface {name} with an address, so TCP was not tested");
     let finding = match lacking.len() {
         0 => return None,
         // The plan is likelier to be wrong than every node.
         count if count == reached.count() => Finding::new(Check::Plan, Status::Fail, message),
-        _ => Finding { nodes: lacking, ..Finding::new(Check::Device, Status::Fail, message) },
+        _ => Finding::new(Check::Device, Status::Fail, message).on_nodes(lacking),
     };
     Some(finding.advise("check tests.tcp.interface against `ip address` on the node"))
 }

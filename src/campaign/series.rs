@@ -11,8 +11,8 @@ use super::{Next, Window};
 use crate::evidence::{Flow, Outcome};
 use crate::finding::{Check, Finding, Status};
 use crate::record::Measurement;
-
-const PAIRS_NAMED: usize = 6;
+use crate::tally::grouped;
+use crate::text::some_of;
 
 pub struct Series {
     pub test: Test,
@@ -64,10 +64,10 @@ impl Series {
             let name = |flow: Flow| {
                 format!("{} to {}", self.field.ends[flow.from].node_name, self.field.ends[flow.to].node_name)
             };
-            let pairs = flows.into_iter().unique().take(PAIRS_NAMED).map(name).join(", ");
+            let pairs = some_of(flows.into_iter().unique().map(name));
             Finding::new(check, status, format!("in the {} test, {what}: {pairs}", self.test.name))
                 .advise("run the bandwidth test on these nodes, which can tell who is at fault")
         };
-        crate::tally::grouped(classified).into_iter().map(finding).collect()
+        grouped(classified).into_iter().map(finding).collect()
     }
 }
