@@ -48,10 +48,9 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
     findings.extend(of_flows);
     let mut findings = merge_alike(findings);
     let fabric = survey.and_then(|survey| survey.close(&testbed.inventory.ports, &measurements, &mut findings));
-    let is_anyone_reached = testbed.nodes.iter().any(|node| node.facts.is_some());
     let mut record = Record {
         format: FORMAT,
-        verdict: if interrupted || !is_anyone_reached { Verdict::Incomplete } else { Verdict::of(&findings) },
+        verdict: Verdict::Incomplete,
         simulated: setup.scenario.is_some(),
         interrupted,
         version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -74,6 +73,7 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
         measurements,
     };
     record.not_tested = omissions::not_tested(&record);
+    record.settle_verdict();
     record
 }
 
@@ -133,6 +133,7 @@ impl Run<'_> {
         self.findings.extend(check::nodes(&testbed.plan, &testbed.wanted, &testbed.nodes, &testbed.inventory));
         self.findings.extend(omissions::aliases(testbed));
         self.findings.extend(omissions::unjudged_expectations(testbed));
+        self.findings.extend(omissions::unjudged_share(testbed));
     }
 
     fn measure<'t>(&mut self, testbed: &'t Testbed, memory: &mut Memory) -> Measured<'t> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::campaign::Testbed;
+use crate::campaign::{SMALLEST_JUDGED, Testbed};
 use crate::evidence::TestName;
 use crate::finding::{Check, Finding, Status};
 use crate::hostset;
@@ -10,12 +10,15 @@ use crate::plan::Expect;
 use crate::record::Record;
 use crate::tally::grouped;
 use crate::text::counted;
+use crate::units::RateMark;
+
+const ONE_WAY_RATES: [TestName; 3] = [TestName::Bandwidth, TestName::Read, TestName::Send];
 
 pub fn not_tested(record: &Record) -> Vec<String> {
     let lacks = |tests: &[TestName]| !record.tests.iter().any(|test| test.rounds > 0 && tests.contains(&test.test));
     let has_rails = record.rails.len() > 1;
     let by_test = [
-        (lacks(&[TestName::Bandwidth, TestName::Read, TestName::Send]), "RDMA bandwidth"),
+        (lacks(&ONE_WAY_RATES), "RDMA bandwidth"),
         (lacks(&[TestName::Latency]), "latency"),
         (lacks(&[TestName::Bisection]), "the fabric under full load"),
         (has_rails && lacks(&[TestName::AllRails]), "all rails at once"),
@@ -63,7 +66,7 @@ pub fn unjudged_expectations(testbed: &Testbed) -> Vec<Finding> {
     let tests = &testbed.tests;
     let expects = |has: fn(&Expect) -> bool| testbed.wanted.iter().any(|node| has(&node.expect));
     let judges = [
-        (expects(|expect| expect.bandwidth.is_some()), &[TestName::Bandwidth, TestName::Read, TestName::Send][..]),
+        (expects(|expect| expect.bandwidth.is_some()), &ONE_WAY_RATES[..]),
         (expects(|expect| expect.latency.is_some()), &[TestName::Latency]),
         (expects(|expect| expect.bisection.is_some()), &[TestName::Bisection]),
     ];
@@ -72,4 +75,16 @@ pub fn unjudged_expectations(testbed: &Testbed) -> Vec<Finding> {
     let warn =
         |key| Finding::new(Check::Plan, Status::Warn, format!("expect.{key} was not checked, since its test is off"));
     unjudged.map(|(_, judges)| warn(judges[0])).collect()
+}
+
+/// A share of the ceiling, where every test that could judge it has messages too small to have one.
+pub fn unjudged_share(testbed: &Testbed) -> Option<Finding> {
+    let is_share = |mark: &RateMark| !matches!(mark, RateMark::Rate(_));
+    testbed.wanted.iter().filter_map(|node| node.expect.bandwidth.as_ref()).find(|mark| is_share(mark))?;
+    let judges = testbed.tests.iter().filter(|test| ONE_WAY_RATES.contains(&test.name));
+    let largest = judges.map(|test| test.traffic.size).max().filter(|&size| size < SMALLEST_JUDGED)?;
+    let message =
+        format!("expect.bandwidth was not checked: it is a share of the ceiling, and {largest} messages have none");
+    let advice = format!("give expect.bandwidth as a rate, or test with a size of at least {SMALLEST_JUDGED}");
+    Some(Finding::new(Check::Plan, Status::Inconclusive, message).advise(advice))
 }

@@ -18,7 +18,7 @@ use crate::tally::grouped;
 use crate::units::{Bytes, Gbps, Percent, RateMark, Span};
 
 /// Below this size the card's or the CPU's message rate is the limit, which no ceiling predicts.
-const SMALLEST_JUDGED: Bytes = Bytes::kib(16);
+pub const SMALLEST_JUDGED: Bytes = Bytes::kib(16);
 /// Healthy ports lie within about 3% of each other.
 const BELOW_PEERS: Percent = Percent(7.0);
 /// A message rate also depends on the CPU.

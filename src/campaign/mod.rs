@@ -21,7 +21,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 pub use budget::fit_to_budget;
-pub use ends::BOTH_WAYS;
+pub use ends::{BOTH_WAYS, SMALLEST_JUDGED};
 use field::Field;
 pub use rewrite::{choose_pairs, spelled_out};
 pub use suite::{Kind, Size, Test, planned_tests};

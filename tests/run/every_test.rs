@@ -107,6 +107,14 @@ fn small_messages_are_not_held_to_the_ceiling() {
 }
 
 #[test]
+fn a_share_of_the_ceiling_that_no_test_can_judge_does_not_pass() {
+    let run =
+        |tests| Report::simulate(&format!("nodes: n[1-4]\nexpect: {{bandwidth: 90%}}\ntests: {tests}\nsimulate:"));
+    run("{bandwidth: {size: 4KiB}}").expect("incomplete", &[]).finding("inconclusive plan", &["expect.bandwidth"]);
+    run("{bandwidth: {size: 4KiB}, read: }").expect("pass", &[]);
+}
+
+#[test]
 fn a_port_far_below_its_peers_fails_at_any_message_size() {
     let plan = "nodes: n[1-6]\ntests: {bandwidth: {size: 8KiB}}\nsimulate: {faults: [{nodes: n5, rate: 20 Gb/s}]}";
     Report::simulate(plan).expect("fail", &["n5 bandwidth"]).finding("fail bandwidth", &["50% below"]);
