@@ -16,7 +16,7 @@ pub use resume::Journaling;
 use resume::Memory;
 use rounds::Pause;
 use session::Session;
-pub use setup::Setup;
+pub use setup::{Setup, load_plan};
 use watch::Watch;
 
 use crate::campaign::{Campaign, Conclusion, Testbed, fit_to_budget, planned_tests};

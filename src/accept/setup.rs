@@ -1,6 +1,7 @@
 //! A plan with its nodes worked out. Whatever is wrong with it shows here, before any connection.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::Journaling;
@@ -58,7 +59,7 @@ impl Setup {
             SetupError::Nodes(why) => SetupError::Nodes(printable(&format!("{}: {why}", path.display())).into_owned()),
             error => error,
         };
-        Self::new(Plan::load(path)?, path.parent().unwrap_or(Path::new("")), only, without).map_err(in_file)
+        Self::new(load_plan(path)?, path.parent().unwrap_or(Path::new("")), only, without).map_err(in_file)
     }
 
     pub fn new(plan: Plan, directory: &Path, only: &[String], without: &[String]) -> Result<Self, SetupError> {
@@ -102,6 +103,10 @@ impl Setup {
             scenario,
         })
     }
+}
+
+pub fn load_plan(path: &Path) -> Result<Plan, PlanError> {
+    Plan::read(File::open(path), path)
 }
 
 fn refuse<T>(why: impl Into<String>) -> Result<T, SetupError> {

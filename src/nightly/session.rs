@@ -7,7 +7,7 @@ use std::process::Command;
 use itertools::Itertools;
 
 use super::{Series, allocation, retest};
-use crate::accept::Setup;
+use crate::accept::{Setup, load_plan};
 use crate::event::Listener;
 use crate::finding::{Check, Status, Verdict};
 use crate::history::{self, History, HistoryError, Warn};
@@ -46,7 +46,7 @@ impl Session {
 
     /// For what failed in `run`, under the plan in `plan_file` or else the run's own.
     pub fn retest(run: &Path, plan_file: Option<&Path>, lookback: &Lookback<'_>) -> Result<Self, Box<dyn Error>> {
-        let (written, here) = (plan_file.map(Plan::load).transpose()?, Path::new(""));
+        let (written, here) = (plan_file.map(load_plan).transpose()?, Path::new(""));
         let directory = plan_file.and_then(Path::parent).unwrap_or(here);
         let earlier = history::open(run, here, lookback.history(written.as_ref(), directory).as_ref(), lookback.warn)?;
         let refuse = |why: &str| Err(format!("cannot retest {}: {why}", run.display()).into());

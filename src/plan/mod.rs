@@ -19,8 +19,7 @@ mod writing;
 mod yaml;
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -131,11 +130,12 @@ pub struct NodePlan {
 pub struct PlanError(String);
 
 impl Plan {
-    pub fn load(path: &Path) -> Result<Self, PlanError> {
+    /// Takes the outcome of opening the file, so that every refusal is worded here. `path` is only for messages.
+    pub fn read(opened: io::Result<impl Read>, path: &Path) -> Result<Self, PlanError> {
         let file = path.display().to_string();
         let refuse = |why: String| PlanError(printable(&format!("{file}: {why}")).into_owned());
         let mut bytes = Vec::new();
-        File::open(path)
+        opened
             .and_then(|plan| plan.take(LARGEST_PLAN.0 + 1).read_to_end(&mut bytes))
             .map_err(|error| refuse(format!("cannot read the plan: {error}")))?;
         if bytes.len() as u64 > LARGEST_PLAN.0 {

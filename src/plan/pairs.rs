@@ -40,7 +40,7 @@ pub struct Rotation {
     pub turn: u64,
 }
 
-/// The keys of a `Sample` or of a `Rotation`.
+/// The keys of a random sample, or of a rotating one.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(extend("dependencies" = {"seed": ["sample"], "turn": ["rings"]}))]

@@ -46,11 +46,7 @@ fn a_plan_survives_the_record() {
 fn a_plan_saved_on_windows_is_the_same_plan() {
     assert_eq!(parse(&format!("\u{feff}{}", FULL.trim_start().replace('\n', "\r\n"))), parse(FULL));
     let utf16: Vec<u8> = format!("\u{feff}{FULL}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let load = |bytes: &[u8]| {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, bytes).unwrap();
-        Plan::load(file.path()).map_err(|error| error.to_string())
-    };
+    let load = |bytes: &[u8]| Plan::read(Ok(bytes), Path::new("p.yaml")).map_err(|error| error.to_string());
     assert_eq!(load(&utf16), Ok(parse(FULL)));
     for unreadable in [&utf16[2..], b"nodes: a # caf\xe9"] {
         assert!(load(unreadable).unwrap_err().contains("save it as UTF-8"));
@@ -125,6 +121,6 @@ fn a_wrong_plan_is_refused_with_its_place_and_a_way_out() {
 
 #[test]
 fn what_cannot_be_a_plan_is_refused_unread() {
-    assert!(Plan::load(Path::new("/dev/zero")).unwrap_err().to_string().contains("at most 1 MiB"));
+    assert!(Plan::read(Ok(io::repeat(0)), Path::new("p")).unwrap_err().to_string().contains("at most 1 MiB"));
     assert!(Plan::parse(&"[".repeat(500_000), "p").unwrap_err().to_string().contains("nested"));
 }
