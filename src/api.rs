@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use crate::accept::Setup;
 use crate::finding::{Finding, Verdict};
-use crate::nightly::{Lookback, Session};
+use crate::nightly::{Lookback, PreparedRun};
 use crate::record::Record;
 
 /// What a run concluded.
@@ -44,7 +44,7 @@ fn carry_out(plan: &Path) -> Result<Record, Box<dyn Error>> {
         let why = "`allocate` needs the shakedown command; start this program under salloc";
         return Err(format!("{}: {why}", plan.display()).into());
     }
-    let (record, stored) = Session::open(setup, &Lookback::PLANNED)?.carry_out(&|_| {}, &|_| {})?;
+    let (record, stored) = PreparedRun::open(setup, &Lookback::PLANNED)?.carry_out(&|_| {}, &|_| {})?;
     stored?;
     Ok(record)
 }

@@ -12,7 +12,7 @@ use super::targets::TargetArgs;
 use super::{output, progress};
 use crate::accept::{Journaling, Setup};
 use crate::finding::Verdict;
-use crate::nightly::{Lookback, Session};
+use crate::nightly::{Lookback, PreparedRun};
 use crate::plan::Plan;
 use crate::report;
 
@@ -64,8 +64,8 @@ pub fn main(args: &Args) -> ExitCode {
 }
 
 fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
-    let mut session = open(args)?;
-    let setup = &mut session.setup;
+    let mut prepared = open(args)?;
+    let setup = &mut prepared.setup;
     setup.ssh = args.connect.apply(setup.ssh.clone());
     setup.journaling = match args.resume {
         true => Journaling::Resume,
@@ -77,22 +77,24 @@ fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
         return Ok(Verdict::Pass);
     }
     args.output.check(&[args.plan.as_deref(), args.retest.as_deref(), args.baseline.as_deref()])?;
-    if let Some(mut salloc) = session.allocate()? {
+    if let Some(mut salloc) = prepared.allocate()? {
         return Err(format!("allocate: cannot run salloc: {}", salloc.exec()).into());
     }
-    carry_out(&session, &args.output)
+    carry_out(&prepared, &args.output)
 }
 
-fn open(args: &Args) -> Result<Session, Box<dyn Error>> {
+fn open(args: &Args) -> Result<PreparedRun, Box<dyn Error>> {
     const HOW: &str = "`shakedown init -w NODES > plan.yaml` writes one";
     let lookback = Lookback { history: args.history.as_deref(), baseline: args.baseline.as_deref(), warn: &warn };
     match (&args.retest, args.plan.as_deref()) {
-        (Some(earlier), plan) => Session::retest(earlier, plan, &lookback),
+        (Some(earlier), plan) => PreparedRun::retest(earlier, plan, &lookback),
         (None, None) => Err(format!("name a plan, as in `shakedown run plan.yaml`; {HOW}").into()),
         (None, Some(plan)) if is_meant_as_nodes(plan) => {
             Err(format!("{}: no such file; `run` takes a plan, and {HOW}", plan.display()).into())
         }
-        (None, Some(plan)) => Session::open(Setup::load(plan, &args.targets.nodes, &args.targets.exclude)?, &lookback),
+        (None, Some(plan)) => {
+            PreparedRun::open(Setup::load(plan, &args.targets.nodes, &args.targets.exclude)?, &lookback)
+        }
     }
 }
 
@@ -108,12 +110,12 @@ pub fn demo(args: &DemoArgs) -> ExitCode {
 fn run_demo(args: &DemoArgs) -> Result<Verdict, Box<dyn Error>> {
     args.output.check(&[])?;
     let setup = Setup::new(Plan::parse(DEMO, "demo.yaml")?, Path::new(""), &[], &[])?;
-    carry_out(&Session::open(setup, &Lookback::PLANNED)?, &args.output)
+    carry_out(&PreparedRun::open(setup, &Lookback::PLANNED)?, &args.output)
 }
 
 /// The report is written even after Ctrl-C, and even if the run could not be stored.
-fn carry_out(session: &Session, output: &FormatArgs) -> Result<Verdict, Box<dyn Error>> {
-    let (record, stored) = progress::watch(|listener| session.carry_out(listener, &warn))?;
+fn carry_out(prepared: &PreparedRun, output: &FormatArgs) -> Result<Verdict, Box<dyn Error>> {
+    let (record, stored) = progress::watch(|listener| prepared.carry_out(listener, &warn))?;
     output.show(&record, None)?;
     stored?;
     Ok(record.verdict)

@@ -1,8 +1,8 @@
 //! A run as one of a series: what is read before it, and how that bears on its verdict.
 
 mod allocation;
+mod prepared;
 mod retest;
-mod session;
 
 use std::error::Error;
 use std::path::Path;
@@ -11,7 +11,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-pub use session::{Lookback, Session};
+pub use prepared::{Lookback, PreparedRun};
 
 use crate::accept::{self, Setup};
 use crate::event::Listener;

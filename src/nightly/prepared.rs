@@ -32,12 +32,12 @@ impl Lookback<'_> {
 }
 
 /// A run that is ready to start. Making one only reads.
-pub struct Session {
+pub struct PreparedRun {
     pub setup: Setup,
     series: Series,
 }
 
-impl Session {
+impl PreparedRun {
     pub fn open(setup: Setup, lookback: &Lookback<'_>) -> Result<Self, Box<dyn Error>> {
         let history = lookback.history(Some(&setup.plan), &setup.directory);
         let series = Series::open(&setup, history, lookback.baseline, lookback.warn)?;
