@@ -8,7 +8,7 @@ use super::{Cluster, Notes, Port, distinct, fail, inconclusive, nodes_of, warn};
 use crate::ceiling::{Card, data_rate};
 use crate::facts::DeviceKind;
 use crate::finding::{Check, Finding, Status};
-use crate::inventory::{LinkShortfall, Standard};
+use crate::inventory::{LinkShortfall, Standard, Unreachable};
 use crate::tally::{Tally, grouped, usual};
 use crate::units::{Lanes, LinkSpec, RateMark};
 
@@ -133,7 +133,8 @@ fn below_the_card(port: Port, found: LinkSpec, usual: Option<LinkSpec>) -> Optio
 
 /// Ports of one chip that differ where neither the plan nor a majority of one board says which is right.
 fn mixed_speeds(held: &[(Port, LinkSpec)], notes: &mut Notes) {
-    let unplanned = held.iter().filter(|(port, _)| port.expect.link.is_none());
+    let fails_its_rate = |port: &Port| port.fabric.unreachable_mark == Some(Unreachable::ThisPort);
+    let unplanned = held.iter().filter(|(port, _)| port.expect.link.is_none() && !fails_its_rate(port));
     for ((_, chip), ports) in grouped(unplanned.map(|&(port, link)| (rail_and_chip(port), (link, port)))) {
         let Tally(rates) = ports.into_iter().map(|(link, port)| (data_rate(link).0.to_bits(), (link, port))).collect();
         if rates.len() > 1 {

@@ -84,7 +84,8 @@ impl History {
 
     /// Every run that can be read, oldest first.
     pub fn runs(&self, warn: Warn<'_>) -> Result<Vec<Stored>, HistoryError> {
-        let entries = fs::read_dir(&self.dir).map_err(|error| HistoryError::about(&self.dir, error))?;
+        let entries = fs::read_dir(&self.dir)
+            .map_err(|error| HistoryError::about(&self.dir, format!("cannot read the history: {error}")))?;
         let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
         let ids =
             names.filter(|name| !name.starts_with('.')).filter_map(|name| Some(name.strip_suffix(".json")?.to_owned()));

@@ -1,13 +1,12 @@
 //! Runs the infiniband-diags tools, on this machine or on a node. They only read from the fabric.
 
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::files::LARGEST_TABLES;
 use crate::finding::{Check, Finding, Status};
 use crate::node::LocalPort;
-use crate::sys::interrupt;
-use crate::transport::{End, Output, Ssh, Stream};
+use crate::transport::{Deadline, End, Output, Ssh, Stream};
 
 /// Reading the tables or counters of a thousand switches takes minutes.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -53,14 +52,18 @@ impl Diags {
         let (name, place) = (tool[0], self.place());
         let failed = |why: &str, advice: &str| ToolError::new(format!("{name} on {place} {why}"), advice);
         let script = self.script(tool, port).map_err(|error| failed(&format!("cannot be run: {error}"), ""))?;
-        let stream = match &self.node {
+        let mut stream = match &self.node {
             Some((ssh, node)) => {
                 ssh.start(node, &script).map_err(|f| failed(&format!("did not start: {f}"), &f.advice))?
             }
             None => Stream::local(Command::new("/bin/sh").args(["-c", &script]))
                 .map_err(|error| failed(&format!("did not start: {error}"), ""))?,
         };
-        let (end, Output { stdout, stderr }) = collect(stream).map_err(|why| failed(&why, ""))?;
+        let collected = stream.collect(Deadline::after(TIME_LIMIT), LARGEST_TABLES.0 as usize);
+        let (end, Output { stdout, stderr }) = collected.map_err(|failure| {
+            stream.kill();
+            failed(&format!("did not finish: {}", failure.message), "")
+        })?;
         let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let complaint = stderr.lines().next().unwrap_or_default();
         match end {
@@ -89,24 +92,4 @@ impl Diags {
         }
         shlex::try_join(words)
     }
-}
-
-fn collect(mut stream: Stream) -> Result<(End, Output), String> {
-    let started = Instant::now();
-    let mut output = Output::default();
-    stream.close_input();
-    let why = loop {
-        if let Some(end) = stream.pump(&mut output) {
-            return Ok((end, output));
-        } else if interrupt::requested() {
-            break "was interrupted".to_owned();
-        } else if started.elapsed() > TIME_LIMIT {
-            break format!("did not finish in {} s", TIME_LIMIT.as_secs());
-        } else if (output.stdout.len() + output.stderr.len()) as u64 > LARGEST_TABLES.0 {
-            break format!("printed more than {LARGEST_TABLES}");
-        }
-        stream.wait(interrupt::CHECK_EVERY);
-    };
-    stream.kill();
-    Err(why)
 }

@@ -1,11 +1,12 @@
 //! Saved captures, tables and lists.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read};
 use std::path::Path;
 
 use itertools::Itertools;
 
+use crate::sys::files::open_text;
 use crate::text::printable;
 use crate::topology::ReadError;
 use crate::units::Bytes;
@@ -24,29 +25,24 @@ pub struct FileError(String);
 pub fn load<T>(path: &Path, limit: Bytes, parse: impl FnOnce(&str) -> Result<T, ReadError>) -> Result<T, FileError> {
     let name = if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy() };
     let refuse = |why: String| FileError(printable(&format!("{name}: {why}")).into_owned());
-    let mut text = String::new();
-    append(path, limit, &mut text).map_err(|error| refuse(error.to_string()))?;
-    parse(&text).map_err(|error| refuse(error.to_string()))
+    let mut bytes = Vec::new();
+    append(path, limit, &mut bytes).map_err(|error| refuse(error.to_string()))?;
+    // A description is 64 bytes of whatever its host put there, so one bad byte must not lose the file.
+    parse(&String::from_utf8_lossy(&bytes)).map_err(|error| refuse(error.to_string()))
 }
 
-fn append(path: &Path, limit: Bytes, text: &mut String) -> io::Result<()> {
-    let source: Box<dyn Read> = if path == Path::new("-") {
-        Box::new(io::stdin())
-    } else if path.is_dir() {
+fn append(path: &Path, limit: Bytes, bytes: &mut Vec<u8>) -> io::Result<()> {
+    if path.is_dir() {
         let entries: Vec<_> = fs::read_dir(path)?.map_ok(|entry| entry.path()).try_collect()?;
         for file in entries.iter().filter(|entry| entry.is_file()).sorted() {
-            append(file, limit, text)?;
-            text.push('\n');
+            append(file, limit, bytes)?;
+            bytes.push(b'\n');
         }
-        return Ok(());
     } else {
-        Box::new(File::open(path)?)
-    };
-    let (room, mut bytes) = (limit.0.saturating_sub(text.len() as u64), Vec::new());
-    if source.take(room + 1).read_to_end(&mut bytes)? as u64 > room {
+        open_text(path)?.take((limit.0 + 1).saturating_sub(bytes.len() as u64)).read_to_end(bytes)?;
+    }
+    if bytes.len() as u64 > limit.0 {
         return Err(io::Error::other(format!("larger than the limit of {limit}")));
     }
-    // A description is 64 bytes of whatever its host put there, so one bad byte must not lose the file.
-    text.push_str(&encoding_rs::UTF_8.decode(&bytes).0);
     Ok(())
 }

@@ -25,7 +25,7 @@ pub struct Inspection {
 impl Inspection {
     pub fn of_capture(capture: &Capture, standard: &Standard) -> Self {
         let mut findings = topology::judge(capture, standard.link, standard.cables.as_ref(), |_| true);
-        findings.extend(managers::judge(&capture.topology, None));
+        findings.extend(managers::judge(&capture.topology, None).filter(|_| capture.is_whole));
         Self { summary: Some(Summary::of(&capture.topology, &[])), findings }
     }
 

@@ -134,13 +134,21 @@ fn read_table(text: &str, delimiter: u8) -> Option<Result<Vec<ListedCable>, Read
     let is_cable = |row: &csv::StringRecord| {
         row.iter().any(|cell| !cell.is_empty()) && !columns.is_comment(row) && Columns::of(row).is_none()
     };
-    let cables = rows.filter(is_cable).map(|row| {
+    let rows = rows.filter(is_cable).collect_vec();
+    let refuse = |row: &csv::StringRecord, problem: &str| {
         // The reader's position is before any blank lines that it skipped.
         let rest = text.get(row.position().map_or(0, |at| at.byte() as usize)..).unwrap_or_default();
-        let line = || text[..text.len() - rest.trim_start_matches(['\r', '\n']).len()].matches('\n').count() + 1;
-        columns.read(&row).map_err(|problem| ReadError(format!("line {}: {problem}", line())))
-    });
-    Some(cables.collect())
+        let line = text[..text.len() - rest.trim_start_matches(['\r', '\n']).len()].matches('\n').count() + 1;
+        ReadError(format!("line {line}: {problem}"))
+    };
+    Some(match &rows[..] {
+        [full @ .., last]
+            if !text.ends_with(['\r', '\n']) && full.iter().map(|row| row.len()).min() > Some(last.len()) =>
+        {
+            Err(refuse(last, "the list seems cut short, since it ends in the middle of this row"))
+        }
+        _ => rows.iter().map(|row| columns.read(row).map_err(|problem| refuse(row, &problem))).collect(),
+    })
 }
 
 fn is_spreadsheet_error(cell: &str) -> bool {
@@ -194,6 +202,7 @@ mod tests {
         let refusal =
             |rows: &str| CableList::parse(&format!("from,from_port,to,to_port,link\r\n\r\n{rows}")).unwrap_err().0;
         assert!(refusal("a,1,b,2\r\na,1/2/1,b,3").starts_with("line 4: \"1/2/1\" is not a port of a"));
+        assert!(refusal("a,1,b,2,HDR\na,2,b,2").starts_with("line 4: the list seems cut short"));
         assert!(refusal("a,1,,2").starts_with("line 3: a cable needs a name"));
         assert!(refusal("a,1,b,2\n#REF!,1,b,3").starts_with("line 4: a cable needs a name"));
         assert!(CableList::parse("from,from_port,to,far port\na,1,b,2").unwrap_err().0.contains("\"far port\""));

@@ -157,9 +157,18 @@ impl<'t> Audit<'t> {
         let cable = exits.find(|hop| self.unclaimed.contains(&hop.cable()))?.cable();
         drop(exits);
         self.unclaimed.remove(&cable);
-        let message = format!("misplaced cable: found {}, expected {}", self.topology.name_cable(cable), name_row(row));
+        let (found, strangers) = (self.topology.name_cable(cable), self.strangers(row));
+        let message = format!("misplaced cable: found {found}, expected {}{strangers}", name_row(row));
         let finding = Finding::new(Check::Cabling, Status::Fail, message).advise("move the cable, or correct the list");
-        Some(self.on_hosts(finding, &[cable]))
+        // A switch that the list calls by another name is no fault of the hosts on it.
+        let is_misnamed = row.ends.iter().any(|end| self.devices(end).is_empty() && self.host_of(end).is_none());
+        Some(if is_misnamed { finding } else { self.on_hosts(finding, &[cable]) })
+    }
+
+    /// A remark on each of a row's names that the fabric does not have.
+    fn strangers(&self, row: &ListedCable) -> String {
+        let unknown = row.ends.iter().filter(|end| self.devices(end).is_empty());
+        unknown.map(|end| format!("; nothing on the fabric is called {}", end.name)).join("")
     }
 
     fn missing(&self, row: &ListedCable, capture_is_whole: bool) -> Finding {
@@ -167,8 +176,7 @@ impl<'t> Audit<'t> {
             let message = format!("not in this partial capture: {}", name_row(row));
             return Finding::new(Check::Cabling, Status::Inconclusive, message);
         }
-        let gone = row.ends.iter().filter(|end| self.devices(end).is_empty());
-        let gone = gone.map(|end| format!("; nothing on the fabric is called {}", end.name)).join("");
+        let gone = self.strangers(row);
         let finding = Finding::new(Check::Cabling, Status::Fail, format!("missing cable: {}{gone}", name_row(row)))
             .advise("check that both ends are powered and plugged in, then swap the cable");
         finding.on_nodes(row.ends.iter().filter_map(|end| self.host_of(end)))
@@ -260,6 +268,14 @@ mod tests {
         );
         assert_eq!(compared(&now, &list), ["pass [] 5 cables as listed"]);
         assert_eq!(compared(&now, &format!("{list}leaf1,,spine1,\n")), ["fail [] missing cable: leaf1 <-> spine1"]);
+    }
+
+    #[test]
+    fn a_switch_that_the_list_misnames_blames_no_host() {
+        let tree = FatTree::two_tier(1, 0, 2);
+        let found = compared(&tree.capture(), &tree.cable_list().replace("leaf1", "leaf01"));
+        let is_explained = |found: &String| found.starts_with("fail [] ") && found.ends_with("is called leaf01");
+        assert!(found.len() == 2 && found.iter().all(is_explained), "{found:?}");
     }
 
     #[test]

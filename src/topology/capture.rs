@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::capture_line::{self, Line, Mention, Shown, Socket};
 use super::graph::{Cable, CableId, Device, DeviceId, End, Hop, Kind, Topology};
-use super::{ReadError, description};
+use super::{ReadError, description, numbered_lines};
 use crate::facts::Guid;
 use crate::finding::{Check, Finding, Status};
 use crate::text::{counted, some_of};
@@ -25,8 +25,8 @@ pub struct Capture {
 impl Capture {
     pub fn parse(text: &str) -> Result<Self, ReadError> {
         let mut reader = Reader::default();
-        for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
-            reader.take(index + 1, line);
+        for (number, line) in numbered_lines(text) {
+            reader.take(number, line);
         }
         if reader.topology.cables.is_empty() {
             let why = match reader.topology.devices.is_empty() && !reader.last.1 {

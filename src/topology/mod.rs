@@ -39,6 +39,11 @@ use crate::units::Link;
 #[error("{0}")]
 pub struct ReadError(String);
 
+/// Each line with its number, however the lines end.
+fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.lines().flat_map(|line| line.split('\r')))
+}
+
 /// Judges where the cables go, and how fast those that `is_judged` picks run. A named host's cable is in any case held
 /// to what `list` says of it.
 pub fn judge(

@@ -43,6 +43,8 @@ fn damaged_and_newer_records_are_named_and_passed_over() {
     assert_eq!(outcome.expect_stderr(&name).expect_stderr("newer format (2)").stderr.lines().count(), 2);
     desk.run("report h/newer.json").expect_code(2).expect_stderr("newer format");
     desk.run(&format!("report {name}")).expect_code(2).expect_stderr("cut short");
+    desk.run("ceiling --link HDR --json ceiling.json").expect_code(0);
+    desk.run("report ceiling.json").expect_code(2).expect_stderr("`shakedown run --json FILE` writes one");
     desk.run("report h").expect_code(2).expect_stderr("latest --history");
     desk.write("powershell.json", Vec::from_iter(format!("\u{feff}{whole}").encode_utf16().flat_map(u16::to_le_bytes)));
     desk.run("report powershell.json").expect_code(0);

@@ -81,6 +81,7 @@ fn one_faster_node_blames_nobody() {
     let mut nodes = cluster(3, 1);
     (0..2).for_each(|node| nodes[node].port(0).train("4xEDR"));
     judge("{}", &nodes).is(&["warn link-speed"]).says(&["4xEDR on node[1-2]; 4xHDR on node3"]);
+    judge("expect: {bandwidth: 180 Gb/s}", &nodes).is(&["fail link-speed node[1-2]"]);
 }
 
 #[test]
