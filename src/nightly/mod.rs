@@ -2,6 +2,8 @@
 
 mod allocation;
 mod prepared;
+#[cfg(test)]
+mod regression_tests;
 mod retest;
 
 use std::error::Error;

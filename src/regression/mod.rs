@@ -5,8 +5,6 @@ mod diff;
 mod rates;
 mod standard;
 mod summary;
-#[cfg(test)]
-mod tests;
 
 pub use diff::diff;
 use itertools::Itertools;

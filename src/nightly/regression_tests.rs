@@ -1,9 +1,16 @@
+//! Simulated nights, each held against those before it.
+
 use std::path::Path;
 
-use super::*;
+use itertools::Itertools;
+use jiff::Timestamp;
+
 use crate::accept::{self, Setup};
-use crate::finding::{Verdict, merge_alike};
-use crate::plan::Plan;
+use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
+use crate::plan::{Plan, Regression};
+use crate::record::Record;
+use crate::regression::{Past, Summary, diff};
+use crate::units::Gbps;
 
 fn night(nodes: &str, tests: &str, seed: usize, faults: &str) -> Record {
     let simulate = format!("{{noise: 1%, seed: {seed}, nodes_per_leaf: 4, faults: [{faults}]}}");
