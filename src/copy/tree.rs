@@ -49,11 +49,15 @@ impl Entry {
 /// Everything under the sources, parents first, with symlinks followed.
 pub fn list(sources: &[PathBuf], recursive: bool) -> io::Result<Vec<Entry>> {
     let mut walk = Walk { recursive, entries: Vec::new(), ancestors: Vec::new() };
-    let mut names = HashSet::new();
+    let mut destinations = HashSet::new();
     for source in sources {
+        let first = walk.entries.len();
         walk.visit(source, PathBuf::new())?;
-        if source.is_file() && !names.insert(base_name(source)) {
-            return Err(refusal(source, "another source has the same name, and would be overwritten"));
+        // Directories of one name merge, so two files may meet at any depth.
+        let top = Some(base_name(source)).filter(|&name| name != ".").map(Path::new).unwrap_or(Path::new(""));
+        let mut files = walk.entries[first..].iter().filter(|entry| entry.kind == Kind::File);
+        if let Some(second) = files.find(|file| !destinations.insert(top.join(&file.inner))) {
+            return Err(refusal(&second.path, "another source has the same name, and would be overwritten"));
         }
     }
     Ok(walk.entries)

@@ -82,13 +82,15 @@ fn failures_are_loud_and_stop_no_other_node() {
 fn sources_are_checked_before_any_connection() {
     let desk = Desk::new();
     desk.program("ssh", "touch connected");
-    desk.stdout("mkdir -p d/loop e; ln -s .. d/loop/up; mkfifo pipe; touch f e/f");
+    desk.stdout("mkdir -p d/loop e g/e; ln -s .. d/loop/up; mkfifo pipe; touch f e/f g/e/f");
     for (operands, cause) in [
         ("absent /tmp", "absent: No such file"),
         ("e /tmp", "add -r"),
         ("pipe /tmp", "not a regular file"),
         ("-r d /tmp", "leads back"),
         ("f e/f /tmp", "same name"),
+        ("-r e g/e /tmp", "g/e/f: another source has the same name"),
+        ("-r f e/. /tmp", "same name"),
         ("f", "a source and a destination"),
         ("-R exec f /tmp", "exec module"),
     ] {
