@@ -11,7 +11,15 @@ use super::targets::TargetArgs;
 use crate::copy::{BOOTSTRAP, CopyOptions, CopySink, Expansion, Fetch, Push, Replies};
 use crate::exec::{self, Input, InputFor, NodeJob};
 
+const AFTER_HELP: &str = "\
+Examples:
+  shakedown copy -w 'node[001-064]' plan.yaml /tmp
+  shakedown copy -w 'node[001-064]' --fetch /etc/os-release .
+
+Exits with 0 if every node succeeded, 1 if any failed, 2 for wrong usage, and 3 if it was interrupted.";
+
 #[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
     #[command(flatten)]
     targets: TargetArgs,

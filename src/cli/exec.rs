@@ -12,7 +12,15 @@ use crate::exec::{self, Broadcast, Input, Limits, NodeJob};
 use crate::transport::SshOptions;
 use crate::units::Span;
 
+const AFTER_HELP: &str = "\
+Examples:
+  shakedown exec -w 'node[001-064]' -b uname -r
+  shakedown exec -w 'node[001-064]' --timeout 30s --diff 'ulimit -l'
+
+Exits with 0 if every node succeeded, 1 if any failed, 2 for wrong usage, and 3 if it was interrupted.";
+
 #[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
     #[command(flatten)]
     targets: TargetArgs,

@@ -7,7 +7,12 @@ use std::process::ExitCode;
 use super::shell::{Console, Folding, Refusal, Style, exit_status};
 use crate::sys::files::about;
 
+const AFTER_HELP: &str = "\
+Examples:
+  shakedown exec -w 'node[001-064]' uname -r | shakedown gather --diff";
+
 #[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
     /// Show identical output once, under the nodes that gave it. This is the default
     #[arg(short = 'b', short_alias = 'c', long)]

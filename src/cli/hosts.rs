@@ -8,7 +8,13 @@ use super::shell::{Console, Refusal, exit_status};
 use super::targets::TargetArgs;
 use crate::{hostset, targets};
 
+const AFTER_HELP: &str = "\
+Examples:
+  shakedown hosts --expand 'node[001-064]!node017'
+  shakedown hosts r1n1 r1n2 r2n1 r2n2";
+
 #[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
     /// Print one short hostlist, sorted. This is the default
     #[arg(short, long, group = "form")]

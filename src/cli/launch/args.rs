@@ -17,9 +17,18 @@ use crate::placement::{Host, Order, hosts};
 use crate::units::Span;
 use crate::{hostset, targets};
 
+const AFTER_HELP: &str = "\
+Examples:
+  shakedown launch -n 128 -w 'node[001-016]' ./app
+  shakedown launch -w 'node[001-016]:8' --dry-run ./app
+
+Exits as the first rank to fail did, or with 124 at the time limit, 127 if the program cannot start, and 255 if a node \
+cannot be reached or is lost.";
+
 #[derive(Debug, clap::Args)]
+#[command(after_help = AFTER_HELP)]
 pub struct LaunchArgs {
-    /// How many ranks to start [default: one for each slot; -w 'node[01-16]:8' gives each node 8]
+    /// How many ranks to start [default: one for each slot]
     #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     ranks: Option<u32>,
 
