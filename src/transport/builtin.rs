@@ -171,12 +171,13 @@ fn run(connection: Connection, attempt: &Attempt<'_>, deadline: Deadline) -> Res
 /// Repeats a call until it no longer would block. The outer error is the deadline's.
 fn complete<T>(
     connection: &Connection,
-    deadline: Deadline,
+    mut deadline: Deadline,
     stage: Stage,
     mut call: impl FnMut() -> Result<T, ssh2::Error>,
 ) -> Result<Result<T, ssh2::Error>, Failure> {
     loop {
-        match call() {
+        // A call is slow only for this machine's reasons, such as an agent that waits for a touch.
+        match deadline.excusing(&mut call) {
             Err(error) if error.code() == WOULD_BLOCK => {
                 let events = if connection.is_blocked_sending() { PollFlags::OUT } else { PollFlags::IN };
                 tcp::wait(&connection.socket, events, deadline, stage)?;

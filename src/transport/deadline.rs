@@ -30,6 +30,14 @@ impl Deadline {
         Self { started: Instant::now(), allowed: self.allowed.saturating_mul(times), ..self }
     }
 
+    /// Makes a call whose time does not count.
+    pub fn excusing<T>(&mut self, call: impl FnOnce() -> T) -> T {
+        let began = Instant::now();
+        let value = call();
+        self.started += began.elapsed();
+        value
+    }
+
     pub fn allowed(self) -> Duration {
         self.allowed
     }
@@ -64,5 +72,18 @@ impl Deadline {
                 Err(RecvTimeoutError::Disconnected) => return Err(Failure::new(Stage::Local, "a thread panicked")),
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_excused_call_moves_the_start_by_its_length() {
+        let mut deadline = Deadline::after(Duration::from_secs(1));
+        let started = deadline.started;
+        deadline.excusing(|| thread::sleep(Duration::from_millis(5)));
+        assert!(deadline.started >= started + Duration::from_millis(5));
     }
 }
