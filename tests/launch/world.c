@@ -1,9 +1,27 @@
 /* Each rank adds its number, counted from 1, and rank 0 prints the sum. An argument makes the last rank misbehave. */
+#include <fcntl.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* Returns only in the last rank, once files beside the program show that the others are past MPI_Init. They wait
+   outside MPI, where they cannot notice its loss, and fail, before the launcher does. */
+static void outlast_the_others(const char *program, const char *mode, int rank, int size) {
+    char file[4096];
+    int pending;
+
+    for (int other = 0; other < size - 1; other++) {
+        snprintf(file, sizeof file, "%s.%s.%d", program, mode, other);
+        if (rank == other) creat(file, 0600);
+        while (rank == size - 1 && access(file, F_OK)) {
+            MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &pending, MPI_STATUS_IGNORE);
+            usleep(10000);
+        }
+    }
+    while (rank != size - 1) pause();
+}
 
 int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "";
@@ -13,10 +31,11 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (rank == size - 1 && !strcmp(mode, "abort")) MPI_Abort(MPI_COMM_WORLD, 7);
-    if (rank == size - 1 && !strcmp(mode, "vanish")) _exit(0);
-    /* Waiting outside MPI keeps the others from noticing the loss, and failing, before the launcher does. */
-    if (!strcmp(mode, "abort") || !strcmp(mode, "vanish")) pause();
+    if (!strcmp(mode, "abort") || !strcmp(mode, "vanish")) {
+        outlast_the_others(argv[0], mode, rank, size);
+        if (!strcmp(mode, "abort")) MPI_Abort(MPI_COMM_WORLD, 7);
+        _exit(0);
+    }
     if (!strcmp(mode, "slow")) sleep(2);
 
     int share = rank + 1;
