@@ -17,14 +17,8 @@ const NOBODY: Option<u32> = Some(65534);
 /// A lab whose nodes do not share the machine's /dev/shm.
 fn lab(nodes: usize) -> Option<Lab> {
     let lab = Lab::mock(json!({"nodes": nodes}))?;
-    (1..=nodes).for_each(|node| mount(&lab, node, "/dev/shm", "ro"));
+    (1..=nodes).for_each(|node| lab.mount(&format!("node{node:03}"), "/dev/shm", "ro"));
     Some(lab)
-}
-
-/// Each login to the node gets a new tmpfs with these options there.
-fn mount(lab: &Lab, node: usize, place: &str, options: &str) {
-    let mut fstab = fs::File::options().append(true).open(folder(lab, node, "fstab")).unwrap();
-    writeln!(fstab, "\nlab{options} {place} tmpfs {options}").unwrap();
 }
 
 fn folder(lab: &Lab, node: usize, name: &str) -> PathBuf {
@@ -84,12 +78,12 @@ fn old_agents_and_abandoned_uploads_are_pruned() {
 #[test]
 fn full_and_noexec_places_are_passed_over_and_named() {
     let Some(lab) = lab(3) else { return };
-    mount(&lab, 1, "/tmp", "size=64k");
-    for node in [2, 3] {
-        mount(&lab, node, "/tmp", "noexec");
-        mount(&lab, node, "/var/tmp", "size=64k");
+    lab.mount("node001", "/tmp", "size=64k");
+    for node in ["node002", "node003"] {
+        lab.mount(node, "/tmp", "noexec");
+        lab.mount(node, "/var/tmp", "size=64k");
     }
-    mount(&lab, 3, "/root", "noexec");
+    lab.mount("node003", "/root", "noexec");
     let outcome = launch(&lab, "node[001-002]", &[]).finish().expect_code(0);
     assert_eq!(cache_folders(&outcome), ["node001 /var/tmp", "node002 /root"]);
 
