@@ -29,7 +29,9 @@ top() {
 # folder INNER_PATH MODE
 folder() {
     path=$root$1
-    [ -d "$path" ] || mkdir -m "$(printf %o $(($2 & ~mask | 0700)))" "$path" || exit 1
+    [ -d "$path" ] && return
+    # A host that shares the directory may make it first.
+    said=$(mkdir -m "$(printf %o $(($2 & ~mask | 0700)))" "$path" 2>&1) || [ -d "$path" ] || fail "$said"
 }
 
 # receive INNER_PATH MODE SIZE TOKEN, followed by the file's bytes.

@@ -118,6 +118,15 @@ fn an_interrupted_copy_leaves_the_old_file() {
 }
 
 #[test]
+fn a_directory_that_another_host_has_just_made_is_used() {
+    let desk = Desk::new();
+    desk.write("tree/inner/file", "text").program("ssh", r#"shift 5; exec sh -c "$*""#);
+    desk.program("mkdir", r#"/bin/mkdir "$@" && /bin/mkdir "$@""#);
+    desk.stdout("pdcp -R ssh -w a -r tree copied && diff -r tree copied");
+    desk.run("pdcp -R ssh -w a -r tree absent/copied").expect_code(1).expect_stderr("No such file");
+}
+
+#[test]
 fn busybox_is_enough_on_a_target() {
     if !has_programs(&["busybox"]) {
         return;
