@@ -46,8 +46,6 @@ impl Desk {
             ("groups", "gpu: node[001-002]\ncompute: node[001-002]\n"),
             ("tools/readme", ""),
             ("logs/.keep", ""),
-            // The nodes share the desk, so they would race to make this.
-            ("root/opt/tools/.keep", ""),
             ("root/tmp/.keep", ""),
             ("root/etc/os-release", ""),
             ("root/var/log/messages", ""),
