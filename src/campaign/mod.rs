@@ -16,6 +16,7 @@ mod suite;
 mod sweep;
 mod switches;
 mod testbed;
+mod unpaired;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -189,12 +190,15 @@ impl<'a> Campaign<'a> {
         let mut conclusion = Conclusion { ports: ports.collect(), ..Conclusion::default() };
         for Started { test, mut stage, windows, took, is_finished } in self.started {
             stage.withdraw(&down);
+            let unpaired = unpaired::findings(self.testbed, &test, stage.field());
             let (mut findings, measurements) = stage.conclude(is_finished);
             if !is_finished {
                 findings.retain(|finding| finding.status != Status::Pass);
                 findings.push(test.finding(Status::Inconclusive, "was interrupted"));
             } else if findings.is_empty() {
                 findings.push(test.finding(Status::Inconclusive, "had no two usable ports to measure between"));
+            } else {
+                findings.extend(unpaired);
             }
             remarks::add(test.name, &mut findings, self.testbed, &conclusion.measurements);
             conclusion.findings.extend(findings);
