@@ -1,6 +1,7 @@
 //! Every port sends and receives for a long time. Each flow's worst interval is then judged like any other matrix.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::iter::successors;
 use std::time::Duration;
 
 use super::field::Field;
@@ -9,7 +10,7 @@ use super::suite::Test;
 use super::testbed::{Roster, Testbed};
 use super::{Next, Stage, Window};
 use crate::diagnose::Subject;
-use crate::evidence::{Attempt, Flow, Outcome};
+use crate::evidence::{Attempt, EndId, Flow, Outcome};
 use crate::finding::Finding;
 use crate::plan::Pairs;
 use crate::protocol::measure::{Pattern, Traffic};
@@ -41,6 +42,17 @@ impl Soak {
         }
     }
 
+    /// Joins the neighbours of each end that is out, so that they go on sending and receiving.
+    fn close_ring(&mut self) {
+        let next: HashMap<EndId, EndId> = self.flows.iter().map(|flow| (flow.from, flow.to)).collect();
+        let is_present = |end: &EndId| self.matrix.ledger.is_present(*end);
+        let bridge = |&Flow { from, to }: &Flow| {
+            let to = successors(Some(to), |end| next.get(end).copied()).find(is_present)?;
+            (from != to).then_some(Flow { from, to })
+        };
+        self.flows = self.flows.iter().filter(|flow| is_present(&flow.from)).filter_map(bridge).collect();
+    }
+
     fn stop_soaking(&mut self) {
         self.is_soaking = false;
         std::mem::take(&mut self.worst)
@@ -64,7 +76,7 @@ impl Stage for Soak {
         if std::mem::take(&mut self.counters_are_due) {
             return Some(Next::ReadCounters);
         }
-        self.flows.retain(|flow| self.matrix.ledger.is_present(flow.from) && self.matrix.ledger.is_present(flow.to));
+        self.close_ring();
         if self.intervals_left == 0 || self.flows.is_empty() {
             self.stop_soaking();
             return self.matrix.next(is_settled);
@@ -83,7 +95,9 @@ impl Stage for Soak {
             |attempt: &Attempt| (matches!(attempt.outcome, Outcome::Read { corrupt: true, .. }), -attempt.score());
         for (flow, outcome) in window.flows.into_iter().zip(outcomes).filter(|(_, outcome)| *outcome != Outcome::Void) {
             let attempt = Attempt { outcome, crowd, strict_ordering: false };
-            if self.worst.get(&flow).is_none_or(|worst| badness(&attempt) > badness(worst)) {
+            if attempt.fault().is_some_and(|fault| fault.kind.is_local()) {
+                self.matrix.ledger.record(flow, attempt);
+            } else if self.worst.get(&flow).is_none_or(|worst| badness(&attempt) > badness(worst)) {
                 self.worst.insert(flow, attempt);
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Fault, FaultKind, Outcome, Reading, Role};
+use super::{Fault, Outcome, Reading, Role};
 
 /// A position in a test's list of ends. An end is usually one port.
 pub type EndId = usize;
@@ -135,7 +135,7 @@ impl Ledger {
     pub fn record(&mut self, flow: Flow, attempt: Attempt) {
         match &attempt.outcome {
             Outcome::Void => return,
-            Outcome::Failed { at, fault } if matches!(fault.kind, FaultKind::Setup | FaultKind::Memlock) => {
+            Outcome::Failed { at, fault } if fault.kind.is_local() => {
                 self.broken[flow.end(*at)].get_or_insert_with(|| fault.clone());
                 return;
             }

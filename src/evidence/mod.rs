@@ -116,6 +116,11 @@ pub enum FaultKind {
 }
 
 impl FaultKind {
+    /// Whether it lies with the reporting end alone.
+    pub fn is_local(self) -> bool {
+        matches!(self, Self::Setup | Self::Memlock)
+    }
+
     pub fn check(self) -> Check {
         match self {
             Self::Setup => Check::Device,
