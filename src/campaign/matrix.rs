@@ -86,6 +86,7 @@ impl Matrix {
         at_once(diagnosis.reach_questions(), Purpose::Question)
             .or_else(|| at_once(self.rails.questions(&self.field, &self.ledger), Purpose::FindRail))
             .or_else(|| at_once(self.unmeasured().filter(is_cleared).collect(), Purpose::Question))
+            .or_else(|| at_once(diagnosis.stand_ins(self.unmeasured()), Purpose::Question))
             .or_else(|| at_once(diagnosis.integrity_questions(), Purpose::Question))
             .or_else(|| self.reruns.next(&diagnosis, self.test.name == TestName::Bandwidth))
     }
@@ -179,7 +180,7 @@ impl Stage for Matrix {
 
     fn hand_over(&self, roster: &mut Roster) {
         let diagnosis = Diagnosis::new(&self.field.ends, &self.ledger);
-        let slow = diagnosis.slow_ports().map(|(end, _)| end).collect_vec();
+        let slow = diagnosis.slow_ports().map(|(end, _)| end).chain(diagnosis.faded_port()).collect_vec();
         for (end, rail) in self.field.rails.iter().enumerate() {
             if let (&[port], Some(rail)) = (self.field.ports(end), *rail) {
                 roster.rails[port] = rail;

@@ -1,4 +1,6 @@
-//! Ends that no good partner can reach.
+//! Ends that no good partner can reach, and those that are left without a partner.
+
+use itertools::Itertools;
 
 use super::Diagnosis;
 use super::partners::{WITNESSES, far_apart, nearest};
@@ -27,6 +29,18 @@ impl Diagnosis<'_> {
     pub fn reach_questions(&self) -> Vec<Flow> {
         let failing = self.networks.iter().flatten().filter(|&&end| !self.ledger.reach[end].streak.is_empty());
         failing.flat_map(|&from| self.partners_to_try(from).into_iter().map(move |to| Flow { from, to })).collect()
+    }
+
+    /// A flow with another partner for each end that has yet to send, or to receive, since its planned ones are out.
+    pub fn stand_ins(&self, unmeasured: impl Iterator<Item = Flow>) -> Vec<Flow> {
+        let roles = unmeasured.flat_map(|flow| Role::BOTH.map(|role| (flow.end(role), role)));
+        let untested = roles.filter(|&(end, role)| self.is_usable(end) && self.ledger.of(end, role).len() == 0);
+        let stand_in = |(end, role): (EndId, Role)| {
+            let partners = nearest(&self.networks[self.ends[end].network], end);
+            let mut flows = partners.map(|partner| Flow::with(end, role, partner));
+            flows.find(|&flow| self.is_in_play(flow) && !flow.ends().iter().any(|&end| self.ledger.is_dropped(end)))
+        };
+        untested.unique().filter_map(stand_in).collect()
     }
 
     fn partners_to_try(&self, end: EndId) -> Vec<EndId> {

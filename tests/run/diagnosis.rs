@@ -218,8 +218,24 @@ fn a_port_that_slows_down_in_mid_run_is_named_and_an_uplink_that_does_is_not_tak
     let report = cluster(8, "", "{nodes: n05, rate: 20 Gb/s, after: 100ms}").expect("fail", &["n05 bandwidth"]);
     report.finding("fail bandwidth", &["fell from 19", "to 20."]);
     assert_eq!(report.troubles().len(), 1, "{:#?}", report.troubles());
+    for after in [200, 240, 260] {
+        cluster(8, "", &format!("{{nodes: n05, rate: 20 Gb/s, after: {after}ms}}")).expect("fail", &["n05 bandwidth"]);
+    }
     for after in (20..280).step_by(40) {
         cluster(8, "nodes_per_leaf: 2", &format!("{{nodes: n05, uplink: 20 Gb/s, after: {after}ms}}"))
             .expect("fail", &[]);
+    }
+}
+
+#[test]
+fn a_node_whose_only_partner_drops_out_is_measured_with_another() {
+    let dropouts = [("no-locked-memory", "n04 memlock"), ("no-ssh, after: 10ms", "n04 ssh")];
+    for tests in ["{bandwidth: {pairs: ring}}", "{soak: }"] {
+        for (symptom, dropout) in dropouts {
+            let faults = format!(
+                "{{nodes: n04, symptom: {symptom}}}, {{nodes: n03, send_rate: 9 Gb/s}}, {{nodes: n05, receive_rate: 9 Gb/s}}"
+            );
+            with_tests(8, "", &faults, tests).expect("fail", &["n03 bandwidth", dropout, "n05 bandwidth"]);
+        }
     }
 }

@@ -145,3 +145,46 @@ fn one_tcp_stream_is_shown_beside_the_rdma_figure_and_never_as_it() {
     assert!(finding.advice.contains("bound by a core"));
     report.expect_median("bandwidth", 53.6, 0.01);
 }
+
+#[test]
+fn a_soak_goes_on_for_the_neighbours_of_a_node_that_drops_out() {
+    for (symptom, dropout) in [("no-ssh", "n3 ssh"), ("no-locked-memory", "n3 memlock")] {
+        let faults =
+            format!("{{nodes: n3, symptom: {symptom}, after: 15s}}, {{nodes: n2, send_rate: 9 Gb/s, after: 45s}}");
+        let report = Report::simulate(&format!("nodes: n[1-6]\ntests: {{soak: }}\nsimulate: {{faults: [{faults}]}}"));
+        let bridge = report.of_test("soak").into_iter().find(|flow| flow.from == "n2" && flow.to == "n4").unwrap();
+        assert!(bridge.gbps < Some(10.0), "{bridge:?}");
+        assert!(report.culprits().contains(dropout));
+    }
+}
+
+#[test]
+fn a_port_that_faded_is_not_counted_again_as_a_poor_bisection() {
+    let plan = "nodes: n[1-6]\nexpect: {bisection: 90%}\nsimulate: {faults: [{nodes: n3, rate: 5 Gb/s, after: 50ms}]}";
+    Report::simulate(plan).expect("fail", &["n3 bandwidth"]).finding("pass congestion", &["5 nodes"]);
+}
+
+#[test]
+fn a_node_that_no_other_matches_in_rails_does_not_pass_all_rails_unseen() {
+    let run = |rails: u32, ports: u32, tests: &str| {
+        Report::simulate(&format!(
+            "nodes: n[1-4]\ngroups: [{{nodes: n4, expect: {{ports: {ports}}}}}]\ntests: {tests}\n\
+             simulate: {{rails: {rails}, faults: [{{nodes: n4, rail: 1, symptom: link-down}}]}}"
+        ))
+    };
+    let both = "{bandwidth: , all_rails: }";
+    run(3, 2, both).expect("incomplete", &[]).finding("inconclusive bandwidth", &["all_rails", "n4"]);
+    run(2, 1, "{all_rails: }").expect("incomplete", &[]);
+    run(2, 1, both).expect("pass", &[]).finding("skip bandwidth", &["all_rails", "n4"]);
+    let down = "{nodes: n4, rail: 1, symptom: link-down}";
+    let report = Report::simulate(&format!("nodes: n[1-4]\ntests: {both}\nsimulate: {{rails: 3, faults: [{down}]}}"));
+    assert_eq!(report.expect("fail", &["n4 link-state"]).troubles().len(), 1);
+}
+
+#[test]
+fn a_listed_pair_with_no_rail_in_common_does_not_pass() {
+    let plan = "nodes: n[1-6]\ngroups: [{nodes: 'n[5-6]', expect: {ports: 1}}]\n\
+                tests: {bandwidth: {pairs: [[n1, n2], [n5, n6]]}}\n\
+                simulate: {rails: 2, faults: [{nodes: n5, rail: 0, symptom: link-down}, {nodes: n6, rail: 1, symptom: link-down}]}";
+    Report::simulate(plan).expect("incomplete", &[]).finding("inconclusive bandwidth", &["n5 to n6"]);
+}

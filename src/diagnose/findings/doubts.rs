@@ -49,7 +49,7 @@ impl Diagnosis<'_> {
     fn recovered(&self, fits: impl Fn(&Attempt) -> bool) -> Vec<&Entry> {
         let had_lapse =
             |entry: &&Entry| entry.judged().any(|attempt| attempt.score() < self.bar(entry.flow) && fits(attempt));
-        let has_faded = |end| self.faded.as_ref().is_some_and(|faded| faded.end == end);
+        let has_faded = |end| self.faded_port() == Some(end);
         let is_open =
             |&&Entry { flow, .. }: &&Entry| self.is_in_play(flow) && !has_faded(flow.from) && !has_faded(flow.to);
         self.caused_by(Cause::Good).filter(is_open).filter(had_lapse).collect()
