@@ -42,7 +42,7 @@ pub fn of(testbed: &Testbed, test: &Test) -> Subject {
         TestName::Tcp => (format!("TCP with {}", crate::text::counted(test.traffic.lanes as usize, "stream")), &TCP),
         TestName::AllRails => ("RDMA write on all rails at once".to_owned(), &ALL_RAILS),
         TestName::Bidirectional => ("RDMA write both ways".to_owned(), &RDMA),
-        TestName::Soak => ("the soak's worst interval".to_owned(), &RDMA),
+        TestName::Soak => ("RDMA write in the soak".to_owned(), &RDMA),
         _ => (format!("RDMA {operation}"), &RDMA),
     };
     let unit = match (test.name, &testbed.plan.expect.bandwidth) {
