@@ -1,7 +1,7 @@
 //! What each end has shown that it can do, and what it has to.
 
 use super::End;
-use crate::evidence::{EndId, Ledger, Role, Score};
+use crate::evidence::{EndId, Flow, Ledger, Role, Score};
 use crate::tally::{grouped, median};
 
 /// Even where nothing sets a mark, a flow that fails is not good.
@@ -59,6 +59,13 @@ impl Levels {
 
     pub fn bar(&self, end: EndId, role: Role) -> Score {
         self.0[end][role as usize].bar
+    }
+
+    /// The weaker end's bar. But an end that has yet to meet its own is held to it with a partner that has done as much.
+    pub fn flow_bar(&self, flow: Flow) -> Score {
+        let [from, to] = Role::BOTH.map(|role| &self.0[flow.end(role)][role as usize]);
+        let (weaker, stronger) = if from.bar < to.bar { (from, to) } else { (to, from) };
+        if stronger.proven < stronger.bar && stronger.bar <= weaker.proven { stronger.bar } else { weaker.bar }
     }
 
     pub fn has_met_bar(&self, end: EndId, role: Role) -> bool {

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use levels::Levels;
 pub use subject::{Advice, Subject, Unit};
 
-use crate::evidence::{EndId, Entry, Flow, Ledger, Role, Score};
+use crate::evidence::{EndId, Entry, Flow, Ledger, Score};
 use crate::node::{NodeId, PortName};
 use crate::units::Percent;
 
@@ -139,9 +139,9 @@ impl<'a> Diagnosis<'a> {
         self.causes().filter_map(move |(entry, found)| (found == cause).then_some(entry))
     }
 
-    /// The least that a flow has to score: its weaker end's.
+    /// The least that a flow has to score.
     pub fn bar(&self, flow: Flow) -> Score {
-        self.levels.bar(flow.from, Role::Source).min(self.levels.bar(flow.to, Role::Sink))
+        self.levels.flow_bar(flow)
     }
 
     fn is_slow(&self, entry: &Entry) -> bool {

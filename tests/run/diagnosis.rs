@@ -68,6 +68,19 @@ fn a_slow_uplink_names_its_groups_and_blames_no_node() {
 }
 
 #[test]
+fn a_lone_node_is_held_to_its_own_mark_by_partners_that_can_reach_it() {
+    let run = |mark: &str, faults: &str| {
+        let group = format!("groups: [{{nodes: n3, expect: {{bandwidth: {mark} Gb/s}}}}]");
+        Report::simulate(&format!("nodes: n[1-6]\n{group}\nsimulate: {{faults: [{faults}]}}"))
+    };
+    run("195", "").expect("pass", &[]);
+    run("195", "{nodes: n3, rate: 188 Gb/s}").expect("fail", &["n3 bandwidth"]).finding("fail bandwidth", &["195"]);
+    run("195", "{nodes: 'n[1-2,4-6]', rate: 190 Gb/s}")
+        .expect("pass", &[])
+        .finding("warn bandwidth", &["no partner as fast"]);
+}
+
+#[test]
 fn weaker_cards_do_not_hide_an_uplink_that_only_holds_back_stronger_ones() {
     let plan = "nodes: n[01-08]\ngroups: [{nodes: 'n[01,05]', expect: {link: 4xEDR}}]\n\
                 simulate: {nodes_per_leaf: 4, faults: [{nodes: 'n[01,05]', link: 4xEDR}, {nodes: n01, uplink: 150 Gb/s}]}";
