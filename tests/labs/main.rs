@@ -8,9 +8,14 @@ use support::{Lab, Run};
 
 #[test]
 fn nodes_differ_as_described_and_leftovers_show_until_the_lab_is_down() {
-    let Some(lab) = Lab::mock(json!({"nodes": 2, "node002": {"fw_ver": "20.1.1"}})) else { return };
+    let odd = json!({"fw_ver": "20.1.1", "rising": {"symbol_error": 100}});
+    let cluster = json!({"nodes": 2, "node002": odd, "switches": {"spines": 2, "nodes_per_leaf": 1}});
+    let Some(lab) = Lab::mock(cluster) else { return };
     let facts = lab.on("node002", "hostname; cat /sys/class/infiniband/mlx5_0/fw_ver").expect_code(0);
     assert_eq!(facts.stdout, "node002\n20.1.1\n");
+    assert_eq!(lab.on("node001", "ibnetdiscover | grep -c ^Switch").stdout, "4\n");
+    let errors = lab.dir().join("node002/sys/class/infiniband/mlx5_0/ports/1/counters/symbol_error");
+    assert!(support::eventually(support::PATIENCE, || std::fs::read_to_string(&errors).unwrap() != "0\n"));
     lab.shakedown().arg("--version").finish().expect_code(0);
     lab.expect_nothing_left();
 

@@ -1,5 +1,4 @@
 use std::fs;
-use std::os::unix::fs::FileExt;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -25,9 +24,7 @@ fn a_node_that_drops_five_percent_is_named_after_five_quiet_nights() {
             record["findings"]
         );
     }
-    // The wire file has 16 bytes for each of 8192 LIDs, and then 64 for each LID's pipe. node003 has LID 4.
-    let wire = fs::File::options().write(true).open(lab.dir().join("wire")).unwrap();
-    wire.write_all_at(&(52.0 * 0.95_f64).to_ne_bytes(), 16 * 8192 + 64 * 4).unwrap();
+    lab.carry("node003", 52.0 * 0.95);
     let record = night(&lab);
     assert_eq!(failures(&record), ["regression node003"], "{}", record["findings"]);
     let diff = lab.shakedown().args(["diff", "previous", "latest", "--history", "h", "--json", "-"]).finish();

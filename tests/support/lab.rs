@@ -26,7 +26,7 @@ pub struct Lab {
 
 impl Lab {
     /// Mock nodes node001..nodeN, from a description such as `json!({"nodes": 4, "node002": {"gbps": 120}})`.
-    /// `None` means that the test was reported as skipped.
+    /// tests/lab/mock/cluster.py lists the keys. `None` means that the test was reported as skipped.
     pub fn mock(cluster: serde_json::Value) -> Option<Self> {
         (is_root() && has_programs(&["python3", "sshd", "ssh", "ip", "gcc"])).then(|| {
             let lab = Self::named("mocklab", None);
@@ -113,6 +113,11 @@ impl Lab {
     pub fn mount(&self, node: &str, place: &str, options: &str) {
         let mut fstab = File::options().append(true).open(self.dir().join(node).join("fstab")).unwrap();
         writeln!(fstab, "\nlab{options} {place} tmpfs {options}").unwrap();
+    }
+
+    /// Changes what a mock node's first port carries. At 0 it carries nothing.
+    pub fn carry(&self, node: &str, gbps: f64) {
+        self.script().args(["carry", node, &gbps.to_string()]).finish().expect_code(0);
     }
 
     /// What runs in the lab beyond what it started with, each as a process id and command line.

@@ -1,0 +1,1 @@
+"""The hardware that mocklab stands in for."""
