@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use crate::accept::Setup;
 use crate::finding::{Finding, Verdict};
+use crate::judgement::Judgement;
 use crate::nightly::{Lookback, PreparedRun};
-use crate::record::Record;
 
 /// What a run concluded.
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ pub fn run(plan: &Path) -> Result<Report, PlanError> {
     Ok(Report { verdict: record.verdict, simulated: record.simulated, findings: record.findings })
 }
 
-fn carry_out(plan: &Path) -> Result<Record, Box<dyn Error>> {
+fn carry_out(plan: &Path) -> Result<Judgement, Box<dyn Error>> {
     let setup = Setup::load(plan, &[], &[])?;
     if setup.plan.allocate.is_some() {
         let why = "`allocate` needs the shakedown command; start this program under salloc";

@@ -27,12 +27,12 @@ mod check;
 mod diagnose;
 mod gather;
 mod inventory;
+mod judgement;
 mod meter;
 mod placement;
 mod plan;
 mod pmi;
 mod protocol;
-mod record;
 mod regression;
 mod report;
 mod schedule;
@@ -80,4 +80,4 @@ pub mod internals;
 
 #[cfg(not(fuzzing))]
 pub use api::{PlanError, Report, run, serve_if_agent};
-pub use finding::{Check, Finding, Status, Verdict};
+pub use finding::{Bound, Check, Code, Expected, Finding, Observed, Part, PartKind, Status, Value, Verdict};

@@ -6,8 +6,8 @@ use super::session::Session;
 use crate::facts::{Node, NodeFacts, PortFacts};
 use crate::finding::{Check, Finding, Status};
 use crate::hostset;
+use crate::judgement::Skipped;
 use crate::node::NodeId;
-use crate::record::Skipped;
 use crate::units::{Bytes, Gbps, Rate};
 
 /// Long enough to span a job's pauses between exchanges.

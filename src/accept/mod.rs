@@ -25,12 +25,12 @@ use crate::event::{Event, Listener};
 use crate::evidence::TestName;
 use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
 use crate::inventory::Inventory;
-use crate::record::{FORMAT, Record, Skipped};
+use crate::judgement::{FORMAT, Judgement, Skipped};
 use crate::survey::{Scope, Survey};
 use crate::sys::interrupt;
 
 /// Never fails: whatever goes wrong is a finding in the record.
-pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
+pub fn run(setup: &Setup, listener: Listener<'_>) -> Judgement {
     let started = Timestamp::now();
     let mut run = Run { setup, listener, session: Session::start(setup, listener), findings: Vec::new() };
     let connect_seconds = Some(run.session.now().as_secs_f64());
@@ -48,7 +48,7 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Record {
     findings.extend(of_flows);
     let mut findings = merge_alike(findings);
     let fabric = survey.and_then(|survey| survey.close(&testbed.inventory.ports, &measurements, &mut findings));
-    let mut record = Record {
+    let mut record = Judgement {
         format: FORMAT,
         verdict: Verdict::Incomplete,
         simulated: setup.scenario.is_some(),

@@ -6,15 +6,15 @@ use crate::campaign::{SMALLEST_JUDGED, Testbed};
 use crate::evidence::TestName;
 use crate::finding::{Check, Finding, Status};
 use crate::hostset;
+use crate::judgement::Judgement;
 use crate::plan::Expect;
-use crate::record::Record;
 use crate::tally::grouped;
 use crate::text::counted;
 use crate::units::RateMark;
 
 const ONE_WAY_RATES: [TestName; 3] = [TestName::Bandwidth, TestName::Read, TestName::Send];
 
-pub fn not_tested(record: &Record) -> Vec<String> {
+pub fn not_tested(record: &Judgement) -> Vec<String> {
     let lacks = |tests: &[TestName]| !record.tests.iter().any(|test| test.rounds > 0 && tests.contains(&test.test));
     let has_rails = record.rails.len() > 1;
     let by_test = [
@@ -31,7 +31,7 @@ pub fn not_tested(record: &Record) -> Vec<String> {
 }
 
 /// The pairs and the nodes that the bandwidth test passed over.
-fn unpaired(record: &Record) -> Vec<String> {
+fn unpaired(record: &Judgement) -> Vec<String> {
     let measured = record.measurements_of(TestName::Bandwidth);
     let rails = grouped(record.ports.iter().map(|port| (port.rail, ())));
     let possible: usize = rails.values().map(|ports| ports.len() * (ports.len() - 1)).sum();

@@ -13,7 +13,7 @@ use crate::ceiling::Limit;
 use crate::diagnose::End;
 use crate::evidence::{EndId, Flow, Outcome, Reading, TestName};
 use crate::finding::{Check, Finding, Status};
-use crate::record::Measurement;
+use crate::judgement::Measurement;
 use crate::schedule;
 use crate::text::counted;
 use crate::units::Gbps;

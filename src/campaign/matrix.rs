@@ -14,9 +14,9 @@ use super::{Next, Stage, Window};
 use crate::diagnose::{Cause, Diagnosis, Subject};
 use crate::evidence::{Attempt, Entry, Flow, Ledger, Outcome, TestName};
 use crate::finding::{Check, Finding, Status};
+use crate::judgement::Measurement;
 use crate::plan::Pairs;
 use crate::protocol::measure::Traffic;
-use crate::record::Measurement;
 
 /// A link that comes and goes could keep the questions coming for ever.
 const MOST_BATCHES: usize = 200;

@@ -32,9 +32,9 @@ pub use testbed::Testbed;
 use crate::event::Rounds;
 use crate::evidence::{Fault, Flow, Outcome, Reading, Role};
 use crate::finding::{Finding, Status};
+use crate::judgement::{Measurement, PortRecord, TestRecord};
 use crate::node::NodeId;
 use crate::protocol::measure::{Route, Traffic};
-use crate::record::{Measurement, PortRecord, TestRecord};
 
 /// One direction between two ports, as its agents are to be told. Arrays are indexed by `Role`.
 pub struct Transfer {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::testbed::Testbed;
 use crate::evidence::TestName;
 use crate::finding::{Check, Finding, Status};
-use crate::record::Measurement;
+use crate::judgement::Measurement;
 use crate::tally::median;
 use crate::units::Gbps;
 

@@ -10,7 +10,7 @@ use super::testbed::Roster;
 use super::{Next, Window};
 use crate::evidence::{Flow, Outcome};
 use crate::finding::{Check, Finding, Status};
-use crate::record::Measurement;
+use crate::judgement::Measurement;
 use crate::tally::grouped;
 use crate::text::some_of;
 

@@ -12,9 +12,9 @@ use super::{Next, Stage, Window};
 use crate::diagnose::Subject;
 use crate::evidence::{Attempt, EndId, Flow, Outcome};
 use crate::finding::Finding;
+use crate::judgement::Measurement;
 use crate::plan::Pairs;
 use crate::protocol::measure::{Pattern, Traffic};
-use crate::record::Measurement;
 
 pub struct Soak {
     matrix: Matrix,

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use crate::evidence::{Operation, TestName};
 use crate::finding::{Check, Finding, Status};
+use crate::judgement::TestRecord;
 use crate::meter::SHORTEST_WINDOW;
 use crate::plan::{Expect, Pairs, Plan, Stream, Switch, Tests, Window};
 use crate::protocol::measure::{Pattern, Traffic};
-use crate::record::TestRecord;
 use crate::units::{Bytes, Span};
 
 const MESSAGE: Bytes = Bytes::kib(64);

@@ -11,9 +11,9 @@ use super::testbed::Roster;
 use super::{Next, Stage, Window};
 use crate::evidence::{Flow, Outcome};
 use crate::finding::{Finding, Status};
+use crate::judgement::Measurement;
 use crate::plan::Pairs;
 use crate::protocol::measure::Traffic;
-use crate::record::Measurement;
 use crate::units::Bytes;
 
 pub struct Sweep(Series);

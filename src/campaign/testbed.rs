@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::suite::Test;
 use crate::facts::Node;
 use crate::inventory::Inventory;
+use crate::judgement::PortRecord;
 use crate::node::NodeId;
 use crate::plan::{NodePlan, Plan};
 use crate::protocol::measure::Address;
-use crate::record::PortRecord;
 use crate::topology::Switches;
 
 /// Lists by node are indexed by `NodeId`.

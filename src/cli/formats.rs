@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::destination::{self, is_stdout};
 use super::output;
 use crate::finding::Verdict;
-use crate::record::Record;
+use crate::judgement::Judgement;
 use crate::report;
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ impl JsonArgs {
     }
 }
 
-type Render = fn(&Record, &mut dyn Write) -> io::Result<()>;
+type Render = fn(&Judgement, &mut dyn Write) -> io::Result<()>;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reports (a FILE of - is stdout, in place of the table)")]
@@ -84,7 +84,7 @@ impl FormatArgs {
     }
 
     /// Writes every file even if one fails, and then prints `text`, or else the usual table.
-    pub fn show(&self, record: &Record, text: Option<String>) -> io::Result<()> {
+    pub fn show(&self, record: &Judgement, text: Option<String>) -> io::Result<()> {
         let files_first = self.wanted().sorted_by_key(|(path, _)| is_stdout(path));
         let written = files_first.map(|(path, render)| destination::write(path, |out| render(record, out)));
         let written = written.collect_vec();

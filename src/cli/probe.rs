@@ -13,8 +13,8 @@ use super::targets::TargetArgs;
 use crate::accept::{self, Setup};
 use crate::finding::Verdict;
 use crate::inventory::Inventory;
+use crate::judgement::Judgement;
 use crate::plan::{Plan, Ssh, Tests};
-use crate::record::Record;
 use crate::report::{self, findings};
 use crate::transport::SshOptions;
 use crate::units::Span;
@@ -68,7 +68,7 @@ fn show_plan(args: &Args) -> Result<Verdict, Box<dyn Error>> {
 }
 
 /// A run with no tests.
-fn survey(args: &Args, names: Vec<String>, is_local: bool) -> Result<(Record, Inventory), Box<dyn Error>> {
+fn survey(args: &Args, names: Vec<String>, is_local: bool) -> Result<(Judgement, Inventory), Box<dyn Error>> {
     args.output.check(&[])?;
     let setup = Setup::new(Plan { tests: Some(Tests::default()), ..Plan::default() }, Path::new(""), &names, &[])?;
     let setup = Setup { is_local, ssh: args.connect.options(), ..setup };

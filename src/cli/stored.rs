@@ -10,7 +10,7 @@ use super::shell::complain;
 use crate::finding::Verdict;
 use crate::history::{self, History, HistoryError};
 use crate::hostset;
-use crate::record::Record;
+use crate::judgement::Judgement;
 use crate::report::diff::Diff;
 use crate::report::history::Listing;
 use crate::text::printable;
@@ -24,7 +24,7 @@ struct Shelf {
 }
 
 impl Shelf {
-    fn open(&self, run: &Path) -> Result<Record, HistoryError> {
+    fn open(&self, run: &Path) -> Result<Judgement, HistoryError> {
         history::open(run, Path::new(""), self.history.as_deref().map(History::at).as_ref(), &warn)
     }
 }

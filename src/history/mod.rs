@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use crate::record::Record;
+use crate::judgement::Judgement;
 use crate::regression::Summary;
 use crate::text::printable;
 
@@ -136,7 +136,7 @@ impl History {
     }
 
     /// Stores a run under the time at which it started, and gives it back as it would be read.
-    pub fn store(&self, record: &Record) -> Result<Stored, HistoryError> {
+    pub fn store(&self, record: &Judgement) -> Result<Stored, HistoryError> {
         let cannot_write = |error| self.cannot_write(&error);
         let mut file = self.write(record).map_err(cannot_write)?;
         file.as_file().sync_all().map_err(cannot_write)?;
@@ -192,7 +192,12 @@ impl History {
 }
 
 /// Reads a file, taken from `directory`, or else the history's run of that name.
-pub fn open(run: &Path, directory: &Path, history: Option<&History>, warn: Warn<'_>) -> Result<Record, HistoryError> {
+pub fn open(
+    run: &Path,
+    directory: &Path,
+    history: Option<&History>,
+    warn: Warn<'_>,
+) -> Result<Judgement, HistoryError> {
     let file = directory.join(run);
     match history {
         _ if file.is_dir() && history.is_none() => {

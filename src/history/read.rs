@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::HistoryError;
 use crate::hostset::natural_cmp;
-use crate::record::{FORMAT, Record};
+use crate::judgement::{FORMAT, Judgement};
 use crate::sys::files::open_text;
 use crate::units::Bytes;
 
@@ -23,7 +23,7 @@ struct Envelope {
     version: Option<String>,
 }
 
-pub fn record(path: &Path) -> Result<Record, HistoryError> {
+pub fn record(path: &Path) -> Result<Judgement, HistoryError> {
     let bytes = read(path).map_err(|error| HistoryError::about(path, error))?;
     parse(&bytes).map_err(|why| HistoryError::about(path, why))
 }
@@ -42,8 +42,8 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Err(io::Error::other(NOT_A_RECORD))
 }
 
-fn parse(bytes: &[u8]) -> Result<Record, String> {
-    let damage = match serde_json::from_slice::<Record>(bytes) {
+fn parse(bytes: &[u8]) -> Result<Judgement, String> {
+    let damage = match serde_json::from_slice::<Judgement>(bytes) {
         Ok(record) if record.format != FORMAT => format!("there is no format {}", record.format),
         Ok(record) if !(0.0..LONGEST_RUN_SECONDS).contains(&record.seconds) => "`seconds` is out of range".to_owned(),
         Ok(record) => return Ok(record),

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use crate::accept::Setup;
 use crate::hostset;
+use crate::judgement::Skipped;
 use crate::plan::Allocate;
-use crate::record::Skipped;
 use crate::targets::{TargetError, slurm};
 
 const HELD_FOR: Duration = Duration::from_secs(3600);

@@ -19,8 +19,8 @@ use crate::accept::{self, Setup};
 use crate::event::Listener;
 use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
 use crate::history::{self, History, HistoryError, Stored, Warn};
+use crate::judgement::{Judgement, Skipped, moment};
 use crate::plan::{Day, Plan, Waiver};
-use crate::record::{Record, Skipped, moment};
 use crate::regression::{FEWEST_RUNS, Past, Summary};
 use crate::tally::grouped;
 use crate::{hostset, targets, waiver};
@@ -81,7 +81,7 @@ impl Series {
         self.runs.iter().rev().find_map(|run| run.summary.next_turn).unwrap_or_else(today)
     }
 
-    pub fn run(&self, setup: &Setup, listener: Listener<'_>) -> Record {
+    pub fn run(&self, setup: &Setup, listener: Listener<'_>) -> Judgement {
         let mut record = accept::run(setup, listener);
         (record.plan, record.retest_of) = (self.plan.clone(), self.retest_of);
         record.skipped.extend(self.skipped.iter().cloned());
@@ -108,14 +108,14 @@ impl Series {
         }
     }
 
-    fn waived(&self, record: &Record) -> Vec<Finding> {
+    fn waived(&self, record: &Judgement) -> Vec<Finding> {
         let today = Day(record.started.to_zoned(TimeZone::system()).date());
         let alone = record.failed_between_nodes().into_iter().filter(|measurement| !measurement.is_under_load());
         let pairs = alone.map(|measurement| (&*measurement.from, &*measurement.to)).collect_vec();
         merge_alike(waiver::apply(record.findings.clone(), &pairs, &self.waivers, today))
     }
 
-    fn note_omissions(&self, record: &mut Record) {
+    fn note_omissions(&self, record: &mut Judgement) {
         // A retest that passes says that the faults are gone, which it cannot know of a node that it skipped.
         let status = if self.retest_of.is_some() { Status::Inconclusive } else { Status::Skip };
         let alike =
@@ -138,7 +138,7 @@ impl Series {
         self.history.as_ref().map_or(Ok(()), History::prepare)
     }
 
-    pub fn store(&self, record: &Record, warn: Warn<'_>) -> Result<(), HistoryError> {
+    pub fn store(&self, record: &Judgement, warn: Warn<'_>) -> Result<(), HistoryError> {
         let Some(history) = &self.history else { return Ok(()) };
         let stored = history.store(record)?;
         let keep = self.plan.history.keep.map_or(KEEP, |count| count.0 as usize);

@@ -11,8 +11,8 @@ use crate::accept::{Setup, load_plan};
 use crate::event::Listener;
 use crate::finding::{Check, Status, Verdict};
 use crate::history::{self, History, HistoryError, Warn};
+use crate::judgement::Judgement;
 use crate::plan::Plan;
-use crate::record::Record;
 
 /// Where earlier runs are, in place of what the plan says.
 pub struct Lookback<'a> {
@@ -84,7 +84,7 @@ impl PreparedRun {
         &self,
         listener: Listener<'_>,
         warn: Warn<'_>,
-    ) -> Result<(Record, Result<(), HistoryError>), HistoryError> {
+    ) -> Result<(Judgement, Result<(), HistoryError>), HistoryError> {
         self.series.prepare()?;
         let record = self.series.run(&self.setup, listener);
         let stored = self.series.store(&record, warn);

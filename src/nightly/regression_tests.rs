@@ -7,12 +7,12 @@ use jiff::Timestamp;
 
 use crate::accept::{self, Setup};
 use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
+use crate::judgement::Judgement;
 use crate::plan::{Plan, Regression};
-use crate::record::Record;
 use crate::regression::{Past, Summary, diff};
 use crate::units::Gbps;
 
-fn night(nodes: &str, tests: &str, seed: usize, faults: &str) -> Record {
+fn night(nodes: &str, tests: &str, seed: usize, faults: &str) -> Judgement {
     let simulate = format!("{{noise: 1%, seed: {seed}, nodes_per_leaf: 4, faults: [{faults}]}}");
     let plan = Plan::parse(&format!("nodes: {nodes}\ntests: {{bandwidth: {tests}}}\nsimulate: {simulate}"), "");
     accept::run(&Setup::new(plan.unwrap(), Path::new(""), &[], &[]).unwrap(), &|_| {})
@@ -22,7 +22,7 @@ fn healthy(tests: &str) -> Vec<Summary> {
     (0..5).map(|seed| Summary::of(&night("n[01-12]", tests, seed, ""))).collect()
 }
 
-fn judge(runs: &[Summary], record: &Record) -> Vec<Finding> {
+fn judge(runs: &[Summary], record: &Judgement) -> Vec<Finding> {
     let past = Past { runs: runs.iter().collect(), ..Past::default() };
     merge_alike(past.findings(record, &Summary::of(record), &Regression::default()))
 }

@@ -9,8 +9,8 @@ use crate::campaign::{choose_pairs, spelled_out};
 use crate::evidence::TestName;
 use crate::facts::Node;
 use crate::finding::{Check, Finding, Status};
+use crate::judgement::Judgement;
 use crate::plan::{NodePlan, Pairs, Plan, Switch};
-use crate::record::Record;
 use crate::tally::grouped;
 use crate::units::Gbps;
 
@@ -18,7 +18,7 @@ const PARTNERS: usize = 3;
 
 /// Changes `plan`, and gives the nodes to run it on. Where the failure is not that of some nodes or pairs, or too few
 /// good nodes are left, the plan stays whole.
-pub fn narrow(plan: &mut Plan, whole: &Setup, earlier: &Record) -> Vec<String> {
+pub fn narrow(plan: &mut Plan, whole: &Setup, earlier: &Judgement) -> Vec<String> {
     let everyone = earlier.planned_nodes();
     let chosen = choose(whole, earlier).filter(|_| !earlier.interrupted);
     let Some(pairs) = chosen.filter(|pairs| !pairs.is_empty()) else { return everyone.map(str::to_owned).collect() };
@@ -32,7 +32,7 @@ pub fn narrow(plan: &mut Plan, whole: &Setup, earlier: &Record) -> Vec<String> {
     everyone.filter(|name| paired.contains(name)).map(str::to_owned).collect()
 }
 
-fn needs_everyone(finding: &Finding, earlier: &Record) -> bool {
+fn needs_everyone(finding: &Finding, earlier: &Judgement) -> bool {
     let has_jobs = earlier.plan.tests.as_ref().is_some_and(|tests| !tests.jobs.is_empty());
     match finding.check {
         Check::Congestion | Check::FabricLink | Check::Cabling => true,
@@ -42,7 +42,7 @@ fn needs_everyone(finding: &Finding, earlier: &Record) -> bool {
     }
 }
 
-fn choose<'a>(whole: &Setup, earlier: &'a Record) -> Option<Vec<(&'a str, &'a str)>> {
+fn choose<'a>(whole: &Setup, earlier: &'a Judgement) -> Option<Vec<(&'a str, &'a str)>> {
     let troubles = earlier.findings.iter().filter(|finding| finding.status <= Status::Inconclusive).collect_vec();
     let left_out = [TestName::Incast, TestName::Bisection].map(|test| earlier.measurements_of(test));
     let failed_under_load = left_out.into_iter().flatten().any(|measurement| measurement.status == Status::Fail);
@@ -73,7 +73,7 @@ struct Build<'a> {
     ceilings: Vec<Option<Gbps>>,
 }
 
-fn builds<'a>(whole: &'a Setup, earlier: &'a Record) -> HashMap<&'a str, Build<'a>> {
+fn builds<'a>(whole: &'a Setup, earlier: &'a Judgement) -> HashMap<&'a str, Build<'a>> {
     let wanted: HashMap<_, _> = whole.names.iter().zip(&whole.wanted).collect();
     let mut ceilings = grouped(earlier.ports.iter().map(|port| (&port.name.node, port.ceiling_gbps)));
     let build = |Node { name, facts }: &'a Node| {
@@ -89,7 +89,7 @@ fn builds<'a>(whole: &'a Setup, earlier: &'a Record) -> HashMap<&'a str, Build<'
 /// also meet each other, which shows what they can do.
 fn with_partners<'a>(
     whole: &Setup,
-    earlier: &'a Record,
+    earlier: &'a Judgement,
     suspects: &BTreeSet<&'a str>,
     known: &BTreeSet<&str>,
 ) -> Option<Vec<(&'a str, &'a str)>> {

@@ -9,7 +9,7 @@ use super::Summary;
 use crate::ceiling::PciePath;
 use crate::facts::{DeviceFacts, Guid, NodeFacts, PortFacts};
 use crate::finding::{Check, Finding, Status};
-use crate::record::moment;
+use crate::judgement::moment;
 
 const IF_UNPLANNED: &str = "if this was not planned, find out what did it";
 const CHECK_THE_CABLE: &str = "read the node's dmesg; reseat the cable, clean or swap it, then try another switch port";

@@ -9,12 +9,12 @@ use regex::Regex;
 use super::{Past, Summary};
 use crate::finding::{Check, Finding, Status, merge_alike};
 use crate::hostset;
+use crate::judgement::Judgement;
 use crate::plan::Regression;
-use crate::record::Record;
 use crate::units::Percent;
 
 /// What is slower, different, newly failing or mended in `after`.
-pub fn diff(before: &Record, after: &Record, tolerance: Option<Percent>) -> Vec<Finding> {
+pub fn diff(before: &Judgement, after: &Judgement, tolerance: Option<Percent>) -> Vec<Finding> {
     let (was, is) = (Summary::of(before), Summary::of(after));
     let past = Past { pinned: Some((&was, "the first run")), ..Past::default() };
     let mut findings = past.findings(after, &is, &Regression { tolerance, ..Regression::default() });
@@ -38,7 +38,7 @@ pub fn diff(before: &Record, after: &Record, tolerance: Option<Percent>) -> Vec<
 }
 
 /// Each run's `regression` findings are left out, since they are about other runs.
-fn failures_only_in<'a>(run: &'a Record, other: &'a Record) -> impl Iterator<Item = Finding> {
+fn failures_only_in<'a>(run: &'a Judgement, other: &'a Judgement) -> impl Iterator<Item = Finding> {
     let is_failure = |finding: &&Finding| finding.status == Status::Fail && finding.check != Check::Regression;
     let known = other.findings.iter().filter(|finding| finding.waived || is_failure(finding));
     let on_nodes: HashSet<_> = known.clone().flat_map(|f| f.nodes.iter().map(|node| (f.check, node.clone()))).collect();

@@ -14,8 +14,8 @@ use standard::{Standard, WINDOW};
 pub use summary::Summary;
 
 use crate::finding::{Check, Finding, Status};
+use crate::judgement::{Judgement, TrendPoint};
 use crate::plan::Regression;
-use crate::record::{Record, TrendPoint};
 use crate::tally::median;
 use crate::units::{Gbps, Percent};
 
@@ -36,7 +36,7 @@ pub struct Past<'a> {
 }
 
 impl Past<'_> {
-    pub fn findings(&self, record: &Record, now: &Summary, settings: &Regression) -> Vec<Finding> {
+    pub fn findings(&self, record: &Judgement, now: &Summary, settings: &Regression) -> Vec<Finding> {
         let earlier = self.pinned.iter().map(|&(run, _)| run).chain(self.runs.iter().copied());
         let earlier = earlier.sorted_by_key(|run| run.started).collect_vec();
         let mut findings =
@@ -77,7 +77,7 @@ impl Past<'_> {
     }
 
     /// The first of the run's tests, over the latest runs that it can be compared with.
-    pub fn trend(&self, record: &Record, now: &Summary) -> Vec<TrendPoint> {
+    pub fn trend(&self, record: &Judgement, now: &Summary) -> Vec<TrendPoint> {
         let about_rates = record.findings.iter().filter(|f| matches!(f.check, Check::Bandwidth | Check::Regression));
         let followed = about_rates.flat_map(|finding| &finding.nodes).unique().take(TREND_NODES).collect_vec();
         let point = |run: &Summary, verdict| {

@@ -7,7 +7,7 @@ use super::summary::{Figures, Reading, readings};
 use crate::evidence::Role;
 use crate::finding::{Check, Finding, Status};
 use crate::hostset;
-use crate::record::{Record, moment};
+use crate::judgement::{Judgement, moment};
 use crate::tally::{grouped, median};
 use crate::text::counted;
 use crate::units::Gbps;
@@ -33,7 +33,7 @@ impl Fall<'_> {
     }
 }
 
-pub fn judge(record: &Record, now: &Figures, standard: &Standard<'_>) -> Vec<Finding> {
+pub fn judge(record: &Judgement, now: &Figures, standard: &Standard<'_>) -> Vec<Finding> {
     let names = record.ports.iter().map(|port| &port.name).collect_vec();
     let (floors, readings) = (standard.floors(now, &names), readings(record, now.test));
     let mut by_port = vec![[Vec::<&Reading>::new(), Vec::new()]; names.len()];
@@ -88,7 +88,7 @@ pub fn judge(record: &Record, now: &Figures, standard: &Standard<'_>) -> Vec<Fin
     findings
 }
 
-fn blame(record: &Record, now: &Figures, own: &[Fall<'_>], standard: &Standard<'_>) -> Finding {
+fn blame(record: &Judgement, now: &Figures, own: &[Fall<'_>], standard: &Standard<'_>) -> Finding {
     let (name, first) = (&record.ports[own[0].port].name, &own[0]);
     let describe = |fall: &Fall<'_>| {
         let verb = if fall.role == Role::Source { "sends" } else { "receives" };
@@ -104,7 +104,7 @@ fn blame(record: &Record, now: &Figures, own: &[Fall<'_>], standard: &Standard<'
 }
 
 /// Falls that no partner bears witness to, as when every port is slower.
-fn unexplained(record: &Record, now: &Figures, falls: &[&Fall<'_>], judged: usize) -> Option<Finding> {
+fn unexplained(record: &Judgement, now: &Figures, falls: &[&Fall<'_>], judged: usize) -> Option<Finding> {
     let typical = median(falls.iter().map(|fall| fall.percent()))?;
     let ports = falls.iter().map(|fall| fall.port).dedup().count();
     // One reading may have been bad luck.

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 
 use super::summary::{Figures, Summary};
 use crate::evidence::Role;
+use crate::judgement::moment;
 use crate::node::PortName;
-use crate::record::moment;
 use crate::tally::median;
 use crate::text::counted;
 use crate::units::Gbps;

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::changes::Traits;
 use crate::evidence::{Role, TestName};
 use crate::finding::{Check, Status, Verdict};
+use crate::judgement::{Judgement, Measurement, PortPositions, TestRecord};
 use crate::node::PortName;
 use crate::plan::Pairs;
-use crate::record::{Measurement, PortPositions, Record, TestRecord};
 use crate::units::Gbps;
 
 /// The tests in which one port's rate can be told from its partner's.
@@ -63,7 +63,7 @@ impl Figures {
 }
 
 impl Summary {
-    pub fn of(record: &Record) -> Self {
+    pub fn of(record: &Judgement) -> Self {
         let tested = record.tested_nodes();
         let facts: HashMap<&str, _> = record.nodes.iter().map(|node| (&*node.name, node.facts.as_ref())).collect();
         let waived = record.findings.iter().filter(|finding| finding.waived);
@@ -113,7 +113,7 @@ pub struct Reading {
     pub tells_of: [bool; 2],
 }
 
-pub fn readings(record: &Record, test: TestName) -> Vec<Reading> {
+pub fn readings(record: &Judgement, test: TestName) -> Vec<Reading> {
     let positions = PortPositions::among(record.ports.iter().map(|port| &port.name));
     let failures =
         record.findings.iter().filter(|f| f.check == Check::Bandwidth && (f.status == Status::Fail || f.waived));
@@ -132,7 +132,7 @@ pub fn readings(record: &Record, test: TestName) -> Vec<Reading> {
 }
 
 /// A port's figure is its best with any partner that could have kept up.
-fn figures(record: &Record, test: &TestRecord) -> Figures {
+fn figures(record: &Judgement, test: &TestRecord) -> Figures {
     let mut ports = record.ports.iter().map(|port| (port.name.clone(), [None::<Gbps>; 2])).collect_vec();
     for reading in readings(record, test.test) {
         for role in (0..2).filter(|&role| reading.tells_of[role]) {

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::ceiling::{Limit, Load, Step};
 use crate::finding::{Finding, Verdict};
-use crate::record::FORMAT;
+use crate::judgement::FORMAT;
 use crate::units::{Gbps, Rate};
 
 #[derive(Serialize)]

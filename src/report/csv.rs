@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use crate::record::Record;
+use crate::judgement::Judgement;
 use crate::text::printable;
 
 #[rustfmt::skip]
@@ -12,7 +12,7 @@ const HEADER: [&str; 18] = [
     "median_us", "p99_us", "max_us", "mark_us", "size_bytes", "corrupt", "error",
 ];
 
-pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
     let mut rows = csv::WriterBuilder::new().has_headers(false).from_writer(out);
     rows.write_record(HEADER)?;
     let (started, source) = (record.started.to_string(), if record.simulated { "SIMULATED" } else { "measured" });

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::look::{paragraphs, simulated_label};
 use super::{Look, findings};
 use crate::finding::{Check, Finding, Status, Verdict};
-use crate::record::{FORMAT, Record, moment};
+use crate::judgement::{FORMAT, Judgement, moment};
 use crate::units::Percent;
 use crate::{hostset, regression};
 
@@ -21,7 +21,7 @@ pub struct Diff {
 }
 
 impl Diff {
-    pub fn new(before: &Record, after: &Record, tolerance: Option<Percent>) -> Self {
+    pub fn new(before: &Judgement, after: &Judgement, tolerance: Option<Percent>) -> Self {
         let findings = regression::diff(before, after, tolerance);
         let verdict = match Verdict::of(&findings) {
             Verdict::Pass if after.verdict == Verdict::Incomplete => Verdict::Incomplete,

@@ -8,14 +8,14 @@ use super::findings::colour;
 use super::look::drawn;
 use crate::evidence::TestName;
 use crate::finding::Status;
-use crate::record::{Measurement, Record};
+use crate::judgement::{Judgement, Measurement};
 use crate::tally::{grouped, median};
 use crate::units::Gbps;
 
 pub const HEADER: [&str; 7] = ["Test", "Pairs", "Worst", "Median", "Best", "Mark", "Ceiling"];
 
 /// Each test's worst status, and its cells.
-pub fn rows(record: &Record) -> impl Iterator<Item = (Status, [String; 7])> {
+pub fn rows(record: &Judgement) -> impl Iterator<Item = (Status, [String; 7])> {
     record.tests.iter().map(|test| test.test).filter(|&test| test != TestName::Sweep).filter_map(|test| {
         let measurements = record.measurements_of(test);
         let status = measurements.clone().map(|measurement| measurement.status).min()?;
@@ -32,7 +32,7 @@ pub fn rows(record: &Record) -> impl Iterator<Item = (Status, [String; 7])> {
     })
 }
 
-pub fn table(record: &Record, look: Look) -> String {
+pub fn table(record: &Judgement, look: Look) -> String {
     let mut table = look.table(HEADER);
     for (status, cells) in rows(record) {
         let [test, pairs, worst, rest @ ..] = cells.map(Cell::new);
@@ -70,14 +70,14 @@ fn latencies<'a>(measurements: impl Iterator<Item = &'a Measurement> + Clone) ->
 }
 
 /// The table has each pair's median; these are the worst pair's outliers.
-pub fn latency_tail(record: &Record, look: Look) -> String {
+pub fn latency_tail(record: &Judgement, look: Look) -> String {
     let latencies = record.measurements_of(TestName::Latency).filter_map(|measurement| measurement.latency.as_ref());
     let worst = latencies.map(|latency| (latency.p99_us, latency.max_us)).reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)));
     let text = worst.map(|(p99, max)| format!("p99 up to {}, max {}", microseconds(p99), microseconds(max)));
     look.line("Latency", &text.unwrap_or_default())
 }
 
-pub fn sweep(record: &Record, look: Look) -> String {
+pub fn sweep(record: &Judgement, look: Look) -> String {
     let readings = record.measurements_of(TestName::Sweep).filter_map(|m| Some((m.size_bytes?, m.gbps?.0)));
     let at_size = |(size, rates): (_, Vec<f64>)| {
         format!("{size} {}", show(median(rates.into_iter()), rate)).replace(' ', "\u{a0}")

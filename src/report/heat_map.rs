@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Look;
 use super::shade::Shade;
 use crate::evidence::TestName;
-use crate::record::{Measurement, Record};
+use crate::judgement::{Judgement, Measurement};
 use crate::text::{counted, printable};
 
 /// A clean map says little, so it gets few rows and leaves the report on one screen.
@@ -44,7 +44,7 @@ impl Cell {
 }
 
 /// Empty where there is no matrix to show. Rails are laid over each other.
-pub fn draw(record: &Record, look: Look) -> String {
+pub fn draw(record: &Judgement, look: Look) -> String {
     let measurements = record.measurements_of(TestName::Bandwidth);
     let names = record.nodes_by_switch();
     if names.len() < 3 || measurements.clone().next().is_none() {

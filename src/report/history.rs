@@ -8,7 +8,7 @@ use super::look::{drawn, simulated_label};
 use crate::evidence::TestName;
 use crate::finding::{Status, Verdict};
 use crate::hostset;
-use crate::record::FORMAT;
+use crate::judgement::FORMAT;
 use crate::regression::Summary;
 use crate::tally::median;
 use crate::text::printable;

@@ -8,11 +8,11 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::finding::{Finding, Status, Verdict};
 use crate::hostset;
-use crate::record::Record;
+use crate::judgement::Judgement;
 use crate::tally::grouped;
 use crate::text::printable;
 
-pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
     let name = if record.simulated { "shakedown SIMULATED" } else { "shakedown" };
     let overall = match record.verdict {
         Verdict::Pass => Status::Pass,

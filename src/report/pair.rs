@@ -6,10 +6,10 @@ use super::findings::{self, colour};
 use super::look::{drawn, paragraphs};
 use super::{Look, run};
 use crate::evidence::TestName;
-use crate::record::{Measurement, PortPositions, Record};
+use crate::judgement::{Judgement, Measurement, PortPositions};
 use crate::text::printable;
 
-pub fn text(record: &Record, look: Look) -> String {
+pub fn text(record: &Judgement, look: Look) -> String {
     let mut table = look.table(["Test", "From", "To", "Measured", "Mark", "Ceiling"]);
     for measurement in &record.measurements {
         let end = |node: &str, port: &str| Cell::new(printable(&format!("{node} {port}")));
@@ -38,7 +38,7 @@ fn measured(measurement: &Measurement) -> String {
     }
 }
 
-fn ceiling(record: &Record, measurement: &Measurement) -> Option<String> {
+fn ceiling(record: &Judgement, measurement: &Measurement) -> Option<String> {
     let ports = PortPositions::among(record.ports.iter().map(|port| &port.name)).of(measurement)?;
     let [from, to] = ports.map(|port| record.ports[port].ceiling_gbps);
     let ceiling = from?.min(to?);

@@ -9,8 +9,8 @@ use crate::campaign::{BOTH_WAYS, Size, Test, fit_to_budget, planned_tests};
 use crate::ceiling::DEFAULT_SHARE;
 use crate::evidence::TestName;
 use crate::hostset;
+use crate::judgement::TestRecord;
 use crate::plan::{Expect, Plan};
-use crate::record::TestRecord;
 use crate::text::{counted, printable};
 use crate::units::RateMark;
 

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::evidence::TestName;
 use crate::finding::{Status, Verdict};
-use crate::record::Record;
+use crate::judgement::Judgement;
 use crate::regression::Summary;
 use crate::tally::{grouped, median};
 use crate::text::printable;
@@ -33,14 +33,14 @@ impl Metrics<'_> {
     }
 }
 
-pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
     let mut metrics = Metrics { out, simulated: record.simulated };
     of_run(record, &mut metrics)?;
     of_nodes(record, &mut metrics)?;
     of_ports(record, &mut metrics)
 }
 
-fn of_run(record: &Record, metrics: &mut Metrics<'_>) -> io::Result<()> {
+fn of_run(record: &Judgement, metrics: &mut Metrics<'_>) -> io::Result<()> {
     let verdicts = [Verdict::Pass, Verdict::Fail, Verdict::Incomplete]
         .map(|verdict| (vec![("verdict", verdict.to_string())], f64::from(verdict == record.verdict)));
     metrics.gauge("verdict", "1 for the verdict of the run, and 0 for the others.", verdicts)?;
@@ -55,7 +55,7 @@ fn of_run(record: &Record, metrics: &mut Metrics<'_>) -> io::Result<()> {
     metrics.gauge("findings", "Findings by check and status.", counts)
 }
 
-fn of_nodes(record: &Record, metrics: &mut Metrics<'_>) -> io::Result<()> {
+fn of_nodes(record: &Judgement, metrics: &mut Metrics<'_>) -> io::Result<()> {
     let node = |name: &str| vec![("node", name.to_owned())];
     let judged =
         record.standings().into_iter().filter(|(_, status)| !matches!(status, Status::Skip | Status::Inconclusive));
@@ -72,7 +72,7 @@ fn of_nodes(record: &Record, metrics: &mut Metrics<'_>) -> io::Result<()> {
     metrics.gauge("node_latency_seconds", "The median latency from the node to its partners.", latencies)
 }
 
-fn of_ports(record: &Record, metrics: &mut Metrics<'_>) -> io::Result<()> {
+fn of_ports(record: &Judgement, metrics: &mut Metrics<'_>) -> io::Result<()> {
     let in_bytes = |rate: Gbps| (rate.0 * 1e9 / 8.0).round();
     let port = |name: &crate::node::PortName| vec![("node", name.node.clone()), ("port", name.local().to_string())];
     let mut rates = Vec::new();

@@ -8,12 +8,12 @@ use super::look::paragraphs;
 use super::{Look, fabric, figures, findings, heat_map};
 use crate::finding::{Check, Finding, Status, Verdict};
 use crate::hostset;
-use crate::record::Record;
+use crate::judgement::Judgement;
 use crate::tally::grouped;
 use crate::text::{counted, printable};
 use crate::units::Span;
 
-pub fn text(record: &Record, look: Look) -> String {
+pub fn text(record: &Judgement, look: Look) -> String {
     let closing = [
         figures::latency_tail(record, look),
         figures::sweep(record, look),
@@ -33,14 +33,14 @@ pub fn text(record: &Record, look: Look) -> String {
     paragraphs(sections)
 }
 
-pub fn headline(record: &Record, look: Look) -> String {
+pub fn headline(record: &Judgement, look: Look) -> String {
     let simulated =
         if record.simulated { look.style().reverse().apply_to("SIMULATED").to_string() + " " } else { String::new() };
     format!("{simulated}{}  {}\n", findings::verdict(record.verdict, look), gist(record))
 }
 
 /// What follows the verdict, such as "1 of 64 nodes failed: node17; 2 warnings; 12 s".
-pub fn gist(record: &Record) -> String {
+pub fn gist(record: &Judgement) -> String {
     let culprits = record.culprits().collect_vec();
     let nodes = counted(record.planned_nodes().count(), "node");
     let mut parts = vec![match record.verdict {
@@ -87,7 +87,7 @@ fn notes(all: &[Finding], look: Look) -> String {
     all.iter().filter(is_telling).map(note).collect()
 }
 
-fn left_out(record: &Record, look: Look) -> String {
+fn left_out(record: &Judgement, look: Look) -> String {
     let on_purpose = record.left_out.iter().filter(|port| !port.reason.is_fault());
     let by_port = grouped(on_purpose.map(|left| ((left.reason, left.port.local()), &left.port.node)));
     let by_nodes = grouped(by_port.into_iter().map(|((reason, port), nodes)| ((reason, hostset::fold(nodes)), port)));

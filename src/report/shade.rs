@@ -1,7 +1,7 @@
 //! How a pair is shown on a heat map, so that the terminal's and the page's agree.
 
 use crate::finding::Status;
-use crate::record::Measurement;
+use crate::judgement::Measurement;
 
 /// From best to worst, since a cell of several pairs shows its worst. `KINDS` in html/map.js has the same order.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

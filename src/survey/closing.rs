@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::opening::Survey;
 use crate::finding::{Check, Finding, Status, merge_alike};
 use crate::inventory::FabricPort;
-use crate::record::{Measurement, PortPositions};
+use crate::judgement::{Measurement, PortPositions};
 use crate::text::some_of;
 use crate::topology::{Counters, Map, PortPair, Summary, coverage};
 
@@ -57,7 +57,7 @@ fn rises(map: &Map, ports: &[FabricPort], before: &Counters, after: &Counters) -
         map.exits.iter().zip(ports).filter_map(|(exit, port)| Some(((*exit)?.cable(), &port.name))).collect();
     let is_used = |cable| map.topology.is_trunk(cable) || own.contains_key(&cable);
     let in_plan = |(cable, finding): (_, Finding)| match Option::and_then(cable, |cable| own.get(&cable)) {
-        Some(port) if !finding.nodes.is_empty() => Finding { nodes: Vec::new(), ..finding }.on_port(port),
+        Some(port) if !finding.nodes.is_empty() => Finding { parts: Vec::new(), ..finding }.on_port(port),
         _ => finding,
     };
     after.judge_since(before, &map.topology, is_used).into_iter().map(in_plan).collect()

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::map::rate_test;
 use crate::evidence::TestName;
 use crate::finding::Verdict;
-use crate::record::{Record, TrendPoint};
+use crate::judgement::{Judgement, TrendPoint};
 use crate::tally::{grouped, median};
 use crate::text::{counted, printable};
 use crate::units::Gbps;
@@ -67,11 +67,11 @@ impl Scale {
     }
 }
 
-pub fn all(record: &Record) -> Vec<Chart> {
+pub fn all(record: &Judgement) -> Vec<Chart> {
     [histogram(record), sweep(record), trend(&record.trend)].into_iter().flatten().collect()
 }
 
-fn histogram(record: &Record) -> Option<Chart> {
+fn histogram(record: &Judgement) -> Option<Chart> {
     let measurements = record.measurements_of(rate_test(record)?);
     let rates = measurements.clone().filter_map(|measurement| Some(measurement.gbps?.0));
     let mark = median(measurements.filter_map(|measurement| Some(measurement.mark_gbps?.0)));
@@ -102,7 +102,7 @@ fn histogram(record: &Record) -> Option<Chart> {
     })
 }
 
-fn sweep(record: &Record) -> Option<Chart> {
+fn sweep(record: &Judgement) -> Option<Chart> {
     let by_size = grouped(record.measurements_of(TestName::Sweep).filter_map(|m| Some((m.size_bytes?, m.gbps?.0))));
     let rates = by_size.values().filter_map(|rates| median(rates.iter().copied())).collect_vec();
     let (across, up) = (steps(rates.len()), Scale::around(rates.iter().copied())?);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::evidence::TestName;
 use crate::hostset;
-use crate::record::{Measurement, Record};
+use crate::judgement::{Judgement, Measurement};
 use crate::report::shade::Shade;
 use crate::tally::median;
 use crate::text::printable;
@@ -24,7 +24,7 @@ fn pack(measurement: &Measurement) -> u32 {
 }
 
 /// Each cell holds its worst pair and rail. `None` where no rate was measured.
-pub fn of(record: &Record) -> Option<Value> {
+pub fn of(record: &Judgement) -> Option<Value> {
     let test = rate_test(record)?;
     let names = record.nodes_by_switch();
     let per_cell = names.len().div_ceil(LONGEST_SIDE).max(1);
@@ -53,7 +53,7 @@ pub fn of(record: &Record) -> Option<Value> {
 }
 
 /// The first test that gave pairs a rate.
-pub fn rate_test(record: &Record) -> Option<TestName> {
+pub fn rate_test(record: &Judgement) -> Option<TestName> {
     let tests = [TestName::Bandwidth, TestName::Read, TestName::Send, TestName::Bidirectional, TestName::Tcp];
     tests.into_iter().find(|&test| record.measurements_of(test).next().is_some())
 }

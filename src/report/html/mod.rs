@@ -15,13 +15,13 @@ use super::run::{gist, rough};
 use super::{Look, fabric, figures, preview, probe};
 use crate::finding::{Finding, Status};
 use crate::hostset;
-use crate::record::{Record, TestRecord, moment};
+use crate::judgement::{Judgement, TestRecord, moment};
 use crate::tally::Tally;
 use crate::text::{counted, printable};
 
 const PLAIN: Look = Look { colour: false, width: 120 };
 
-pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
     let (troubles, notes): (Vec<_>, Vec<_>) = record.findings.iter().partition(|finding| finding.status < Status::Skip);
     let page = json!({
         "style": include_str!("page.css"),
@@ -65,7 +65,7 @@ fn settings(test: &TestRecord) -> String {
 }
 
 /// Like nodes are shown once.
-fn inventory(record: &Record) -> Vec<Value> {
+fn inventory(record: &Judgement) -> Vec<Value> {
     let views = record.nodes.iter().map(|node| {
         let view = node.facts.as_ref().map(|facts| {
             (printable(&facts.kernel), facts.ports().map(|(device, port)| probe::row(device, port)).collect_vec())

@@ -1,10 +1,19 @@
 //! What a check concluded, and the verdict that follows from all of them.
 
+mod code;
+mod figures;
+mod part;
+
 use std::fmt;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+pub use code::Code;
+pub use figures::{Bound, Expected, Observed, Value};
+pub use part::{Part, PartKind};
+
+use crate::evidence::TestName;
 use crate::node::PortName;
 
 /// The check that made a finding. Scripts match on these names.
@@ -83,11 +92,26 @@ impl Verdict {
 pub struct Finding {
     pub check: Check,
     pub status: Status,
-    /// The culprits only, one expanded name each. Empty when no node is at fault.
+    #[serde(default)]
+    pub code: Code,
+    /// The test whose traffic showed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) test: Option<TestName>,
+    /// The culprits only. Empty when none can be named.
+    #[serde(default)]
+    pub parts: Vec<Part>,
+    /// The evidence cannot tell `parts` apart: one of them is at fault.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub one_of: bool,
+    /// The nodes that `parts` belong to, one expanded name each. Empty when no node is at fault.
     pub nodes: Vec<String>,
     /// The culprits' ports, where the finding is about ports.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) ports: Vec<PortName>,
+    #[serde(default)]
+    pub observed: Option<Observed>,
+    #[serde(default)]
+    pub expected: Option<Expected>,
     pub message: String,
     /// What to try, cheapest first. Empty when there is nothing to do.
     #[serde(default)]
@@ -97,42 +121,107 @@ pub struct Finding {
     pub waived: bool,
 }
 
+/// What makes two findings the same one, in two runs or for a waiver.
+pub(crate) type Identity<'a> = (Code, Option<TestName>, &'a [Part]);
+
 impl Finding {
     pub(crate) fn new(check: Check, status: Status, message: impl Into<String>) -> Self {
+        Self { check, ..Self::of(Code::Unrecorded, status, message) }
+    }
+
+    /// With the code's check and, if it needs attention, the code's advice.
+    pub(crate) fn of(code: Code, status: Status, message: impl Into<String>) -> Self {
+        let row = code.row();
         Self {
-            check,
+            check: row.map_or(Check::Plan, |row| row.check),
             status,
+            code,
+            test: None,
+            parts: Vec::new(),
+            one_of: false,
             nodes: Vec::new(),
             ports: Vec::new(),
+            observed: None,
+            expected: None,
             message: message.into(),
-            advice: String::new(),
+            advice: row.filter(|_| status < Status::Skip).map_or("", |row| row.advice).to_owned(),
             waived: false,
         }
     }
 
-    pub(crate) fn on_node(mut self, node: &str) -> Self {
-        if !self.nodes.iter().any(|named| named == node) {
-            self.nodes.push(node.to_owned());
-        }
+    pub(crate) fn identity(&self) -> Identity<'_> {
+        (self.code, self.test, &self.parts)
+    }
+
+    pub(crate) fn on_parts(mut self, parts: impl IntoIterator<Item = Part>) -> Self {
+        self.parts = self.parts.into_iter().chain(parts).unique().collect();
+        self.nodes = self.parts.iter().filter_map(Part::owner).unique().map(str::to_owned).collect();
         self
     }
 
-    pub(crate) fn on_nodes(mut self, nodes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let added = nodes.into_iter().map(|node| node.as_ref().to_owned());
-        self.nodes = self.nodes.into_iter().chain(added).unique().collect();
-        self
+    pub(crate) fn on_node(self, node: &str) -> Self {
+        self.on_nodes([node])
+    }
+
+    pub(crate) fn on_nodes(self, nodes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.on_parts(nodes.into_iter().map(|node| Part::node(node.as_ref())))
     }
 
     pub(crate) fn on_port(self, port: &PortName) -> Self {
-        let mut finding = self.on_node(&port.node);
-        finding.ports.push(port.clone());
-        finding
+        self.on_part_behind(Part::port(port), port)
     }
 
-    pub(crate) fn advise(mut self, advice: impl Into<String>) -> Self {
-        self.advice = advice.into();
-        self
+    /// Blames something that holds `port` back, such as its PCIe link.
+    pub(crate) fn on_part_behind(mut self, part: Part, port: &PortName) -> Self {
+        self.ports.push(port.clone());
+        self.on_parts([part])
     }
+
+    pub(crate) fn on_ports<'a>(mut self, ports: impl IntoIterator<Item = &'a PortName>) -> Self {
+        self.ports.extend(ports.into_iter().cloned());
+        let parts = self.ports.iter().map(Part::port).collect_vec();
+        self.on_parts(parts)
+    }
+
+    pub(crate) fn seeing(self, observed: Observed) -> Self {
+        Self { observed: Some(observed), ..self }
+    }
+
+    pub(crate) fn expecting(self, expected: Expected) -> Self {
+        Self { expected: Some(expected), ..self }
+    }
+
+    /// In place of the code's advice, where the case allows better.
+    pub(crate) fn advise(self, advice: impl Into<String>) -> Self {
+        Self { advice: advice.into(), ..self }
+    }
+
+    fn split_by_part(self) -> Vec<Self> {
+        if self.one_of || self.parts.len() < 2 {
+            return vec![self];
+        }
+        let (parts, ports) =
+            (self.parts.clone(), self.ports.iter().cloned().into_group_map_by(|port| port.node.clone()));
+        let bare = Self { parts: Vec::new(), nodes: Vec::new(), ports: Vec::new(), ..self };
+        let own = |part: Part| {
+            let of_node = part.owner().and_then(|node| ports.get(node)).into_iter().flatten();
+            let ports =
+                of_node.filter(|port| part.kind != PartKind::Port || Part::port(port) == part).cloned().collect();
+            Self { ports, ..bare.clone() }.on_parts([part])
+        };
+        parts.into_iter().map(own).collect()
+    }
+}
+
+/// Gives each part a finding of its own, drops repeats, and puts the worst first.
+pub(crate) fn one_for_each_part(findings: impl IntoIterator<Item = Finding>) -> Vec<Finding> {
+    let mut findings = findings.into_iter().flat_map(Finding::split_by_part).collect_vec();
+    findings.sort_by(|a, b| {
+        (a.status, a.check, &a.parts, a.code, a.test, &a.message)
+            .cmp(&(b.status, b.check, &b.parts, b.code, b.test, &b.message))
+    });
+    findings.dedup();
+    findings
 }
 
 /// Joins findings that differ only in their culprits, and puts the worst first.
@@ -144,12 +233,14 @@ pub(crate) fn merge_alike(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.dedup_by(|later, kept| {
         let alike = sameness(later) == sameness(kept);
         if alike {
+            kept.parts.append(&mut later.parts);
             kept.nodes.append(&mut later.nodes);
             kept.ports.append(&mut later.ports);
         }
         alike
     });
     for finding in &mut findings {
+        finding.parts = finding.parts.drain(..).unique().collect();
         finding.nodes = finding.nodes.drain(..).unique().collect();
         finding.ports = finding.ports.drain(..).unique().collect();
     }

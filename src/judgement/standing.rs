@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::{Measurement, Record};
+use super::{Judgement, Measurement};
 use crate::finding::{Status, Verdict};
 
-impl Record {
+impl Judgement {
     /// Takes the verdict from the findings. A run that was cut short, or reached no node, settles nothing.
     pub fn settle_verdict(&mut self) {
         let is_void = self.interrupted || self.nodes.iter().all(|node| node.facts.is_none());

@@ -26,7 +26,7 @@ use crate::units::{Bytes, Gbps, LinkSpec, Span};
 pub const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct Judgement {
     pub format: u32,
     pub verdict: Verdict,
     pub simulated: bool,
@@ -64,7 +64,7 @@ pub struct Record {
     pub measurements: Vec<Measurement>,
 }
 
-impl Record {
+impl Judgement {
     /// The leaf switch of each node's first rail, where that is known.
     pub fn switches(&self) -> HashMap<&str, &str> {
         self.ports.iter().rev().filter_map(|port| Some((&*port.name.node, port.switch.as_deref()?))).collect()
