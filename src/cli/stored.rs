@@ -93,7 +93,7 @@ fn render(args: &ReportArgs) -> Result<Verdict, Box<dyn Error>> {
     if args.failed && record.simulated {
         complain("shakedown", "this run was SIMULATED");
     }
-    let failed = args.failed.then(|| match hostset::fold_last_number(record.culprits()) {
+    let failed = args.failed.then(|| match hostset::fold_for_slurm(record.culprits()) {
         nodes if nodes.is_empty() => nodes,
         nodes => format!("{}\n", printable(&nodes)),
     });

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 
-use super::{MAX_NAME_BYTES, natural_cmp};
+use super::{MAX_NAME_BYTES, natural_cmp, sorted_set};
 
 /// Folds names in every dimension, as in `r[1-2]n[1-8]`: sorted naturally, each name once.
 pub fn fold(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
@@ -54,6 +54,11 @@ pub fn fold_neighbours(names: impl IntoIterator<Item = impl AsRef<str>>) -> Stri
         .chunk_by(|a, b| a.0 == b.0 && a.1.is_some() && b.1.is_some())
         .map(|run| [run[0].0, &bracket(&run.iter().filter_map(|part| part.1).collect_vec())].concat())
         .join(",")
+}
+
+/// Folds only numbers that end a name, since Slurm 22.05 refuses text after a bracket, as in `n[3-4]-ib`.
+pub fn fold_for_slurm(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    fold_neighbours(sorted_set(names.into_iter().map(|name| name.as_ref().to_owned()).collect()))
 }
 
 /// A run of digits. `1` and `01` differ, and sorting by width first keeps each padding's ranges whole.
@@ -163,6 +168,11 @@ mod tests {
     fn dshbak_folds_the_last_number_only() {
         assert_eq!(fold_last_number(expand("r[2,1]n[1-2]").unwrap()), "r1n[1-2],r2n[1-2]");
         assert_eq!(fold_last_number(["n1.dc1", "n2.dc1"]), "n1.dc1,n2.dc1");
+    }
+
+    #[test]
+    fn slurm_gets_no_text_after_a_bracket() {
+        assert_eq!(fold_for_slurm(expand("r[2,1]n[2,1,2],n[3-4]-ib").unwrap()), "n3-ib,n4-ib,r1n[1-2],r2n[1-2]");
     }
 
     #[test]

@@ -6,7 +6,7 @@ mod name;
 mod order;
 
 pub use expand::{HostlistError, MAX_NAMES, Steps, expand, expand_with, items, outside_brackets};
-pub use fold::{fold, fold_last_number, fold_neighbours};
+pub use fold::{fold, fold_for_slurm, fold_last_number, fold_neighbours};
 pub use name::{bare_line, check_harmless, check_name, check_one_column, without_comment};
 pub use order::{natural_cmp, sorted_set};
 
@@ -32,7 +32,7 @@ mod tests {
         #[test]
         fn folding_keeps_each_name_once(names in names()) {
             let unique: Vec<String> = BTreeSet::from_iter(names.clone()).into_iter().collect();
-            for folded in [fold(&names), fold_last_number(&names)] {
+            for folded in [fold(&names), fold_last_number(&names), fold_for_slurm(&names)] {
                 let mut back = expand(&folded).unwrap();
                 back.sort();
                 prop_assert_eq!(&back, &unique);

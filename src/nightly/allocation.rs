@@ -35,13 +35,43 @@ pub fn take(setup: &mut Setup, skipped: &mut Vec<Skipped>) -> Result<Option<Comm
     Ok(None)
 }
 
-/// The state of each node in the partition.
+/// The partitions in which `salloc` may find nodes.
+#[derive(Clone, Copy)]
+enum Partitions<'a> {
+    Default,
+    /// With commas between them.
+    Named(&'a str),
+    /// Options that we do not read, such as a reservation, may lead to any.
+    Any,
+}
+
+impl<'a> Partitions<'a> {
+    fn of(settings: &'a Allocate) -> Self {
+        let is_steered = ["SALLOC_PARTITION", "SALLOC_RESERVATION"].iter().any(|name| std::env::var_os(name).is_some());
+        match &settings.partition {
+            Some(names) => Self::Named(names),
+            None if is_steered || settings.options.iter().next().is_some() => Self::Any,
+            None => Self::Default,
+        }
+    }
+
+    /// sinfo marks the default partition with a star.
+    fn include(self, partition: &str) -> bool {
+        match self {
+            Self::Default => partition.ends_with('*'),
+            Self::Named(names) => names.split(',').any(|name| name == partition.trim_end_matches('*')),
+            Self::Any => true,
+        }
+    }
+}
+
+/// The state of each node in the partitions.
 struct States(BTreeMap<String, String>);
 
 impl States {
     fn ask(settings: &Allocate) -> Result<Self, TargetError> {
         let listing = slurm::ask("sinfo", &["--Node", "--format=%N %P %T"])?;
-        let states = Self::parse(&listing, settings.partition.as_deref());
+        let states = Self::parse(&listing, Partitions::of(settings));
         if states.0.is_empty() {
             let partition = settings.partition.as_deref().unwrap_or("that is the default");
             return Err(TargetError::Invalid(format!("allocate: Slurm has no nodes in a partition {partition}")));
@@ -49,21 +79,18 @@ impl States {
         Ok(states)
     }
 
-    fn parse(listing: &str, wanted: Option<&str>) -> Self {
-        let is_wanted = |partition: &str| match wanted {
-            Some(wanted) => partition.trim_end_matches('*') == wanted,
-            None => partition.ends_with('*'),
-        };
+    fn parse(listing: &str, wanted: Partitions<'_>) -> Self {
         let row = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [node, partition, state] if is_wanted(partition) => Some((node.to_owned(), state.to_owned())),
+            [node, partition, state] if wanted.include(partition) => Some((node.to_owned(), state.to_owned())),
             _ => None,
         };
         Self(listing.lines().filter_map(row).collect())
     }
 
-    /// With no flag after it: `idle~` is powered down, and `idle*` does not answer.
+    /// Only salloc knows whether a reservation is ours, or whether we fit in before a planned job. A flag rules a node
+    /// out: `idle~` is powered down, and `idle*` does not answer.
     fn is_idle(&self, node: &str) -> bool {
-        self.0.get(node).is_some_and(|state| state == "idle")
+        self.0.get(node).is_some_and(|state| ["idle", "reserved", "maint", "planned"].contains(&state.as_str()))
     }
 
     /// The `salloc` that runs this program again on the idle ones of `names`. `None` when there are none.
@@ -78,7 +105,7 @@ impl States {
         salloc.args([format!("--immediate={WAIT_SECONDS}"), format!("--time={minutes}")]);
         // A range rather than a list, so that a job which has just taken one of them does not hold us up.
         salloc.arg(format!("--nodes=1-{}", idle.len()));
-        let others = hostset::fold_last_number(self.0.keys().filter(|name| !idle.contains(name)));
+        let others = hostset::fold_for_slurm(self.0.keys().filter(|name| !idle.contains(name)));
         salloc.args((!others.is_empty()).then(|| format!("--exclude={others}")));
         salloc.args(settings.partition.iter().map(|partition| format!("--partition={partition}")));
         salloc.args(settings.options.iter()).arg(std::env::current_exe()?).args(std::env::args_os().skip(1));
@@ -90,7 +117,7 @@ impl States {
     fn skip(&self, node: &str) -> Skipped {
         let reason = match self.0.get(node) {
             None => "not in the Slurm partition".to_owned(),
-            Some(_) if self.is_idle(node) => "not in the Slurm allocation".to_owned(),
+            Some(state) if state == "idle" => "not in the Slurm allocation".to_owned(),
             Some(state) => format!("{state} in Slurm"),
         };
         Skipped::new(node, reason)
@@ -105,8 +132,19 @@ mod tests {
     fn only_plainly_idle_nodes_of_the_plan_are_asked_for() {
         let listing = "n1 all* idle\nn2 all* idle~\nn3 all* mixed\nn4 all* idle\nn5 all* idle\nn6 gpu idle\n";
         let names = ["n1", "n2", "n3", "n4", "n6"].map(String::from);
-        let salloc = States::parse(listing, None).salloc(&Allocate::default(), &names).unwrap().unwrap();
+        let salloc = States::parse(listing, Partitions::Default).salloc(&Allocate::default(), &names).unwrap().unwrap();
         let has = |wanted: &str| salloc.get_args().any(|argument| argument == wanted);
         assert!(has("--exclusive") && has("--nodes=1-2") && has("--exclude=n[2-3,5]"), "{salloc:?}");
+    }
+
+    #[test]
+    fn salloc_decides_on_reserved_nodes_and_gets_a_list_that_it_can_read() {
+        let listing = "n1-ib a* reserved\nn2-ib b maint\nn3-ib b mixed\nn4-ib b maint*\n";
+        let names = hostset::expand("n[1-4]-ib").unwrap();
+        for partitions in [Partitions::Any, Partitions::Named("a,b")] {
+            let salloc = States::parse(listing, partitions).salloc(&Allocate::default(), &names).unwrap().unwrap();
+            let has = |wanted: &str| salloc.get_args().any(|argument| argument == wanted);
+            assert!(has("--nodes=1-2") && has("--exclude=n3-ib,n4-ib"), "{salloc:?}");
+        }
     }
 }

@@ -74,6 +74,13 @@ fn only_the_nodes_that_slurm_has_idle_are_taken() {
     assert_eq!(skipped, ["node002 drained in Slurm", "node004 mixed in Slurm"]);
     assert!(list(&record["measurements"]).count() == 2 && !slurm.saw_ssh());
 
+    let reserve = "create reservation reservationname=ours users=root starttime=now duration=60 nodes=node[001,003]";
+    slurm.head("scontrol").args(reserve.split(' ')).finish().expect_code(0);
+    let states = || slurm.head("sinfo").args(["--noheader", "--format=%T"]).finish().stdout;
+    assert!(support::eventually(support::PATIENCE, || states().contains("reserved")));
+    slurm.lab.write("plan.yaml", "nodes: node[001-004]\nallocate: {time: 5min, options: --reservation=ours}");
+    assert_eq!(list(&run().expect_code(0).json()["measurements"]).count(), 2);
+
     scontrol("nodename=node[001,003]").expect_code(0);
     assert_eq!(list(&run().expect_code(3).json()["skipped"]).count(), 4);
 }
