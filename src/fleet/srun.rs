@@ -29,20 +29,43 @@ const OPTIONS: [&str; 11] = [
     "--no-kill",
 ];
 
-/// What the job's own options leave in the environment, which would reshape the step or its output.
-const INHERITED: [&str; 11] = [
-    "SLURM_CPUS_PER_TASK",
-    "SRUN_CPUS_PER_TASK",
-    "SLURM_TRES_PER_TASK",
-    "SLURM_NTASKS_PER_GPU",
-    "SLURM_GPUS_PER_TASK",
-    "SLURM_HOSTFILE",
-    "SLURM_EXACT",
-    "SLURM_UNBUFFEREDIO",
-    "SLURM_STDINMODE",
-    "SLURM_STDOUTMODE",
-    "SLURM_STDERRMODE",
+/// srun reads most of its options from variables, which the job or an outer step has set for tasks of another shape.
+/// Every release adds more, so all are removed but those that start with one of these.
+const KEPT_VARIABLES: [&str; 25] = [
+    // How to reach the cluster.
+    "SLURM_CONF",
+    "SLURM_CLUSTER_NAME",
+    "SLURM_CLUSTERS",
+    "SLURM_WORKING_CLUSTER",
+    "SLURM_JWT",
+    "SLURM_SACK_",
+    "SLURM_STEPMGR",
+    // What the job is and holds.
+    "SLURM_JOB",
+    "SLURM_ARRAY_",
+    "SLURM_HET_SIZE",
+    "SLURM_NODELIST",
+    "SLURM_NODE_ALIASES",
+    "SLURM_TASKS_PER_NODE",
+    "SLURM_SUBMIT_",
+    "SLURM_RESTART_COUNT",
+    // The surroundings that the job asked for, whatever its tasks.
+    "SLURM_CONTAINER",
+    "SRUN_CONTAINER",
+    "SLURM_NETWORK",
+    "SLURM_CPU_FREQ_REQ",
+    "SLURM_GPU_FREQ",
+    "SLURM_SPANK_",
+    "SLURM_PROFILE",
+    "SLURM_ACCTG_FREQ",
+    "SLURM_RLIMIT_",
+    "SLURM_UMASK",
 ];
+
+fn could_reshape_step(variable: &str) -> bool {
+    ["SLURM_", "SLURMD_", "SRUN_"].iter().any(|prefix| variable.starts_with(prefix))
+        && !KEPT_VARIABLES.iter().any(|prefix| variable.starts_with(prefix))
+}
 
 /// A line that a task wrote.
 pub enum TaskLine {
@@ -65,7 +88,7 @@ impl Srun {
         let mut node_file = NamedTempFile::new()?;
         node_file.write_all((hosts.join("\n") + "\n").as_bytes())?;
         let mut srun = Command::new("srun");
-        for name in INHERITED {
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(could_reshape_step)) {
             srun.env_remove(name);
         }
         // As variables, these two are ignored by versions of Slurm from before they were needed.

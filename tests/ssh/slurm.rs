@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::faults::{agent_on, ancestor_named, kill, measured_pairs};
-use crate::support::{Run, SlurmLab};
+use crate::support::{BINARY, Run, SlurmLab};
 
 #[test]
 fn commands_and_jobs_run_on_the_allocation_without_ssh() {
@@ -17,6 +17,23 @@ fn commands_and_jobs_run_on_the_allocation_without_ssh() {
     let shaped = ["-N4", "--ntasks-per-node=2", "--cpus-per-task=2"];
     let all = run(&shaped, &["exec", "echo $(hostname) $SLURM_STEP_ID"]).expect_code(0);
     assert_eq!(all.sorted_lines(), [1, 2, 3, 4].map(|n| format!("node00{n}: node00{n} 0")));
+
+    let for_other_tasks = [
+        "SLURM_TRES_BIND=gres/gpu:single:1",
+        "SLURM_GPU_BIND=single:1",
+        "SLURM_GPUS=8",
+        "SLURM_GPUS_PER_SOCKET=2",
+        "SLURM_MEM_BIND=map_mem:0",
+        "SLURM_MEM_PER_CPU=9999999",
+        "SLURM_HINT=nomultithread",
+        "SLURM_EXCLUSIVE=user",
+        "SLURM_WORKING_DIR=/nowhere",
+        "SRUN_CPUS_PER_TASK=99",
+    ];
+    let mut inherited = slurm.head("salloc");
+    inherited.args(["--quiet", "-N1", "env"]).args(for_other_tasks).args([BINARY, "exec", "env"]);
+    let seen = inherited.finish().expect_code(0).stdout;
+    assert!(seen.contains("SLURM_JOB_ID=") && !for_other_tasks.iter().any(|pair| seen.contains(pair)), "{seen}");
 
     let job = run(&["-N2"], &["launch", "-n", "2", "sh", "-c", "seq 50000"]).expect_code(0);
     assert_eq!(job.stdout.lines().count(), 100_000);
