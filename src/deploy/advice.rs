@@ -4,11 +4,11 @@ const PORTABLE: &str = "use the portable binary, which needs only glibc 2.28 (fr
 const NAME_IT: &str = "with --agent ARCH=FILE or under the plan's `agents`";
 
 /// `complaint` has the exit status and the end of stderr. Shells word and translate theirs differently, so where no
-/// words are known, the status decides.
-pub fn for_complaint(complaint: &str) -> String {
+/// words are known, the status decides. Nothing if the complaint is not about the agent's binary.
+pub fn for_unsuitable_agent(complaint: &str) -> Option<String> {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| complaint.contains(phrase));
     let portable = |cause| format!("{cause}: {PORTABLE}, or name a build for the node's system {NAME_IT}");
-    if says(&["GLIBC_"]) {
+    Some(if says(&["GLIBC_"]) {
         portable("the node's glibc is older than the agent's")
     } else if says(&["OPENSSL_", "ZLIB_", "GCC_", "symbol lookup error"]) {
         portable("a library on the node is older than the agent's")
@@ -28,8 +28,8 @@ pub fn for_complaint(complaint: &str) -> String {
             "the agent is no program for the node's architecture: check the file named {NAME_IT} against `uname -m` there"
         )
     } else {
-        "check that `ssh NODE sh -c true` works, and that no start-up file reads stdin or starts another shell".into()
-    }
+        return None;
+    })
 }
 
 pub fn for_architecture(architecture: &str) -> String {
@@ -58,13 +58,14 @@ mod tests {
             (126, "sh: Zeile 9: AGENT: Kann die Binärdatei nicht ausführen", "architecture"),
             (2, "AGENT: line 1: syntax error: unexpected \"(\"", "architecture"),
             (126, "sh: line 9: AGENT: Operation not permitted", "fapolicyd"),
-            (127, "/home/a/.bashrc: line 3: module: not found", "start-up file"),
-            (1, "/home/a/.bashrc: Permission denied", "start-up file"),
         ];
         for (status, stderr, cause) in cases {
             let stderr = stderr.replace("AGENT", "/tmp/.shakedown-0/shakedown-1f");
-            let advice = for_complaint(&format!("exited with status {status}: {stderr}"));
+            let advice = for_unsuitable_agent(&format!("exited with status {status}: {stderr}")).unwrap();
             assert!(advice.contains(cause), "{stderr}: {advice}");
+        }
+        for stderr in ["status 127: /home/a/.bashrc: line 3: module: not found", "/home/a/.bashrc: Permission denied"] {
+            assert_eq!(for_unsuitable_agent(stderr), None);
         }
     }
 

@@ -56,8 +56,12 @@ impl Dialogue {
     /// The failure of a node whose command ended, in the way given, with no greeting.
     pub fn ended(&self, how: &str) -> Failure {
         let message = self.stderr.after(&format!("the agent did not start: it {how}"));
-        let advice = advice::for_complaint(&message);
-        Failure::new(Stage::Start, message).advise(advice)
+        match advice::for_unsuitable_agent(&message) {
+            Some(advice) => Failure::new(Stage::Agent, message).advise(advice),
+            None => Failure::new(Stage::Start, message).advise(
+                "check that `ssh NODE sh -c true` works, and that no start-up file reads stdin or starts another shell",
+            ),
+        }
     }
 
     fn nowhere(&self) -> Failure {
@@ -67,12 +71,12 @@ impl Dialogue {
 }
 
 fn foreign(architecture: &str) -> Failure {
-    Failure::new(Stage::Start, format!("the node is {architecture}, and no agent was given for that"))
+    Failure::new(Stage::Agent, format!("the node is {architecture}, and no agent was given for that"))
         .advise(advice::for_architecture(architecture))
 }
 
 fn other_version(version: &str) -> Failure {
-    Failure::new(Stage::Start, format!("the agent is version {}, and this is {VERSION}", printable(version)))
+    Failure::new(Stage::Agent, format!("the agent is version {}, and this is {VERSION}", printable(version)))
         .advise("build the file given with --agent, or under the plan's `agents`, from the same release")
 }
 

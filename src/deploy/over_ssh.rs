@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Binaries, Dialogue, LastWords, Lines, Step};
-use crate::transport::{Deadline, Failure, Output, Ssh, Stage, Stream};
+use crate::transport::{Deadline, End, Failure, Output, Ssh, Stage, Stream};
 
 /// How much of the binary is queued for one node at a time.
 const UPLOAD_PIECE: usize = 256 * 1024;
@@ -55,8 +55,18 @@ pub fn await_greeting(mut stream: Stream, binaries: Option<&Binaries>, patience:
                 _ => {}
             }
         }
-        if let Some(end) = end {
-            return Err(dialogue.ended(&end.to_string()));
+        if stream.awaits_command() {
+            // nologin gives its reason on stdout.
+            dialogue.stderr.push(&output.stdout);
+        }
+        match end {
+            Some(end @ End::Exited(_)) if stream.awaits_command() => {
+                return Err(Failure::turned_away(
+                    dialogue.stderr.after(&format!("the login ran no command, and {end}")),
+                ));
+            }
+            Some(end) => return Err(dialogue.ended(&end.to_string())),
+            None => {}
         }
         match deadline.slice(Stage::Start) {
             Ok(slice) if upload.is_empty() || stream.queued() >= UPLOAD_PIECE => stream.wait(slice),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use libssh2_sys as raw;
 use rustix::event::PollFlags;
-use ssh2::{ErrorCode, MethodType, Session};
+use ssh2::{ErrorCode, Session};
 
 use super::channel::{Connection, SshChannel};
 use super::deadline::Deadline;
@@ -14,7 +14,7 @@ use super::keys::{AgentKeys, open_agent};
 use super::raw_channel::{RawChannel, WOULD_BLOCK};
 use super::settings::Settings;
 use super::ssh::{Attempt, Setback};
-use super::{Failure, Stage, Stream, tcp};
+use super::{Failure, Stage, Stream, algorithms, tcp};
 
 /// How a connection that the server closed shows during the handshake.
 const CLOSED: [i32; 5] = [
@@ -25,29 +25,28 @@ const CLOSED: [i32; 5] = [
     raw::LIBSSH2_ERROR_SOCKET_RECV,
 ];
 
-/// The cheapest for the client come first, where ssh_config permits them.
-const FAST_KEY_EXCHANGES: [&str; 2] = ["curve25519-sha256", "curve25519-sha256@libssh.org"];
-const FAST_CIPHERS: [&str; 1] = ["chacha20-poly1305@openssh.com"];
-
 pub fn start(attempt: &Attempt<'_>) -> Result<Stream, Setback> {
     let settings = &attempt.profile.settings;
     let expectation = Expectation::of(attempt.hostname, settings, &attempt.profile.trust);
     if expectation.has_authority() {
         return Err(Setback::NeedsOpenSsh(Failure::new(Stage::HostKey, "host certificates need OpenSSH's ssh")));
     }
+    let session = Session::new().map_err(unsupported)?;
+    algorithms::choose(&session, settings, &expectation).map_err(unsupported)?;
     let deadline = attempt.deadline.renewed(1);
     let mut addresses = tcp::look_up(attempt.hostname, settings.port, deadline)?;
     addresses.retain(|address| is_permitted(address, settings));
     let socket = tcp::connect(&addresses, deadline)?;
     let address = socket.peer_addr();
-    let connection = handshake(socket, settings, &expectation, deadline.renewed(1))?;
+    let connection = handshake(session, socket, deadline.renewed(1))?;
 
     let key = connection.session.host_key().map(|(key, _)| key).unwrap_or_default();
     expectation.check(key)?;
     if address.is_ok_and(|address| expectation.address_disagrees(address.ip(), key)) {
         return Err(Setback::NeedsOpenSsh(Failure::changed_host_key()));
     }
-    let Some(connection) = log_in(connection, attempt, deadline.renewed(1))? else {
+    let logged_in = log_in(connection, attempt, deadline.renewed(1)).map_err(|failure| hung("the login", failure))?;
+    let Some(connection) = logged_in else {
         let refusal = Failure::new(Stage::Login, format!("no key was accepted for {}", attempt.user));
         return Err(Setback::NeedsOpenSsh(refusal));
     };
@@ -62,49 +61,32 @@ fn is_permitted(address: &SocketAddr, settings: &Settings) -> bool {
     }
 }
 
-fn handshake(
-    socket: TcpStream,
-    settings: &Settings,
-    expectation: &Expectation<'_>,
-    deadline: Deadline,
-) -> Result<Connection, Setback> {
-    let unsupported = |error: ssh2::Error| Setback::NeedsOpenSsh(Failure::new(Stage::Connect, error.message()));
+fn unsupported(error: ssh2::Error) -> Setback {
+    Setback::NeedsOpenSsh(Failure::new(Stage::Handshake, error.message()))
+}
+
+fn handshake(mut session: Session, socket: TcpStream, deadline: Deadline) -> Result<Connection, Setback> {
     let socket = Arc::new(socket);
-    let mut session = Session::new().map_err(unsupported)?;
     session.set_blocking(false);
     session.set_tcp_stream(Arc::clone(&socket));
-    choose_algorithms(&session, settings, expectation).map_err(unsupported)?;
     let connection = Connection { session: session.clone(), socket };
-    let silent = |failure: Failure| match failure.stage {
-        Stage::Connect => Failure::new(Stage::Connect, format!("the port is open, but SSH {}", failure.message))
-            .advise("the node may be hung or overloaded: check its console"),
-        _ => failure,
-    };
-    match complete(&connection, deadline, Stage::Connect, || session.handshake()).map_err(silent)? {
+    let outcome = complete(&connection, deadline, Stage::Connect, || session.handshake());
+    match outcome.map_err(|failure| hung("SSH", failure))? {
         Ok(()) => Ok(connection),
         Err(error) if matches!(error.code(), ErrorCode::Session(code) if CLOSED.contains(&code)) => {
-            Err(Setback::Dropped(None))
+            Err(Setback::Dropped(Failure::dropped(Stage::Handshake, None)))
         }
         Err(error) => Err(unsupported(error)),
     }
 }
 
-fn choose_algorithms(session: &Session, settings: &Settings, expectation: &Expectation<'_>) -> Result<(), ssh2::Error> {
-    let permitted = |key, fast: &[&str]| {
-        let mut names: Vec<_> = settings.list(key).collect();
-        names.sort_by_key(|name| !fast.contains(name));
-        names
-    };
-    let choices = [
-        (MethodType::Kex, permitted("kexalgorithms", &FAST_KEY_EXCHANGES)),
-        (MethodType::HostKey, expectation.algorithms()),
-        (MethodType::CryptCs, permitted("ciphers", &FAST_CIPHERS)),
-        (MethodType::CryptSc, permitted("ciphers", &FAST_CIPHERS)),
-        (MethodType::MacCs, permitted("macs", &[])),
-        (MethodType::MacSc, permitted("macs", &[])),
-    ];
-    let mut chosen = choices.into_iter().filter(|(_, names)| !names.is_empty());
-    chosen.try_for_each(|(method, names)| session.method_pref(method, &names.join(",")))
+/// Rewords the timeout of a step that follows the TCP connection.
+fn hung(step: &str, failure: Failure) -> Failure {
+    match failure.stage {
+        Stage::Connect => Failure::new(Stage::Connect, format!("the port is open, but {step} {}", failure.message))
+            .advise("the node may be hung or overloaded: check its console"),
+        _ => failure,
+    }
 }
 
 /// Gives the connection back if a key was accepted.
@@ -125,7 +107,7 @@ fn log_in(
     }
     for key in &attempt.profile.keys.plain {
         let offer = || connection.session.userauth_pubkey_memory(attempt.user, None, key, None);
-        if complete(&connection, deadline, Stage::Login, offer)?.is_ok() {
+        if complete(&connection, deadline, Stage::Connect, offer)?.is_ok() {
             return Ok(Some(connection));
         }
     }
@@ -149,7 +131,7 @@ fn log_in_with_agent(
     let Ok(agent) = open_agent(&connection.session, &keys.socket) else { return Ok(false) };
     let held = agent.identities().unwrap_or_default();
     for key in keys.blobs.iter().filter_map(|blob| held.iter().find(|key| key.blob() == blob)) {
-        if complete(connection, deadline, Stage::Login, || agent.userauth(user, key))?.is_ok() {
+        if complete(connection, deadline, Stage::Connect, || agent.userauth(user, key))?.is_ok() {
             return Ok(true);
         }
     }
@@ -157,7 +139,7 @@ fn log_in_with_agent(
 }
 
 fn run(connection: Connection, attempt: &Attempt<'_>, deadline: Deadline) -> Result<Stream, Failure> {
-    let refused = |error: ssh2::Error| Failure::new(Stage::Start, format!("the server refused: {}", error.message()));
+    let refused = |error: ssh2::Error| Failure::turned_away(format!("the server refused: {}", error.message()));
     let opened = complete(&connection, deadline, Stage::Start, || RawChannel::open(&connection.session))?;
     let channel = opened.map_err(refused)?;
     for (name, value) in &attempt.profile.environment {

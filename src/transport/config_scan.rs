@@ -23,6 +23,8 @@ pub struct ConfigScan {
     patterns: Vec<WildMatch>,
     /// The patterns of blocks that use the host's name.
     personal: Vec<WildMatch>,
+    /// `ssh -G` does not tell these from OpenSSH's defaults.
+    named_key_exchanges: Vec<WildMatch>,
 }
 
 impl ConfigScan {
@@ -39,6 +41,11 @@ impl ConfigScan {
         Class::Matching((0..self.patterns.len()).filter(|&index| self.patterns[index].matches(host)).collect())
     }
 
+    /// Whether some `KexAlgorithms` line asks for this algorithm.
+    pub fn names_key_exchange(&self, algorithm: &str) -> bool {
+        self.named_key_exchanges.iter().any(|pattern| pattern.matches(algorithm))
+    }
+
     fn scan(&mut self, file: &Path, includes: &Includes<'_>, outer: &[String], depth: usize) {
         let Some(bytes) = fs::read(file).ok().filter(|_| depth <= MAX_DEPTH) else { return };
         let mut block = outer.to_vec();
@@ -53,6 +60,11 @@ impl ConfigScan {
                     if !values.iter().all(|value| ["all", "final", "canonical"].contains(&value.as_str())) {
                         self.mark_personal(&block);
                     }
+                }
+                "kexalgorithms" => {
+                    let lists = values.iter().filter(|list| !list.starts_with(['-', '+']));
+                    let names = lists.flat_map(|list| list.trim_start_matches('^').split(','));
+                    self.named_key_exchanges.extend(names.map(WildMatch::new));
                 }
                 "hostname" | "canonicalizehostname" => self.mark_personal(&block),
                 _ if values.iter().any(|value| value.contains(['%', '$'])) => self.mark_personal(&block),

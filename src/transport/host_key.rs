@@ -8,9 +8,9 @@ use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::Failure;
 use super::known_hosts::{self, HostKeys, KnownHosts, Verdict};
 use super::settings::{Settings, Strictness};
+use super::{Failure, Stage, public_key};
 use crate::sys::lock;
 
 /// The known_hosts files of a set of hosts, read once.
@@ -31,6 +31,10 @@ impl Trust {
             }
         }
         Ok(Self { on_file: KnownHosts::parse(&text), accepted: Mutex::default() })
+    }
+
+    pub fn revokes_any(&self) -> bool {
+        self.on_file.revokes_any()
     }
 }
 
@@ -74,6 +78,11 @@ impl<'a> Expectation<'a> {
     }
 
     pub fn check(&self, key: &[u8]) -> Result<(), Failure> {
+        let required = self.settings.required_rsa_bits();
+        if let Some(bits) = public_key::rsa_bits(key).filter(|&bits| bits < required) {
+            let message = format!("the node's RSA key has {bits} bits, and RequiredRSASize is {required}");
+            return Err(Failure::new(Stage::HostKey, message).advise("give the node a stronger host key"));
+        }
         let verdict = match (self.keys.judge(key), self.portless.as_ref().map(|keys| keys.judge(key))) {
             (Verdict::Unknown, Some(verdict @ (Verdict::Known | Verdict::Revoked))) => verdict,
             (verdict, _) => verdict,

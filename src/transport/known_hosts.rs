@@ -8,6 +8,8 @@ use hmac::{Hmac, Mac};
 use sha1::Sha1;
 use wildmatch::WildMatch;
 
+use super::public_key::kind_of;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Marker {
     Plain,
@@ -57,6 +59,10 @@ impl KnownHosts {
             }
         }
         known
+    }
+
+    pub fn revokes_any(&self) -> bool {
+        self.entries.iter().any(|entry| entry.marker == Marker::Revoked)
     }
 
     /// `name` is in lower case, and written `[name]:port` for a port other than 22.
@@ -129,12 +135,6 @@ fn parse_line(line: &str) -> Option<(&str, Entry)> {
     };
     let (kind, key) = (words.next()?, BASE64.decode(words.next()?).ok()?);
     (kind_of(&key)? == kind).then(|| (names, Entry { marker, kind: kind.to_owned(), key }))
-}
-
-/// A key starts with the name of its type.
-fn kind_of(key: &[u8]) -> Option<&str> {
-    let (length, rest) = key.split_first_chunk()?;
-    str::from_utf8(rest.get(..u32::from_be_bytes(*length) as usize)?).ok()
 }
 
 /// The line that records `key` for `name`, without its newline.

@@ -1,8 +1,10 @@
 //! Starts a command on a host, or on this machine, and gives one non-blocking stream for it.
 
+mod algorithms;
 mod builtin;
 mod channel;
 mod child;
+mod complaint;
 mod config_scan;
 mod deadline;
 mod detached;
@@ -12,6 +14,7 @@ mod keyring;
 mod keys;
 mod known_hosts;
 mod options;
+mod public_key;
 #[allow(unsafe_code)]
 mod raw_channel;
 mod remote;

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use itertools::Itertools;
 use wildmatch::WildMatch;
@@ -17,22 +18,32 @@ identityfile ~/.ssh/id_ed25519
 userknownhostsfile ~/.ssh/known_hosts
 globalknownhostsfile /etc/ssh/ssh_known_hosts
 pubkeyauthentication true
+pubkeyacceptedalgorithms ssh-ed25519,ecdsa-sha2-nistp256,ecdsa-sha2-nistp384,ecdsa-sha2-nistp521,rsa-sha2-512,rsa-sha2-256
 hostkeyalgorithms ssh-ed25519,ecdsa-sha2-nistp256,ecdsa-sha2-nistp384,ecdsa-sha2-nistp521,rsa-sha2-512,rsa-sha2-256
 ";
 
-/// Settings that libssh2 cannot follow, whenever they are on.
-const NEED_OPENSSH: [&str; 10] = [
-    "proxycommand",
-    "proxyjump",
-    "bindaddress",
-    "bindinterface",
-    "revokedhostkeys",
-    "knownhostscommand",
-    "verifyhostkeydns",
-    "nohostauthenticationforlocalhost",
-    "gssapikeyexchange",
-    "gssapidelegatecredentials",
+/// OpenSSH takes no smaller RSA key, whatever ssh_config says.
+pub const LEAST_RSA_BITS: usize = 1024;
+
+/// Settings that libssh2 cannot follow, each with the values that leave it off. `false` is a command, so for
+/// `ProxyCommand` only `none` does.
+const NEED_OPENSSH: [(&str, &[&str]); 14] = [
+    ("proxycommand", &[]),
+    ("proxyjump", &[]),
+    ("bindaddress", &[]),
+    ("bindinterface", &[]),
+    ("revokedhostkeys", &[]),
+    ("knownhostscommand", &[]),
+    ("channeltimeout", &[]),
+    ("verifyhostkeydns", OFF),
+    ("nohostauthenticationforlocalhost", OFF),
+    ("gssapikeyexchange", OFF),
+    ("gssapidelegatecredentials", OFF),
+    ("compression", OFF),
+    ("connectionattempts", &["1"]),
+    ("rekeylimit", &["0 0"]),
 ];
+const OFF: &[&str] = &["no", "false"];
 
 /// Which host keys that are not on file may be trusted.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -110,8 +121,13 @@ impl Settings {
         values(&self.lines, key).next().filter(|&value| value != "none")
     }
 
+    /// Whether `key` is set, and not to `value`. Here `none` is a value like any other.
+    pub fn differs(&self, key: &str, value: &str) -> bool {
+        values(&self.lines, key).next().is_some_and(|set| set != value)
+    }
+
     pub fn is_on(&self, key: &str) -> bool {
-        self.get(key).is_some_and(|value| !matches!(value, "no" | "false"))
+        self.get(key).is_some_and(|value| !OFF.contains(&value))
     }
 
     pub fn list(&self, key: &str) -> impl Iterator<Item = &str> + use<'_> {
@@ -123,17 +139,67 @@ impl Settings {
         self.user_known_hosts.iter().cloned().chain(global).collect()
     }
 
-    pub fn needs_openssh(&self) -> bool {
+    fn has_plain_paths(&self, key: &str) -> bool {
+        // `ssh -G` prints a path with a space in it as if it were two.
+        self.get(key).is_none_or(|paths| paths.split(' ').all(|path| path.starts_with(['/', '~'])))
+    }
+
+    /// Whether the files of `known_hosts_files` hold all the host keys that `ssh` would see.
+    pub fn shows_all_host_keys(&self) -> bool {
+        self.get("knownhostscommand").is_none()
+            && ["userknownhostsfile", "globalknownhostsfile"].iter().all(|key| self.has_plain_paths(key))
+    }
+
+    pub fn has_proxy(&self) -> bool {
+        self.get("proxycommand").or(self.get("proxyjump")).is_some()
+    }
+
+    pub fn required_rsa_bits(&self) -> usize {
+        // Red Hat had the setting first, under another name.
+        let bits = self.get("requiredrsasize").or(self.get("rsaminsize"));
+        bits.and_then(|bits| bits.parse().ok()).unwrap_or(LEAST_RSA_BITS)
+    }
+
+    /// The signature algorithms permitted for the user's keys.
+    pub fn signature_algorithms(&self) -> Vec<&str> {
+        // The second is its name before OpenSSH 8.5.
+        self.list("pubkeyacceptedalgorithms").chain(self.list("pubkeyacceptedkeytypes")).collect()
+    }
+
+    pub fn connect_timeout(&self) -> Option<Duration> {
+        self.get("connecttimeout")?.parse().ok().filter(|&seconds| seconds > 0).map(Duration::from_secs)
+    }
+
+    pub fn agent_socket(&self, local: &LocalUser) -> Option<PathBuf> {
+        let variable = match values(&self.lines, "identityagent").next() {
+            Some("none") => return None,
+            None | Some("SSH_AUTH_SOCK") => "SSH_AUTH_SOCK",
+            Some(value) => match value.strip_prefix('$') {
+                Some(variable) => variable,
+                None => return local.places(value).into_iter().find(|socket| socket.exists()),
+            },
+        };
+        env::var_os(variable).map(PathBuf::from)
+    }
+
+    /// Whether `ssh` would log in by some means other than the keys that we can read.
+    pub fn has_other_login(&self) -> bool {
         // A running control master may hold a login that took a second factor.
         let has_master = self.get("controlpath").is_some_and(|path| Path::new(path).exists());
-        // `ssh -G` prints a path with a space in it as if it were two.
-        let has_split_path = self
-            .get("userknownhostsfile")
-            .is_some_and(|paths| paths.split(' ').any(|path| !path.starts_with(['/', '~'])));
+        let mut key_places = values(&self.lines, "identityfile").chain(self.get("identityagent"));
         has_master
-            || has_split_path
+            // `ssh -G` leaves the tokens in these as they are.
+            || key_places.any(|path| path.contains('%') || path.contains("${"))
+            || self.is_on("hostbasedauthentication")
+            || self.get("certificatefile").or(self.get("pkcs11provider")).is_some()
             || !self.is_on("pubkeyauthentication")
-            || NEED_OPENSSH.iter().any(|key| self.is_on(key))
+            || self.list("preferredauthentications").next().is_some_and(|first| first != "publickey")
+    }
+
+    /// Whether the connection itself needs something that libssh2 lacks.
+    pub fn needs_openssh(&self) -> bool {
+        let is_set = |(key, off): &(&str, &[&str])| self.get(key).is_some_and(|value| !off.contains(&value));
+        !self.shows_all_host_keys() || NEED_OPENSSH.iter().any(is_set)
     }
 
     /// The variables of `SendEnv` and `SetEnv`.

@@ -17,7 +17,7 @@ use super::keys::{AgentKeys, Keys};
 use super::remote::{PidFilter, reporting_pid};
 use super::settings::{LocalUser, Settings, WITHOUT_OPENSSH};
 use super::stream::SHORT_OUTPUT;
-use super::{End, Failure, SshOptions, Stage, Stream, builtin, system};
+use super::{End, Failure, SshOptions, Stage, Stream, algorithms, builtin, system};
 use crate::sys::lock;
 use crate::sys::process::raise_open_file_limit;
 
@@ -30,9 +30,11 @@ struct Shared {
     local: LocalUser,
     config_file: Option<PathBuf>,
     scan: ConfigScan,
-    profiles: Memo<Class, Profile>,
+    /// By class and by the user that a target names, whom a `Match` block may test.
+    profiles: Memo<(Class, Option<String>), Profile>,
     trust: Memo<Vec<PathBuf>, Trust>,
     unlocked: OnceLock<Option<(Keyring, AgentKeys)>>,
+    has_kerberos_ticket: OnceLock<bool>,
 }
 
 /// What the hosts of one class have in common.
@@ -41,8 +43,13 @@ pub(super) struct Profile {
     pub trust: Arc<Trust>,
     pub keys: Keys,
     pub environment: Vec<(String, String)>,
+    /// The name after ssh_config's `HostName`, in a class of one host.
+    hostname: Option<String>,
     has_openssh: bool,
-    /// Also set once `ssh` got in where libssh2 did not, which spares the other hosts a failed login each.
+    /// Whether an encrypted key is the only way in.
+    needs_passphrase: bool,
+    /// Set where the settings call for `ssh`, and once it got in where libssh2 did not. Since OpenSSH 9.8, a few
+    /// failed logins shut out the whole head node.
     prefers_openssh: AtomicBool,
 }
 
@@ -72,8 +79,8 @@ pub(super) enum Setback {
     Final(Failure),
     /// The failure stands only if there is no `ssh` to try.
     NeedsOpenSsh(Failure),
-    /// The server hung up before the handshake, as a busy sshd does past `MaxStartups`. Holds what a proxy said.
-    Dropped(Option<String>),
+    /// The server hung up before the handshake, as a busy sshd does past `MaxStartups`.
+    Dropped(Failure),
 }
 
 impl From<Failure> for Setback {
@@ -96,24 +103,32 @@ impl Ssh {
         if config_file.is_none() {
             scan.add_file(Path::new("/etc/ssh/ssh_config"), Path::new("/etc/ssh"), &local.home);
         }
-        let (profiles, trust, unlocked) = (Memo::new(), Memo::new(), OnceLock::new());
-        Self(Arc::new(Shared { options: options.clone(), local, config_file, scan, profiles, trust, unlocked }))
+        Self(Arc::new(Shared {
+            options: options.clone(),
+            local,
+            config_file,
+            scan,
+            profiles: Memo::new(),
+            trust: Memo::new(),
+            unlocked: OnceLock::new(),
+            has_kerberos_ticket: OnceLock::new(),
+        }))
     }
 
     /// Logs in to `[user@]host` and has its login shell run `command`. Blocks until that has begun.
     pub fn start(&self, target: &str, command: &str) -> Result<Stream, Failure> {
-        self.start_within(target, command, Deadline::after(self.0.options.connect_timeout))
+        let given = self.0.options.connect_timeout;
+        let configured = self.profile_of(target, Deadline::after(given))?.settings.connect_timeout();
+        let allowed = configured.filter(|_| given == SshOptions::default().connect_timeout).unwrap_or(given);
+        self.start_within(target, command, Deadline::after(allowed))
     }
 
     pub(super) fn start_within(&self, target: &str, command: &str, deadline: Deadline) -> Result<Stream, Failure> {
-        deadline.slice(Stage::Connect)?;
-        let (user, host) = target.rsplit_once('@').map_or((None, target), |(user, host)| (Some(user), host));
-        let class = self.0.scan.class_of(host);
-        let is_alone = matches!(class, Class::Alone(_));
-        let profile = self.0.profiles.get(class, || self.read_profile(host, deadline))?;
+        let profile = self.profile_of(target, deadline)?;
+        let (user, host) = split_target(target);
         let attempt = Attempt {
             host,
-            hostname: profile.settings.get("hostname").filter(|_| is_alone).unwrap_or(host),
+            hostname: profile.hostname.as_deref().unwrap_or(host),
             user: user.unwrap_or(&profile.settings.user),
             command: &reporting_pid(command),
             profile: &profile,
@@ -121,18 +136,37 @@ impl Ssh {
             overrides_files: self.0.options.known_hosts.is_some() || self.0.local.home != self.0.local.account_home,
             deadline,
         };
+        self.offer_keys(target, &attempt).map_err(|failure| match self.unreadable_key() {
+            Some(cause) if failure.stage == Stage::Login => cause,
+            _ => failure,
+        })
+    }
+
+    /// Asks for a passphrase only once it is clear that nothing else gets in.
+    fn offer_keys(&self, target: &str, attempt: &Attempt<'_>) -> Result<Stream, Failure> {
+        let (profile, deadline) = (attempt.profile, attempt.deadline);
+        if let Some(keyring) = profile.needs_passphrase.then(|| self.unlock(profile, deadline)).flatten() {
+            return self.persist(target, &Attempt { keyring: Some(keyring), ..*attempt });
+        }
         // Once a passphrase has been needed, the keys that failed are not offered first to every other host.
         let unlocked = self.0.unlocked.get().and_then(Option::as_ref).map(|(_, keys)| keys);
-        match self.persist(target, &Attempt { keyring: unlocked, ..attempt }) {
-            Err(refusal) if refusal.stage == Stage::Login && unlocked.is_some() => self.persist(target, &attempt),
+        match self.persist(target, &Attempt { keyring: unlocked, ..*attempt }) {
+            Err(refusal) if refusal.stage == Stage::Login && unlocked.is_some() => self.persist(target, attempt),
             Err(refusal) if refusal.stage == Stage::Login && !profile.keys.encrypted.is_empty() => {
                 let advice =
                     format!("{} needs its passphrase: load it with ssh-add", profile.keys.encrypted[0].display());
-                let keyring = self.unlock(&profile, deadline).ok_or_else(|| refusal.advise(advice))?;
-                self.persist(target, &Attempt { keyring: Some(keyring), ..attempt })
+                let keyring = self.unlock(profile, deadline).ok_or_else(|| refusal.advise(advice))?;
+                self.persist(target, &Attempt { keyring: Some(keyring), ..*attempt })
             }
             outcome => outcome,
         }
+    }
+
+    fn unreadable_key(&self) -> Option<Failure> {
+        self.0.options.identity_files.iter().find_map(|file| {
+            let failure = Failure::from_io(Stage::Local, &std::fs::read(file).err()?);
+            Some(Failure { message: format!("cannot read the key {}: {}", file.display(), failure.message), ..failure })
+        })
     }
 
     /// The allowance for each stage of a login that ends a command, while the user waits to be rid of it.
@@ -158,7 +192,7 @@ impl Ssh {
             match self.try_once(target, attempt) {
                 Ok(stream) => return Ok(stream),
                 Err(Setback::Final(failure) | Setback::NeedsOpenSsh(failure)) => return Err(failure),
-                Err(Setback::Dropped(said)) if deadline.left().is_zero() => return Err(Failure::dropped(said)),
+                Err(Setback::Dropped(failure)) if deadline.left().is_zero() => return Err(failure),
                 Err(Setback::Dropped(_)) => std::thread::sleep(longest_pause.mul_f32(fastrand::f32())),
             }
             longest_pause = (longest_pause * 2).min(Duration::from_millis(800));
@@ -166,24 +200,28 @@ impl Ssh {
     }
 
     fn try_once(&self, target: &str, attempt: &Attempt<'_>) -> Result<Stream, Setback> {
-        let (profile, filter) = (attempt.profile, PidFilter::new(self, target));
-        if !profile.prefers_openssh.load(Ordering::Relaxed) {
+        let profile = attempt.profile;
+        let has_keys = attempt.agent().is_some() || !profile.keys.plain.is_empty();
+        let mut was_refused = false;
+        if !profile.has_openssh || (has_keys && !profile.prefers_openssh.load(Ordering::Relaxed)) {
             match builtin::start(attempt) {
                 Ok(mut stream) => {
-                    stream.remote = Some(filter);
+                    stream.remote = Some(PidFilter::new(self, target));
                     return Ok(stream);
                 }
-                Err(Setback::NeedsOpenSsh(_)) if profile.has_openssh => {}
+                Err(Setback::NeedsOpenSsh(failure)) if profile.has_openssh => {
+                    was_refused = failure.stage == Stage::Login
+                }
                 Err(setback) => return Err(setback),
             }
         }
-        let stream = system::start(self.openssh(), attempt, filter)?;
+        let stream = system::start(self, target, attempt, was_refused)?;
         profile.prefers_openssh.store(true, Ordering::Relaxed);
         Ok(stream)
     }
 
     /// `ssh`, with the options that affect which settings apply.
-    fn openssh(&self) -> Command {
+    pub(super) fn openssh(&self) -> Command {
         let (mut ssh, options) = (Command::new("ssh"), &self.0.options);
         if let Some(file) = &self.0.config_file {
             ssh.arg("-F").arg(file);
@@ -195,25 +233,52 @@ impl Ssh {
         ssh
     }
 
-    fn read_profile(&self, host: &str, deadline: Deadline) -> Result<Profile, Failure> {
-        let printed = self.ask_openssh(host, deadline.renewed(1))?;
+    fn profile_of(&self, target: &str, deadline: Deadline) -> Result<Arc<Profile>, Failure> {
+        deadline.slice(Stage::Local)?;
+        let (user, host) = split_target(target);
+        let class = self.0.scan.class_of(host);
+        let is_alone = matches!(class, Class::Alone(_));
+        self.0.profiles.get((class, user.map(str::to_owned)), || self.read_profile(target, is_alone, deadline))
+    }
+
+    fn read_profile(&self, target: &str, is_alone: bool, deadline: Deadline) -> Result<Profile, Failure> {
+        let printed = self.ask_openssh(target, deadline.renewed(1))?;
         let settings = Settings::parse(printed.as_deref().unwrap_or(WITHOUT_OPENSSH), &self.0.options, &self.0.local);
         let files = settings.known_hosts_files();
         let read_trust = || Trust::read(&files).map_err(|error| Failure::from_io(Stage::Local, &error));
+        let keys = Keys::read(&settings, &self.0.local, deadline.renewed(1));
+        let has_other_login = settings.has_other_login()
+            || settings.is_on("gssapiauthentication") && self.has_kerberos_ticket(deadline.renewed(1));
+        let lacks_chosen_exchange = (settings.list("kexalgorithms").next())
+            .is_some_and(|first| self.0.scan.names_key_exchange(first) && !algorithms::has_key_exchange(first));
         Ok(Profile {
+            hostname: settings.get("hostname").filter(|_| is_alone).map(str::to_owned),
             trust: self.0.trust.get(files.clone(), read_trust)?,
-            keys: Keys::read(&settings, deadline.renewed(1)),
             environment: settings.environment(),
             has_openssh: printed.is_some(),
-            prefers_openssh: settings.needs_openssh().into(),
+            needs_passphrase: keys.are_all_locked() && !has_other_login,
+            prefers_openssh: AtomicBool::new(
+                settings.needs_openssh() || has_other_login || keys.has_certificate || lacks_chosen_exchange,
+            ),
+            keys,
             settings,
         })
     }
 
+    /// Most distributions turn GSSAPI on for everyone, so only a ticket shows that it is in use.
+    fn has_kerberos_ticket(&self, deadline: Deadline) -> bool {
+        *self.0.has_kerberos_ticket.get_or_init(|| {
+            let Ok(mut klist) = Stream::local(Command::new("klist").arg("-s")) else { return false };
+            matches!(klist.collect(deadline, SHORT_OUTPUT), Ok((End::Exited(0), _)))
+        })
+    }
+
     /// What `ssh -G` prints, or nothing if there is no `ssh`.
-    fn ask_openssh(&self, host: &str, deadline: Deadline) -> Result<Option<String>, Failure> {
+    fn ask_openssh(&self, target: &str, deadline: Deadline) -> Result<Option<String>, Failure> {
+        let (user, host) = split_target(target);
+        let user = user.or(self.0.options.user.as_deref());
         let mut ssh = self.openssh();
-        ssh.args(self.0.options.user.iter().flat_map(|user| ["-l", user])).args(["-G", "-T", "--", host]);
+        ssh.args(user.iter().flat_map(|user| ["-l", user])).args(["-G", "-T", "--", host]);
         let mut stream = match Stream::local(&mut ssh) {
             Err(error) if error.kind() == ErrorKind::NotFound && self.0.options.config_file.is_none() => {
                 return Ok(None);
@@ -233,6 +298,10 @@ impl Ssh {
             }
         }
     }
+}
+
+fn split_target(target: &str) -> (Option<&str>, &str) {
+    target.rsplit_once('@').map_or((None, target), |(user, host)| (Some(user), host))
 }
 
 /// Values made once for each key, by whichever thread asks first. A failure is not kept.

@@ -172,6 +172,11 @@ impl Stream {
         self.remote.as_ref().filter(|_| !exited)?.command()
     }
 
+    /// Whether this is a login that has yet to run our command. A shell such as nologin never does.
+    pub fn awaits_command(&self) -> bool {
+        self.remote.as_ref().is_some_and(|filter| filter.command().is_none())
+    }
+
     /// Closes stdin and collects all the output of a short command. It is given up once that passes `most_bytes`.
     pub fn collect(&mut self, deadline: Deadline, most_bytes: usize) -> Result<(End, Output), Failure> {
         self.close_input();

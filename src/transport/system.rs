@@ -6,9 +6,10 @@ use std::process::Command;
 use itertools::Itertools;
 
 use super::child::ChildPipes;
+use super::complaint::explain;
 use super::remote::PidFilter;
 use super::settings::Strictness;
-use super::ssh::{Attempt, Setback};
+use super::ssh::{Attempt, Setback, Ssh};
 use super::stream::READ_SIZE;
 use super::tcp::PROBE_EVERY;
 use super::{End, Failure, Output, Stage, Stream};
@@ -19,11 +20,48 @@ const SSH_FAILED: End = End::Exited(255);
 
 /// Undoes what an ssh_config written for interactive use may ask for.
 const NON_INTERACTIVE: [&str; 6] =
-    ["-T", "-x", "-oBatchMode=yes", "-oClearAllForwardings=yes", "-oPermitLocalCommand=no", "-oLogLevel=ERROR"];
+    ["-T", "-a", "-x", "-oBatchMode=yes", "-oClearAllForwardings=yes", "-oPermitLocalCommand=no"];
+/// More of the same, with the value that we need. Older versions lack these, so each is passed only if it has another.
+const PLAIN_SESSION: [(&str, &str); 4] =
+    [("remotecommand", "none"), ("sessiontype", "default"), ("stdinnull", "no"), ("forkafterauthentication", "no")];
 
-/// Returns once the command has started, which its first output shows.
-pub fn start(mut ssh: Command, attempt: &Attempt<'_>, filter: PidFilter) -> Result<Stream, Setback> {
-    add_arguments(&mut ssh, attempt);
+/// What can differ between two runs of `ssh` for one attempt.
+#[derive(Clone, Copy)]
+struct Manner {
+    /// A banner gives the reason for a refusal, but after a login it cannot be told from the command's stderr.
+    shows_banner: bool,
+    strictness: Strictness,
+}
+
+/// Returns once the command has started. `expects_refusal` saves a second failed login to fetch the banner.
+pub fn start(client: &Ssh, target: &str, attempt: &Attempt<'_>, expects_refusal: bool) -> Result<Stream, Setback> {
+    let (settings, trust) = (&attempt.profile.settings, &attempt.profile.trust);
+    // With checking off, ssh warns of a revoked key and goes on. So it is turned off only for a key that has changed.
+    let may_be_revoked = trust.revokes_any() || !settings.shows_all_host_keys();
+    let strictness = match settings.strictness {
+        Strictness::Off if may_be_revoked => Strictness::AcceptNew,
+        configured => configured,
+    };
+    let mut manner = Manner { shows_banner: expects_refusal, strictness };
+    loop {
+        match run(client.openssh(), attempt, manner, PidFilter::new(client, target)) {
+            Err(Setback::Final(failure)) if failure.stage == Stage::Login && !manner.shows_banner => {
+                manner.shows_banner = true;
+            }
+            Err(Setback::Final(failure))
+                if failure == Failure::changed_host_key() && manner.strictness != settings.strictness =>
+            {
+                manner.strictness = settings.strictness;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+/// The command's first output shows that it has started.
+fn run(mut ssh: Command, attempt: &Attempt<'_>, manner: Manner, filter: PidFilter) -> Result<Stream, Setback> {
+    add_arguments(&mut ssh, attempt, manner);
+    let has_proxy = attempt.profile.settings.has_proxy();
     let child = ChildPipes::spawn(detach_from_terminal(&mut ssh)).map_err(|e| Failure::from_io(Stage::Local, &e))?;
     let mut stream = Stream::new(child.ending_with_stdout());
     stream.remote = Some(filter);
@@ -33,8 +71,10 @@ pub fn start(mut ssh: Command, attempt: &Attempt<'_>, filter: PidFilter) -> Resu
         let end = stream.pump(&mut early);
         let started = stream.remote_command().is_some() || !early.stdout.is_empty() || early.stderr.len() > READ_SIZE;
         match end {
-            Some(SSH_FAILED) if !started => return Err(explain(&String::from_utf8_lossy(&early.stderr), attempt.user)),
-            None if !started => stream.wait(deadline.slice(Stage::Connect)?),
+            Some(SSH_FAILED) if !started => {
+                return Err(explain(&String::from_utf8_lossy(&early.stderr), attempt.user, has_proxy));
+            }
+            None if !started => stream.wait(deadline.slice(if has_proxy { Stage::Proxy } else { Stage::Connect })?),
             _ => break,
         }
     }
@@ -42,18 +82,19 @@ pub fn start(mut ssh: Command, attempt: &Attempt<'_>, filter: PidFilter) -> Resu
     Ok(stream)
 }
 
-fn add_arguments(ssh: &mut Command, attempt: &Attempt<'_>) {
+fn add_arguments(ssh: &mut Command, attempt: &Attempt<'_>, manner: Manner) {
     let settings = &attempt.profile.settings;
     ssh.args(NON_INTERACTIVE).args(["-l", attempt.user]);
+    ssh.arg(if manner.shows_banner { "-oLogLevel=INFO" } else { "-oLogLevel=ERROR" });
     ssh.arg(format!("-oConnectTimeout={}", attempt.deadline.allowed().as_secs().clamp(1, 86_400)));
-    if settings.strictness == Strictness::AcceptNew {
+    if manner.strictness == Strictness::AcceptNew {
         ssh.arg("-oStrictHostKeyChecking=accept-new");
     }
     if settings.get("serveraliveinterval") == Some("0") {
         ssh.arg(format!("-oServerAliveInterval={}", PROBE_EVERY.as_secs()));
     }
-    if settings.get("remotecommand").is_some() {
-        ssh.arg("-oRemoteCommand=none");
+    for (key, needed) in PLAIN_SESSION {
+        ssh.args(settings.differs(key, needed).then(|| format!("-o{key}={needed}")));
     }
     if attempt.overrides_files && !settings.user_known_hosts.is_empty() {
         ssh.arg(format!(
@@ -64,40 +105,13 @@ fn add_arguments(ssh: &mut Command, attempt: &Attempt<'_>) {
         ssh.args(present.map(|file| format!("-oIdentityFile={}", quoted(file))));
     }
     if let Some(keyring) = attempt.keyring {
-        ssh.env("SSH_AUTH_SOCK", &keyring.socket);
+        // A control master would outlive us, with a login made by keys that were unlocked only for us.
+        ssh.env("SSH_AUTH_SOCK", &keyring.socket).arg("-oControlMaster=no");
+        ssh.args(settings.differs("identityagent", "SSH_AUTH_SOCK").then_some("-oIdentityAgent=SSH_AUTH_SOCK"));
     }
     ssh.args(["--", attempt.host, attempt.command]);
 }
 
 fn quoted(path: &Path) -> String {
     format!("\"{}\"", path.display())
-}
-
-/// Works out the stage from what ssh printed.
-fn explain(stderr: &str, user: &str) -> Setback {
-    let line_with = |words: &[&str]| stderr.lines().find(|line| words.iter().any(|word| line.contains(word)));
-    let reason = |line: &str| line.rsplit(": ").next().unwrap_or(line).trim().to_owned();
-    let failure = if line_with(&["REVOKED HOST KEY", "revoked by file"]).is_some() {
-        Failure::revoked_host_key()
-    } else if line_with(&["Host key verification failed"]).is_some() {
-        match (line_with(&["IDENTIFICATION HAS CHANGED"]), line_with(&["Certificate invalid"])) {
-            (Some(_), _) => Failure::changed_host_key(),
-            (None, Some(line)) => Failure::new(Stage::HostKey, line.trim()),
-            (None, None) => Failure::unknown_host_key(),
-        }
-    } else if let Some(line) = line_with(&["Could not resolve hostname"]) {
-        Failure::new(Stage::NameLookup, reason(line))
-    } else if let Some(line) = line_with(&["Permission denied (", "Too many authentication failures"]) {
-        Failure::new(Stage::Login, format!("{} for {user}", reason(line).trim_end_matches('.')))
-    } else if let Some(line) = line_with(&["connect to host", "open failed", "timed out", "Unable to negotiate"]) {
-        Failure::new(Stage::Connect, if line.contains("negotiate") { line.trim().to_owned() } else { reason(line) })
-    } else if line_with(&["_exchange_identification"]).is_some() {
-        // A proxy command that fails looks the same, apart from what it printed.
-        let is_ssh_s_own = |line: &str| line.contains("_exchange_identification") || line.starts_with("Connection ");
-        return Setback::Dropped(stderr.lines().map(str::trim).rfind(|line| !is_ssh_s_own(line)).map(str::to_owned));
-    } else {
-        let last = stderr.lines().rfind(|line| !line.trim().is_empty());
-        Failure::new(Stage::Connect, last.unwrap_or("ssh failed without a message").trim())
-    };
-    Setback::Final(failure)
 }

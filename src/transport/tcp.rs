@@ -44,9 +44,10 @@ pub fn connect(addresses: &[SocketAddr], deadline: Deadline) -> Result<TcpStream
 
 fn connect_to(address: &SocketAddr, deadline: Deadline) -> Result<TcpStream, Failure> {
     let failed = |errno: Errno| Failure::from_io(Stage::Connect, &errno.into());
+    let local = |errno: Errno| Failure::from_io(Stage::Local, &errno.into());
     let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
     let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
-    let socket = net::socket_with(family, SocketType::STREAM, flags, None).map_err(failed)?;
+    let socket = net::socket_with(family, SocketType::STREAM, flags, None).map_err(local)?;
     net::sockopt::set_tcp_nodelay(&socket, true).map_err(failed)?;
     net::sockopt::set_socket_keepalive(&socket, true).map_err(failed)?;
     net::sockopt::set_tcp_keepidle(&socket, PROBE_EVERY).map_err(failed)?;
@@ -54,6 +55,10 @@ fn connect_to(address: &SocketAddr, deadline: Deadline) -> Result<TcpStream, Fai
     net::sockopt::set_tcp_keepcnt(&socket, 3).map_err(failed)?;
     match net::connect(&socket, address) {
         Ok(()) | Err(Errno::INPROGRESS) => {}
+        // These come from this machine's routes, firewall and ports, before any packet has left.
+        Err(errno @ (Errno::NETUNREACH | Errno::ADDRNOTAVAIL | Errno::ACCESS | Errno::PERM)) => {
+            return Err(local(errno));
+        }
         Err(errno) => return Err(failed(errno)),
     }
     wait(&socket, PollFlags::OUT, deadline, Stage::Connect)?;

@@ -97,3 +97,18 @@ fn the_system_s_ssh_is_held_to_the_same_rules() {
     site.exec().args([ACCEPT_NEW, "--known-hosts", "our hosts", "true"]).finish().expect_code(0);
     assert!(site.read("our hosts").contains("ssh-ed25519"));
 }
+
+#[test]
+fn a_revoked_key_is_refused_even_with_checking_off() {
+    let Some(site) = Site::with_sshd("") else { return };
+    let (key, old) = (site.read("host.pub"), site.new_key("old", "-t ed25519"));
+    for (config, _) in Site::CLIENTS {
+        site.configure(&format!("StrictHostKeyChecking no\n{config}"));
+        site.trust(&format!("@revoked * {key}"));
+        let outcome = site.exec().arg("echo in").finish().expect_stderr("is revoked");
+        assert!(!outcome.status.success() && outcome.stdout.is_empty(), "{outcome}");
+
+        site.trust(&format!("{ON_FILE} {old}@revoked * {old}"));
+        site.exec().arg("true").finish().expect_code(0);
+    }
+}

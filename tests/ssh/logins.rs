@@ -117,7 +117,9 @@ fn ssh_config_is_followed_for_each_host_and_read_once_for_like_hosts() {
 fn a_config_for_interactive_use_does_no_harm() {
     let Some(site) = Site::with_sshd("") else { return };
     for client in ["", "BindAddress 127.0.0.1"] {
-        site.configure(&format!("RequestTTY force\nRemoteCommand exit 9\nLogLevel VERBOSE\n{client}"));
+        site.configure(&format!(
+            "RequestTTY force\nRemoteCommand exit 9\nSessionType none\nStdinNull yes\nLogLevel VERBOSE\n{client}"
+        ));
         let outcome = site.exec().arg("test -t 1 || echo plain").finish().expect_code(0);
         assert_eq!((outcome.stdout.as_str(), outcome.stderr.as_str()), ("node001: plain\n", ""));
     }

@@ -4,7 +4,9 @@ mod cache;
 mod faults;
 mod host_keys;
 mod logins;
+mod refusals;
 mod servers;
+mod settings;
 mod site;
 mod slurm;
 #[path = "../support/mod.rs"]

@@ -5,9 +5,6 @@ use rustix::process::Signal;
 use crate::site::{Client, NODE, ON_FILE, Site};
 use crate::support::{PATIENCE, Run, eventually, has_programs, skip};
 
-/// Lines of ssh_config that choose each client.
-const CLIENTS: [(&str, Client); 2] = [("", Client::BuiltIn), ("BindAddress 127.0.0.1", Client::OpenSsh)];
-
 #[test]
 fn a_banner_and_a_noisy_start_up_file_do_no_harm() {
     let Some(mut site) = Site::new() else { return };
@@ -15,7 +12,7 @@ fn a_banner_and_a_noisy_start_up_file_do_no_harm() {
     site.lab.write("home/.bashrc", "echo Welcome; echo quota >&2; head -c 99999 /dev/zero; printf '\\365D no newline'");
     site.set_shell("/bin/bash");
     site.start_sshd("Banner DIR/banner");
-    for (config, client) in CLIENTS {
+    for (config, client) in Site::CLIENTS {
         site.configure(config);
         assert_eq!(site.expect_entry(), client);
         site.expect_an_agent_to_start();
@@ -51,7 +48,7 @@ fn dropbear_runs_commands_and_agents() {
 #[test]
 fn a_timeout_ends_the_remote_command_with_either_client() {
     let Some(site) = Site::with_sshd("") else { return };
-    for (config, _) in CLIENTS {
+    for (config, _) in Site::CLIENTS {
         site.configure(config);
         expect_a_timeout_to_end_the_command(&site);
     }
@@ -73,7 +70,7 @@ fn connections_dropped_at_max_startups_are_tried_again() {
     let hold = "for n in $(seq 30); do exec {fd}<>/dev/tcp/node001/2222; done; echo held; read -r";
     let holder = site.lab.head("bash").args(["-c", hold]).start();
     holder.wait_for_output(|text| text.contains("held"));
-    for (config, client) in CLIENTS {
+    for (config, client) in Site::CLIENTS {
         site.configure(config);
         let outcome = site.shakedown("exec").args(["-w", "127.0.0.[1-20]", "echo in"]).finish().expect_code(0);
         assert_eq!((outcome.sorted_lines().len(), site.client_used()), (20, client));
@@ -110,7 +107,7 @@ fn a_remote_signal_is_reported() {
 fn large_input_and_output_cross_unharmed() {
     let Some(site) = Site::with_sshd("RekeyLimit 1M") else { return };
     let input: String = (0..600_000).map(|line| format!("{line}\n")).collect();
-    for (config, _) in CLIENTS {
+    for (config, _) in Site::CLIENTS {
         site.configure(config);
         let outcome = site.exec().args(["-N", "cat"]).feed(input.clone());
         assert!(outcome.status.success() && outcome.stdout == input, "{config}: {}", outcome.stderr);
@@ -120,7 +117,7 @@ fn large_input_and_output_cross_unharmed() {
 #[test]
 fn a_failure_names_its_stage_with_either_client() {
     let Some(site) = Site::with_sshd("") else { return };
-    for (config, _) in CLIENTS {
+    for (config, _) in Site::CLIENTS {
         site.configure(config);
         site.shakedown("exec").args(["-w", "nowhere", "true"]).finish().expect_stderr("name lookup: ");
         site.exec().args(["--port", "1", "true"]).finish().expect_stderr("connect: Connection refused");

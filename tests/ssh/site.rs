@@ -55,9 +55,12 @@ impl Site {
         self.serve(&format!("o=-oPerSourcePenalties=no; {sshd} -t $o || o=; exec {sshd} -D -e $o"));
     }
 
-    /// Runs a server on port 2222, with a /tmp of its own and a root whose home is `home`.
+    /// Runs a server on port 2222, with a /tmp of its own and a root whose home is `home`. A folder
+    /// `pam.d` takes the place of the system's.
     pub fn serve(&mut self, command: &str) {
-        let script = format!("mount --bind passwd /etc/passwd && mount --bind ../node001/tmp /tmp || exit; {command}");
+        let script = format!(
+            "[ ! -d pam.d ] || mount --bind pam.d /etc/pam.d; mount --bind passwd /etc/passwd && mount --bind ../node001/tmp /tmp || exit; {command}"
+        );
         self.server = Some(self.lab.head("sh").args(["-c", &script]).start());
         assert!(eventually(PATIENCE, || !self.sh("ss -Hltn sport = :2222").stdout.is_empty()));
     }
@@ -152,6 +155,9 @@ impl Site {
         assert!(!outcome.status.success() && outcome.stdout.is_empty(), "{outcome}");
         self.client_used()
     }
+
+    /// Lines of ssh_config that choose each client.
+    pub const CLIENTS: [(&str, Client); 2] = [("", Client::BuiltIn), ("BindAddress 127.0.0.1", Client::OpenSsh)];
 
     pub fn client_used(&self) -> Client {
         if self.read("ssh.log").lines().all(|call| call.contains("-G")) { Client::BuiltIn } else { Client::OpenSsh }

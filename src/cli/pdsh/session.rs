@@ -159,7 +159,7 @@ impl Sink for Printer<'_> {
             Outcome::Ended(End::Signalled(signal)) => {
                 self.console.say(format_args!("{label}: {program} killed by signal {signal}"))
             }
-            Outcome::Unreachable(failure) if !failure.blames_host() => {
+            Outcome::Unreachable(failure) if failure.stage == crate::transport::Stage::Local => {
                 self.console.say(format_args!("{label}: {}", failure.message))
             }
             outcome => self.console.say(format_args!("{label}: {outcome}")),
