@@ -31,6 +31,7 @@ pub fn start_over_ssh(
 /// Uploads whatever the node asks for. Gives up after `patience` without progress.
 pub fn await_greeting(mut stream: Stream, binaries: Option<&Binaries>, patience: Duration) -> Result<Greeted, Failure> {
     let (mut lines, mut dialogue) = (Lines::default(), Dialogue::default());
+    let mut before_command = LastWords::default();
     let mut upload: &[u8] = &[];
     let mut deadline = Deadline::after(patience);
     loop {
@@ -57,12 +58,13 @@ pub fn await_greeting(mut stream: Stream, binaries: Option<&Binaries>, patience:
         }
         if stream.awaits_command() {
             // nologin gives its reason on stdout.
-            dialogue.stderr.push(&output.stdout);
+            before_command.push(&output.stdout);
+            before_command.push(&output.stderr);
         }
         match end {
             Some(end @ End::Exited(_)) if stream.awaits_command() => {
                 return Err(Failure::turned_away(
-                    dialogue.stderr.after(&format!("the login ran no command, and {end}")),
+                    before_command.after(&format!("the login ran no command, and {end}")),
                 ));
             }
             Some(end) => return Err(dialogue.ended(&end.to_string())),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::desk::{failures, list, text};
+use crate::desk::{Desk, failures, list, text};
 use crate::support::{self, Lab, Run, SlurmLab};
 
 fn night(lab: &Lab) -> Value {
@@ -83,4 +83,21 @@ fn only_the_nodes_that_slurm_has_idle_are_taken() {
 
     scontrol("nodename=node[001,003]").expect_code(0);
     assert_eq!(list(&run().expect_code(3).json()["skipped"]).count(), 4);
+}
+
+#[test]
+fn slurm_reads_the_list_of_failed_nodes() {
+    if !support::has_programs(&["scontrol"]) {
+        return;
+    }
+    let desk = Desk::new();
+    desk.write("plan.yaml", "nodes: n[1-8]-ib\nsimulate: {faults: [{nodes: 'n[3-4]-ib', rate: 50 Gb/s}]}");
+    desk.run("run plan.yaml --json run.json").expect_code(1);
+    let failed = desk.run("report run.json --failed").stdout;
+    assert_eq!(failed, "n3-ib,n4-ib\n");
+
+    desk.write("slurm.conf", "ClusterName=desk\nSlurmctldHost=localhost\n");
+    let mut expand = support::isolated("scontrol");
+    expand.env("SLURM_CONF", desk.path("slurm.conf")).args(["show", "hostnames", failed.trim()]);
+    assert_eq!(expand.finish().stdout, "n3-ib\nn4-ib\n");
 }
