@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 use super::values::{mtu, within};
-use crate::units::{LinkSpec, Mtu, PcieLink, RateMark, Span, serde_as_text};
+use crate::units::{LinkSpec, Mtu, PcieLink, Percent, RateMark, Span, serde_as_text};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "expectations such as {link: 4xHDR, bandwidth: 180 Gb/s}")]
@@ -56,6 +56,17 @@ impl Expect {
             bisection: own.bisection.or(base.bisection),
         }
     }
+}
+
+/// Why a mark such as `0.9%` is refused. `Percent` itself takes it, since a tolerance can be that small.
+pub fn fraction_as_percent(text: &str) -> Option<String> {
+    let share = text.parse::<Percent>().ok().filter(|share| share.0 <= 1.0)?;
+    let meant = Percent((share.0 * 1e6).round() / 1e4);
+    Some(format!(
+        "\"{}\" could mean {meant} of the ceiling, or {share} of it, which almost any link would pass; \
+         write {meant}, or a rate such as 2 Gb/s",
+        text.trim()
+    ))
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -122,5 +133,29 @@ impl Version {
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.iter().join("."))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::plan::Plan;
+
+    #[test]
+    fn a_fraction_with_a_percent_sign_is_refused_with_both_readings() {
+        for (plan, readings) in [
+            ("expect:\n  bandwidth: 0.9%", "90% of the ceiling, or 0.9%"),
+            ("expect:\n  bisection: 0,57 %", "57% of the ceiling, or 0.57%"),
+            ("groups:\n- {nodes: n1, expect: {bandwidth: 1%}}", "100% of the ceiling, or 1%"),
+        ] {
+            let error = Plan::parse(plan, "plan.yaml").unwrap_err().to_string();
+            assert!(error.starts_with("plan.yaml:2:") && error.contains(readings), "{error}");
+        }
+        Plan::parse("{expect: {bisection: 25%}, regression: {tolerance: 0.5%}}", "plan.yaml").unwrap();
+    }
+
+    #[test]
+    fn a_stored_run_that_had_such_a_mark_still_opens() {
+        let plan: Plan = serde_json::from_str(r#"{"expect": {"bandwidth": "0.9%"}}"#).unwrap();
+        assert_eq!(plan.expect.bandwidth.unwrap().to_string(), "0.9%");
     }
 }

@@ -183,17 +183,19 @@ impl Plan {
 }
 
 /// Refuses text that would be read without complaint, and then not do what its writer meant.
-fn flaw(keys: &[String], text: &str) -> Option<&'static str> {
-    match keys.last().map_or("", String::as_str) {
+fn flaw(keys: &[String], text: &str) -> Option<String> {
+    let flaw = match keys.last().map_or("", String::as_str) {
         _ if text.trim().is_empty() => (!may_be_blank(keys)).then_some("this is empty; give a value or remove it"),
         "name" | "reason" | "unit" => None,
+        "bandwidth" | "bisection" => return expect::fraction_as_percent(text),
         _ if text.starts_with(CURLY_QUOTES) && text.ends_with(CURLY_QUOTES) => {
             Some("curly quotes would be part of the value; use straight quotes")
         }
         // It would match nothing, and so pass.
         "lacks" if text.contains(NO_BREAK_SPACES) => Some(r"this holds a no-break space; type a plain one, or \s"),
         _ => None,
-    }
+    };
+    flaw.map(String::from)
 }
 
 /// Whether a key with no value means something. Anywhere else it would quietly check nothing.

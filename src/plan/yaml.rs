@@ -11,7 +11,7 @@ use super::mistakes::YamlError;
 const DEEPEST_BRACKETS: usize = 200;
 
 /// What is wrong with a piece of text, given the keys that lead to it. A key with no value has empty text.
-type Flaw = fn(&[String], &str) -> Option<&'static str>;
+type Flaw = fn(&[String], &str) -> Option<String>;
 
 /// Reads one document, and refuses a key that is given twice.
 pub fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
