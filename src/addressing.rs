@@ -67,13 +67,13 @@ pub fn route(a: &PortFacts, b: &PortFacts, rdma: &Rdma) -> Result<Route, NoRoute
     if a.link_layer != b.link_layer {
         return Err(NoRoute::LinkLayers);
     }
-    let has_lid = |port: &PortFacts| (1..FIRST_MULTICAST_LID).contains(&port.lid);
+    let goes_by_lid = |port: &PortFacts| (1..FIRST_MULTICAST_LID).contains(&port.lid) && !port.needs_global_header;
     let (gids, pkeys, global) = match a.link_layer {
         LinkLayer::Ethernet => (roce_gids(a, b, rdma.gid_index)?, [0, 0], true),
         LinkLayer::InfiniBand => (
             infiniband_gids(a, b, rdma.gid_index)?,
             pkey_indexes(a, b, rdma.pkey)?,
-            rdma.gid_index.is_some() || !has_lid(a) || !has_lid(b),
+            rdma.gid_index.is_some() || !goes_by_lid(a) || !goes_by_lid(b),
         ),
     };
     let address = |port: &PortFacts, end: usize| Address {
@@ -202,6 +202,15 @@ mod tests {
         let small = PortFacts { mtu: Mtu::from_code(3), ..roce(&[(0, "10.0.0.2")]) };
         let rdma = Rdma { mtu: Some(Mtu::LARGEST), ..Rdma::default() };
         assert_eq!(route(&roce(&[(0, "10.0.0.1")]), &small, &rdma).unwrap().mtu.bytes(), 1024);
+    }
+
+    #[test]
+    fn a_global_header_is_used_if_either_end_needs_one() {
+        let plain = infiniband(&[0xffff]);
+        let needy = PortFacts { needs_global_header: true, ..plain.clone() };
+        for (a, b) in [(&plain, &needy), (&needy, &plain)] {
+            assert!(route(a, b, &Rdma::default()).unwrap().global);
+        }
     }
 
     #[test]

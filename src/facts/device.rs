@@ -47,6 +47,16 @@ impl DeviceFacts {
     pub fn chip(&self) -> &str {
         self.pci.as_ref().filter(|_| self.model.is_empty()).map_or(&self.model, |pci| &pci.id)
     }
+
+    /// The chip and the board id, which together name a product.
+    pub fn card(&self) -> (&str, &str) {
+        (self.chip(), &self.board_id)
+    }
+
+    /// Equal for the devices of a node that are on one card.
+    pub fn slot(&self) -> &str {
+        self.pci.as_ref().map_or(&self.name, PciFacts::slot)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +70,16 @@ pub enum DeviceKind {
     Onloaded,
     /// iWARP, EFA and usNIC, which cannot connect queue pairs by address alone.
     Unsupported,
+    /// A ConnectX-8's `smi` device, which carries only management packets for the card beside it.
+    Management,
+    /// A function of the chip through which an HGX board manages its NVSwitches.
+    NvSwitchBridge,
+}
+
+impl DeviceKind {
+    pub fn can_be_tested(self) -> bool {
+        matches!(self, Self::Hardware | Self::Software | Self::Onloaded)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,6 +89,7 @@ pub struct PciFacts {
     pub address: String,
     /// Vendor and device, such as `15b3:101b`.
     pub id: String,
+    /// A virtual function or a sub-function. `path` then starts at its parent.
     pub virtual_function: bool,
     /// The card, then each bridge up to the root port. Each two of them are the ends of one link.
     pub path: Vec<PciHop>,

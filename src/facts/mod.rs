@@ -13,7 +13,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use device::{DeviceFacts, DeviceKind, Guid, IdleCard, PciFacts, PciHop};
-pub use port::{Counters, Gid, GidKind, LinkLayer, PhysicalState, Pkey, PortFacts, PortState};
+pub use port::{Bond, Counters, Gid, GidKind, Interface, LinkLayer, PhysicalState, Pkey, PortFacts, PortState};
 
 use crate::node::LocalPort;
 use crate::units::Bytes;
@@ -35,7 +35,7 @@ pub struct NodeFacts {
     /// Changes at each boot.
     pub boot_id: String,
     pub architecture: String,
-    /// How much memory the probing process may register.
+    /// The soft limit that a login gets. Root may lock more, but its users may not.
     pub memlock: Option<Memlock>,
     /// The most that Slurm jobs can be given, where slurmd runs.
     pub slurmd_memlock: Option<Memlock>,

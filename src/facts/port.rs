@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Guid;
 use crate::units::{Gbps, Link, LinkSpec, Mtu};
 
-/// Counter values by their names in sysfs.
+/// Counter values by their names in sysfs. An Ethernet interface's are named like `eth0/rx_crc_errors`.
 pub type Counters = BTreeMap<String, u64>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,10 +22,15 @@ pub struct PortFacts {
     pub link_layer: LinkLayer,
     /// A port that is down still shows a link and a rate, which mean nothing.
     pub link: Option<Link>,
-    /// The rate that sysfs shows: 40 for QDR, which carries 32.
+    /// The rate that sysfs shows: 40 for QDR, which carries 32. On Ethernet, that of the fastest physical interface.
     pub rate: Option<Gbps>,
-    /// How many Ethernet ports are bonded into this one, each at `rate`.
+    /// How many members of a bond can carry traffic at once, each at `rate`.
     pub bond_members: Option<u32>,
+    pub bond: Option<Bond>,
+    /// The physical Ethernet interfaces, below any VLANs and bonds.
+    pub interfaces: Vec<Interface>,
+    /// Whether packets need a global route header even within the subnet, as on virtual ports.
+    pub needs_global_header: bool,
     /// The active MTU, which only verbs can tell.
     pub mtu: Option<Mtu>,
     pub lid: u32,
@@ -112,6 +117,24 @@ impl fmt::Display for LinkLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bond {
+    pub name: String,
+    /// Such as `802.3ad` or `active-backup`.
+    pub mode: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Interface {
+    pub name: String,
+    pub has_link: bool,
+    pub speed: Option<Gbps>,
+    /// A member that its bond sends nothing through.
+    pub is_backup: bool,
 }
 
 /// An entry of a port's GID table.

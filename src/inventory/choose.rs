@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{Candidate, Reason, Rejects};
+use super::{Candidate, Reason, Rejects, inward};
 use crate::ceiling::data_rate;
 use crate::facts::{DeviceKind, LinkLayer, Node};
 use crate::node::NodeId;
@@ -33,7 +33,16 @@ impl<'a> Candidate<'a> {
     }
 
     fn card(&self) -> Card<'a> {
-        (self.device.chip(), &self.device.board_id)
+        self.device.card()
+    }
+
+    /// The address of the PCI function that has the cable.
+    fn physical_function(&self) -> Option<&'a str> {
+        Some(&self.device.pci.as_ref()?.path.first()?.address)
+    }
+
+    fn is_virtual(&self) -> bool {
+        self.device.pci.as_ref().is_some_and(|pci| pci.virtual_function)
     }
 }
 
@@ -50,11 +59,35 @@ pub fn candidates<'a>(
         let is_chosen = expect.ports != Some(0)
             && (devices.is_empty() || devices.matches(port.device, port.port))
             && (plan.rails.is_empty() || plan.rails.values().any(|rail| rail.matches(port.device, port.port)));
-        let is_supported = port.device.kind != DeviceKind::Unsupported;
-        (!is_chosen).then_some(Reason::NotChosen).or((!is_supported).then_some(Reason::Unsupported))
+        match port.device.kind {
+            _ if !is_chosen => Some(Reason::NotChosen),
+            DeviceKind::Unsupported => Some(Reason::Unsupported),
+            DeviceKind::Management => Some(Reason::Management),
+            DeviceKind::NvSwitchBridge => Some(Reason::NvSwitchBridge),
+            DeviceKind::Hardware | DeviceKind::Software | DeviceKind::Onloaded => None,
+        }
     });
 
     let is_left_to_us = |port: &Candidate| plan.rails.is_empty() && wanted[port.node.index()].devices.is_empty();
+    let inward = inward::cards(&all);
+    reject(&mut all, rejects, |port| {
+        inward.get(&(port.node, port.device.slot())).copied().filter(|_| is_left_to_us(port))
+    });
+
+    let opens = |port: &Candidate| port.device.open_error.is_none();
+    let with_access: BTreeSet<_> = all.iter().flatten().filter(|port| opens(port)).map(|port| port.node).collect();
+    reject(&mut all, rejects, |port| {
+        (is_left_to_us(port) && !opens(port) && with_access.contains(&port.node)).then_some(Reason::NotGranted)
+    });
+
+    // After that, since a container may be granted a virtual function and not its parent.
+    let physical = all.iter().flatten().filter(|port| !port.is_virtual());
+    let parents: BTreeSet<_> = physical.map(|port| (port.node, port.physical_function())).collect();
+    reject(&mut all, rejects, |port| {
+        (port.is_virtual() && parents.contains(&(port.node, port.physical_function())))
+            .then_some(Reason::VirtualFunction)
+    });
+
     let present: BTreeSet<_> = all.iter().flatten().map(Candidate::network).collect();
     let voted = commonest(all.iter().filter_map(|ports| vote(ports)));
     reject(&mut all, rejects, |port| {
@@ -84,7 +117,11 @@ fn ports(node: NodeId, of: &Node) -> Vec<Candidate<'_>> {
         .collect()
 }
 
-fn reject<'a>(all: &mut [Vec<Candidate<'a>>], rejects: &mut Rejects<'a>, why: impl Fn(&Candidate) -> Option<Reason>) {
+fn reject<'a>(
+    all: &mut [Vec<Candidate<'a>>],
+    rejects: &mut Rejects<'a>,
+    why: impl Fn(&Candidate<'a>) -> Option<Reason>,
+) {
     for ports in all {
         ports.retain(|port| why(port).map(|reason| rejects.push((*port, reason))).is_none());
     }

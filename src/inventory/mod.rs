@@ -1,6 +1,7 @@
 //! Which ports make up the fabric, how they line up in rails, and what each should deliver.
 
 mod choose;
+mod inward;
 mod rails;
 mod standards;
 
@@ -86,6 +87,11 @@ pub enum Reason {
     Down,
     Unconfigured,
     CannotOpen,
+    Management,
+    NvSwitchBridge,
+    ReachesNoNode,
+    VirtualFunction,
+    NotGranted,
 }
 
 impl Reason {
@@ -109,6 +115,11 @@ impl fmt::Display for Reason {
             Self::Down => "no link",
             Self::Unconfigured => "not configured by a subnet manager",
             Self::CannotOpen => "verbs cannot open it",
+            Self::Management => "a card's management device",
+            Self::NvSwitchBridge => "leads only to the node's NVSwitches",
+            Self::ReachesNoNode => "slower than the rest, and on a subnet with no other node",
+            Self::VirtualFunction => "a virtual function of a card that is listed itself",
+            Self::NotGranted => "verbs cannot open it, as in a container that was granted only others",
         })
     }
 }
@@ -121,6 +132,8 @@ pub struct PortCount {
     pub wanted: usize,
     /// Wanted ports that are not there at all, not even down.
     pub missing: usize,
+    /// Equal for like nodes, which have most of their ports in the same places. `None` where the plan names the rails.
+    pub family: Option<usize>,
 }
 
 /// A port that may turn out to be on the fabric.
@@ -209,7 +222,7 @@ fn describe(plan: &Plan, nodes: &[Node], placed: &[(Candidate, usize)]) -> Vec<F
             ceiling,
             shared_ceiling: None,
             likeness: (device.kind != DeviceKind::Software).then(|| likenesses.of(likeness)),
-            slot: slots.of((node, device.pci.as_ref().map_or(device.name.as_str(), |pci| pci.slot()).to_owned())),
+            slot: slots.of((node, device.slot().to_owned())),
             cable: cables.of((node, socket(device), port.number)),
             marks: None,
             link_shortfall: None,

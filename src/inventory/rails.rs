@@ -20,10 +20,10 @@ pub struct Layout<'a> {
 }
 
 /// Where a port sits in its node: its PCI address, or failing that its device's position, and its number.
-type Position<'a> = (Result<&'a str, usize>, u8);
+pub type Position<'a> = (Result<&'a str, usize>, u8);
 
 impl<'a> Candidate<'a> {
-    fn position(&self) -> Position<'a> {
+    pub(super) fn position(&self) -> Position<'a> {
         (self.device.pci.as_ref().map(|pci| pci.address.as_str()).ok_or(self.device_index), self.port.number)
     }
 
@@ -40,6 +40,7 @@ struct Seating<'a> {
     holes: Vec<Option<Candidate<'a>>>,
     /// The other ports without a link.
     idle: Vec<Candidate<'a>>,
+    family: Option<usize>,
 }
 
 pub fn lay_out<'a>(
@@ -103,8 +104,8 @@ fn seat_by_position<'a>(wanted: &[NodePlan], candidates: &[Vec<Candidate<'a>>]) 
     for nodes in grouped((0..candidates.len()).map(|node| (asked(node), node))).into_values() {
         for family in families(nodes, candidates) {
             let (usual, others) = rank_positions(&family, candidates);
-            for node in family {
-                seatings[node] = seat(&candidates[node], &usual, &others);
+            for &node in &family {
+                seatings[node] = Seating { family: Some(family[0]), ..seat(&candidates[node], &usual, &others) };
             }
         }
     }
@@ -167,7 +168,7 @@ fn seat<'a>(ports: &[Candidate<'a>], usual: &[Position], others: &[Position]) ->
 
 /// Decides which of a node's ports without a link are faults.
 fn settle<'a>(seating: &mut Seating<'a>, plan: &NodePlan, rejects: &mut Rejects<'a>) -> PortCount {
-    let Seating { seated, holes, idle } = seating;
+    let Seating { seated, holes, idle, family } = seating;
     if plan.expect.ports.is_some_and(|ports| seated.iter().filter(|(port, _)| port.port.is_active()).count() >= ports) {
         rejects
             .extend(seated.extract_if(.., |(port, _)| !port.port.is_active()).map(|(port, _)| (port, Reason::Spare)));
@@ -185,5 +186,5 @@ fn settle<'a>(seating: &mut Seating<'a>, plan: &NodePlan, rejects: &mut Rejects<
     let down = suspects.by_ref().take(wanted.saturating_sub(linked)).flatten().collect_vec();
     rejects.extend(down.iter().map(|&port| (port, Reason::Down)));
     rejects.extend(suspects.flatten().map(|port| (port, Reason::Spare)));
-    PortCount { linked, wanted, missing: wanted.saturating_sub(linked + down.len()) }
+    PortCount { linked, wanted, missing: wanted.saturating_sub(linked + down.len()), family: *family }
 }

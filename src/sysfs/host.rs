@@ -9,14 +9,13 @@ use crate::units::Bytes;
 pub fn read(root: &Path) -> NodeFacts {
     let proc = root.join("proc");
     let kernel = |file| text(&proc.join("sys/kernel"), file).unwrap_or_default();
-    let own = proc.join("self");
     let slurmd = numbered::<u32>(&proc).find(|(_, process)| text(process, "comm").is_some_and(|name| name == "slurmd"));
     NodeFacts {
         host_name: kernel("hostname"),
         kernel: kernel("osrelease"),
         boot_id: kernel("random/boot_id"),
         architecture: std::env::consts::ARCH.to_owned(),
-        memlock: if may_lock_any_amount(&own) { Some(Memlock::Unlimited) } else { memlock(&own).map(|(soft, _)| soft) },
+        memlock: memlock(&proc.join("self")).map(|(soft, _)| soft),
         // Jobs lose slurmd's capabilities, and can raise their limit as far as its hard one.
         slurmd_memlock: slurmd.and_then(|(_, process)| memlock(&process)).map(|(_, hard)| hard),
         ..NodeFacts::default()
@@ -32,14 +31,4 @@ fn memlock(process: &Path) -> Option<(Memlock, Memlock)> {
         bytes => bytes.parse().ok().map(|bytes| Memlock::Limited(Bytes(bytes))),
     });
     limits.next().zip(limits.next())
-}
-
-/// CAP_IPC_LOCK lifts the limit, but only in the first user namespace, which maps every user id.
-fn may_lock_any_amount(process: &Path) -> bool {
-    const CAP_IPC_LOCK: u64 = 1 << 14;
-    let capabilities = text(process, "status").and_then(|status| {
-        u64::from_str_radix(status.lines().find_map(|line| line.strip_prefix("CapEff:"))?.trim(), 16).ok()
-    });
-    capabilities.is_some_and(|held| held & CAP_IPC_LOCK != 0)
-        && text(process, "uid_map").is_none_or(|map| map.split_whitespace().eq(["0", "0", "4294967295"]))
 }

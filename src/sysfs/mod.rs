@@ -1,5 +1,6 @@
 //! Reads a node's facts from /sys and /proc. A file that is missing or unreadable leaves its fact unknown.
 
+mod ethernet;
 mod host;
 mod network;
 mod pci;
@@ -10,26 +11,58 @@ mod tests;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::facts::{DeviceFacts, DeviceKind, Guid, NodeFacts};
+use crate::facts::{DeviceFacts, DeviceKind, Guid, LinkLayer, NodeFacts, PortFacts};
 use crate::hostset::natural_cmp;
 pub use host::read as host;
 use network::Network;
 
 const DEVICES: &str = "sys/class/infiniband";
+const VERBS_NODES: &str = "sys/class/infiniband_verbs";
 
 /// Adds everything about the devices that needs no verbs. On a node, `root` is `/`.
-pub fn with_devices(host: NodeFacts, root: &Path) -> NodeFacts {
+///
+/// Of a device that `known` already has, only the ports' states and counters are read again.
+pub fn with_devices(known: NodeFacts, root: &Path) -> NodeFacts {
     let network = Network::read(root);
-    let devices: Vec<_> =
-        entries(&root.join(DEVICES)).into_iter().map(|(name, dir)| device(name, &dir, &network)).collect();
-    NodeFacts { idle_cards: pci::idle_cards(root, &devices), devices, ..host }
+    let read = |(name, dir): (String, PathBuf)| {
+        let earlier = known.devices.iter().find(|device| device.name == name);
+        let reader = port::Ports { root, network: &network, device: &name };
+        let ports = numbered(&dir.join("ports")).map(|(number, dir)| {
+            reader.read(number, &dir, earlier.and_then(|device| device.ports.iter().find(|port| port.number == number)))
+        });
+        let ports = ports.collect();
+        match earlier {
+            Some(earlier) => DeviceFacts { ports, ..earlier.clone() },
+            None => device(name, &dir, ports),
+        }
+    };
+    let mut devices: Vec<_> = entries(&root.join(DEVICES)).into_iter().map(read).collect();
+    mark_management_devices(root, &mut devices);
+    let is_unchanged = !devices.is_empty() && devices.iter().map(|d| &d.name).eq(known.devices.iter().map(|d| &d.name));
+    let idle_cards = if is_unchanged { known.idle_cards } else { pci::idle_cards(root, &devices) };
+    NodeFacts { idle_cards, devices, ..known }
 }
 
-fn device(name: String, dir: &Path, network: &Network) -> DeviceFacts {
+/// Those with no verbs node, on a PCI function that has another device with one.
+fn mark_management_devices(root: &Path, devices: &mut [DeviceFacts]) {
+    let with_verbs: Vec<_> =
+        entries(&root.join(VERBS_NODES)).iter().filter_map(|(_, dir)| text(dir, "ibdev")).collect();
+    let (served, unserved): (Vec<_>, Vec<_>) = devices.iter_mut().partition(|device| with_verbs.contains(&device.name));
+    let function = |device: &DeviceFacts| device.pci.as_ref().map(|pci| pci.address.clone());
+    for device in unserved.into_iter().filter(|device| device.pci.is_some()) {
+        if served.iter().any(|other| function(other) == function(device)) {
+            device.kind = DeviceKind::Management;
+        }
+    }
+}
+
+fn device(name: String, dir: &Path, ports: Vec<PortFacts>) -> DeviceFacts {
     let attribute = |file| text(dir, file).unwrap_or_default();
     let guid = |file| text(dir, file)?.parse().ok().filter(|&guid| guid != Guid(0));
     let parent = dir.join("device");
-    let kind = kind(&name, dir);
+    let is_infiniband = ports.iter().any(|port| port.link_layer == LinkLayer::InfiniBand);
+    let is_bridge = is_infiniband && pci::is_nvswitch_bridge(&parent);
+    let kind = if is_bridge { DeviceKind::NvSwitchBridge } else { kind(&name, dir) };
     DeviceFacts {
         kind,
         model: attribute("hca_type"),
@@ -42,7 +75,7 @@ fn device(name: String, dir: &Path, network: &Network) -> DeviceFacts {
         numa_node: text(&parent, "numa_node").and_then(|node| node.parse().ok()),
         local_cpus: text(&parent, "local_cpulist").map(|list| cpu_list(&list)).unwrap_or_default(),
         open_error: None,
-        ports: numbered(&dir.join("ports")).map(|(number, dir)| port::read(number, &dir, network)).collect(),
+        ports,
         name,
     }
 }

@@ -1,14 +1,13 @@
 //! What the IP stack knows about the interfaces behind RoCE ports.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use itertools::Itertools;
 
 use super::text;
 
 pub struct Network {
-    interfaces: PathBuf,
     ipv4_routes: String,
     ipv6_addresses: String,
 }
@@ -16,7 +15,6 @@ pub struct Network {
 impl Network {
     pub fn read(root: &Path) -> Self {
         Self {
-            interfaces: root.join("sys/class/net"),
             ipv4_routes: text(root, "proc/net/route").unwrap_or_default(),
             ipv6_addresses: text(root, "proc/net/if_inet6").unwrap_or_default(),
         }
@@ -31,10 +29,6 @@ impl Network {
                 u8::from_str_radix(length, 16).ok().filter(|_| address == ip)
             }),
         }
-    }
-
-    pub fn bond_members(&self, netdev: &str) -> Option<u32> {
-        Some(text(&self.interfaces.join(netdev), "bonding/slaves")?.split_whitespace().count() as u32)
     }
 }
 

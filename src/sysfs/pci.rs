@@ -9,6 +9,8 @@ use super::{entries, hex, link_name, text};
 use crate::facts::{DeviceFacts, IdleCard, PciFacts, PciHop};
 use crate::units::PcieLink;
 
+const MELLANOX: u32 = 0x15b3;
+
 /// `None` when the device is not on a PCI bus.
 pub fn read(device: &Path) -> Option<PciFacts> {
     let device = device.canonicalize().ok()?;
@@ -20,10 +22,23 @@ pub fn read(device: &Path) -> Option<PciFacts> {
     Some(PciFacts {
         address,
         id: id(function).unwrap_or_default(),
-        virtual_function: physical.is_some(),
+        virtual_function: physical.is_some() || function != device,
         path: card.ancestors().map_while(hop).collect(),
         max_payload: fs::read(card.join("config")).ok().and_then(|config| max_payload(&config)),
     })
+}
+
+/// NVIDIA marks the chip that manages NVSwitches in the vital product data of some of its functions. Only root can read it.
+pub fn is_nvswitch_bridge(function: &Path) -> bool {
+    const MARK: &[u8] = b"SMDL=SW_MNG";
+    let Ok(function) = function.canonicalize() else { return false };
+    let is_marked = |dir: &Path| {
+        !dir.join("physfn").exists()
+            && fs::read(dir.join("vpd")).is_ok_and(|vpd| vpd.windows(MARK.len()).any(|bytes| bytes == MARK))
+    };
+    hex(&function, "vendor") == Some(MELLANOX)
+        && !function.join("physfn").exists()
+        && (0..8).any(|number| is_marked(&function.with_extension(number.to_string())))
 }
 
 /// The directory's name, if it is like `0000:3b:00.0`.
@@ -68,7 +83,6 @@ pub fn idle_cards(root: &Path, devices: &[DeviceFacts]) -> Vec<IdleCard> {
 }
 
 fn rdma_card(address: String, dir: &Path) -> Option<IdleCard> {
-    const MELLANOX: u32 = 0x15b3;
     const ETHERNET: u32 = 0x0200;
     /// What a ConnectX-3 that can do either protocol calls itself.
     const OTHER_NETWORK: u32 = 0x0280;
@@ -81,5 +95,10 @@ fn rdma_card(address: String, dir: &Path) -> Option<IdleCard> {
     }
     let driver = link_name(&dir.join("driver"));
     let is_for_guests = dir.join("physfn").exists() || driver.as_ref().is_some_and(|name| name.contains("vfio"));
-    (!is_for_guests).then_some(IdleCard { address, id: id(dir)?, ethernet, driver })
+    (!is_for_guests && (ethernet || !is_nvswitch_bridge(dir))).then_some(IdleCard {
+        address,
+        id: id(dir)?,
+        ethernet,
+        driver,
+    })
 }

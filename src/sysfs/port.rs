@@ -3,25 +3,53 @@
 use std::net::Ipv6Addr;
 use std::path::Path;
 
-use super::{Network, code, entries, hex, numbered, text};
+use super::{Network, code, entries, ethernet, hex, numbered, text};
 use crate::facts::{Counters, Gid, GidKind, LinkLayer, PhysicalState, Pkey, PortFacts, PortState};
 use crate::units::{Gbps, Link};
 
-pub fn read(number: u8, dir: &Path, network: &Network) -> PortFacts {
-    let gids: Vec<_> = numbered(&dir.join("gids")).filter_map(|(index, _)| gid(index, dir, network)).collect();
-    let pkeys = numbered(&dir.join("pkeys"))
-        .filter_map(|(index, _)| Some(Pkey { index, key: hex(dir, format!("pkeys/{index}"))? as u16 }));
-    let is_ethernet = text(dir, "link_layer").is_some_and(|layer| layer == "Ethernet");
-    let mut port = PortFacts {
-        number,
-        link_layer: if is_ethernet { LinkLayer::Ethernet } else { LinkLayer::InfiniBand },
-        bond_members: gids.iter().find_map(|gid| network.bond_members(gid.netdev.as_ref()?)),
-        pkeys: pkeys.filter(|pkey| pkey.partition() != 0).collect(),
-        gids,
-        ..PortFacts::default()
-    };
-    read_status(dir, &mut port);
-    port
+/// Where the ports of one device are read from.
+pub struct Ports<'a> {
+    pub root: &'a Path,
+    pub network: &'a Network,
+    pub device: &'a str,
+}
+
+impl Ports<'_> {
+    /// Each P_Key costs a firmware command, so `earlier`'s tables stand unless the port has been reset since.
+    pub fn read(&self, number: u8, dir: &Path, earlier: Option<&PortFacts>) -> PortFacts {
+        if let Some(earlier) = earlier {
+            let port = self.with_status(dir, earlier.clone());
+            if resets(&port) == resets(earlier) {
+                return port;
+            }
+        }
+        let gids = numbered(&dir.join("gids")).filter_map(|(index, _)| gid(index, dir, self.network));
+        let pkeys = numbered(&dir.join("pkeys"))
+            .filter_map(|(index, _)| Some(Pkey { index, key: hex(dir, format!("pkeys/{index}"))? as u16 }));
+        let is_ethernet = text(dir, "link_layer").is_some_and(|layer| layer == "Ethernet");
+        let tables = PortFacts {
+            number,
+            link_layer: if is_ethernet { LinkLayer::Ethernet } else { LinkLayer::InfiniBand },
+            gids: gids.collect(),
+            pkeys: pkeys.filter(|pkey| pkey.partition() != 0).collect(),
+            ..PortFacts::default()
+        };
+        self.with_status(dir, tables)
+    }
+
+    fn with_status(&self, dir: &Path, mut port: PortFacts) -> PortFacts {
+        read_status(dir, &mut port);
+        if port.link_layer == LinkLayer::Ethernet {
+            ethernet::read(self.root, self.device, &mut port);
+        }
+        port
+    }
+}
+
+/// What changes when a port goes down, even if it has come back.
+fn resets(port: &PortFacts) -> (PortState, u32, Vec<u64>) {
+    let flaps = port.counters.iter().filter(|(name, _)| *name == "link_downed" || name.ends_with("carrier_down_count"));
+    (port.state, port.lid, flaps.map(|(_, &count)| count).collect())
 }
 
 fn read_status(dir: &Path, port: &mut PortFacts) {

@@ -9,6 +9,7 @@ use rdma_sys::{ibv_context, ibv_device_attr, ibv_pd, ibv_port_attr};
 
 use super::VerbsError;
 use super::library::{Library, library};
+use crate::facts::PortFacts;
 use crate::units::Mtu;
 
 pub struct Context {
@@ -48,12 +49,15 @@ impl Context {
         Ok(Arc::new(context))
     }
 
-    pub fn active_mtu(&self, port: u8) -> Option<Mtu> {
+    /// Adds what only verbs can tell of a port.
+    pub fn describe(&self, port: &mut PortFacts) {
+        const IBV_QPF_GRH_REQUIRED: u8 = 1;
         // SAFETY: the structure is plain data, for which all zeros is valid.
         let mut attributes: ibv_port_attr = unsafe { mem::zeroed() };
-        // SAFETY: the context is open. The exported call fills only the start of the structure, which has the MTU.
-        let code = unsafe { (self.library.ibv_query_port)(self.raw.as_ptr(), port, &mut attributes) };
-        Mtu::from_code(attributes.active_mtu).filter(|_| code == 0)
+        // SAFETY: the context is open. The exported call fills the structure only as far as `flags`.
+        let code = unsafe { (self.library.ibv_query_port)(self.raw.as_ptr(), port.number, &mut attributes) };
+        port.mtu = Mtu::from_code(attributes.active_mtu).filter(|_| code == 0);
+        port.needs_global_header = attributes.flags & IBV_QPF_GRH_REQUIRED != 0;
     }
 }
 

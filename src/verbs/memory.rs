@@ -7,8 +7,6 @@ use rdma_sys::{ibv_access_flags, ibv_mr};
 
 use super::{Context, VerbsError};
 
-const PAGE: usize = 4096;
-
 /// Whether PCIe may reorder writes to a region. AMD EPYC needs it for full speed; some Intel root ports crawl with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ordering {
@@ -34,7 +32,9 @@ impl MemoryRegion {
     /// The pages are new and registration touches each, so they land on the calling thread's NUMA node. The heap's may
     /// have been touched from another.
     pub fn register(context: &Arc<Context>, length: usize, ordering: Ordering) -> Result<Arc<Self>, VerbsError> {
-        let length = length.max(1).next_multiple_of(PAGE);
+        // Whole pages are locked, and on Arm they may be 64 KiB.
+        // SAFETY: the call only reads a constant of the system.
+        let length = length.max(1).next_multiple_of(unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize);
         let (protection, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a new anonymous mapping overlaps nothing.
         let start = unsafe { libc::mmap(ptr::null_mut(), length, protection, kind, -1, 0) };

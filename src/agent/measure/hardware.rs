@@ -13,14 +13,15 @@ use super::tcp::TcpEnd;
 use super::worker::{Cpus, Report, Worker};
 use super::{Connection, Device, command};
 use crate::evidence::{Fault, FaultKind};
-use crate::facts::{CommandResult, DeviceFacts, DeviceKind, NodeFacts};
+use crate::facts::{CommandResult, DeviceFacts, NodeFacts};
 use crate::protocol::measure::{Address, Endpoint, Route, RunId, Side, TransferId};
 use crate::sysfs;
 use crate::verbs::{Context, VerbsError};
 
 pub struct Hardware {
     report: Report,
-    host: NodeFacts,
+    /// As of the last probe.
+    facts: NodeFacts,
     claim: Option<Claim>,
     /// Kept open for the whole run.
     adapters: HashMap<String, Adapter>,
@@ -28,10 +29,11 @@ pub struct Hardware {
 
 impl Hardware {
     pub fn new(report: Report) -> Self {
-        // Any job can do the same, so the hard limit is the one that matters. Failing, the probe shows what is left.
+        // Read first, since it reports the login's limit on locked memory and not the one raised below.
+        let facts = sysfs::host(Path::new("/"));
         let most = getrlimit(Resource::Memlock).maximum;
         setrlimit(Resource::Memlock, Rlimit { current: most, maximum: most }).ok();
-        let mut hardware = Self { report, host: sysfs::host(Path::new("/")), claim: None, adapters: HashMap::new() };
+        let mut hardware = Self { report, facts, claim: None, adapters: HashMap::new() };
         // Opening the adapters is slow, and this way it overlaps with the logins to other nodes.
         hardware.probe();
         hardware
@@ -43,7 +45,7 @@ impl Hardware {
             self.adapters.insert(device.name.clone(), adapter);
         }
         for port in &mut device.ports {
-            port.mtu = self.adapters[&device.name].context.active_mtu(port.number);
+            self.adapters[&device.name].context.describe(port);
         }
         Ok(())
     }
@@ -51,7 +53,7 @@ impl Hardware {
 
 impl Device for Hardware {
     fn claim(&mut self, run: RunId) -> bool {
-        self.claim = Claim::take(&self.host.host_name, run);
+        self.claim = Claim::take(&self.facts.host_name, run);
         self.claim.is_some()
     }
 
@@ -60,14 +62,14 @@ impl Device for Hardware {
     }
 
     fn probe(&mut self) -> NodeFacts {
-        let mut facts = sysfs::with_devices(self.host.clone(), Path::new("/"));
-        if let Err(error) = Context::load_library() {
-            facts.verbs_error = Some(error.to_string());
-            return facts;
+        let mut facts = sysfs::with_devices(std::mem::take(&mut self.facts), Path::new("/"));
+        facts.verbs_error = Context::load_library().err().map(|error| error.to_string());
+        if facts.verbs_error.is_none() {
+            for device in facts.devices.iter_mut().filter(|device| device.kind.can_be_tested()) {
+                device.open_error = self.add_verbs_facts(device).err().map(|error| error.to_string());
+            }
         }
-        for device in facts.devices.iter_mut().filter(|device| device.kind != DeviceKind::Unsupported) {
-            device.open_error = self.add_verbs_facts(device).err().map(|error| error.to_string());
-        }
+        self.facts = facts.clone();
         facts
     }
 

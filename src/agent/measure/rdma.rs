@@ -12,7 +12,7 @@ use crate::verbs::{
 };
 
 /// Over all of an end's queue pairs. At 64 KiB this is 0.3 ms of an 800 Gb/s link, and eight rails of such queues fit
-/// in 8 MiB of locked memory.
+/// in 8 MiB of locked memory where pages are 4 KiB.
 const STREAM_SENDS: u32 = 512;
 const STREAM_RECEIVES: u32 = 1024;
 const PING_PONG_DEPTH: u32 = 64;
