@@ -1,14 +1,13 @@
 //! What happened to the ports between two looks at them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use itertools::Itertools;
 
 use super::counters::{Meaning, symbol_errors_allowed, watched};
-use super::{Notes, fail, warn};
-use crate::ceiling::data_rate;
+use super::{Notes, fail, inconclusive};
 use crate::facts::{DeviceKind, Node, PortFacts};
 use crate::finding::{Check, Finding, Status};
 use crate::hostset;
@@ -32,6 +31,9 @@ struct Rise<'a> {
 pub fn changes(ports: &[FabricPort], before: &[Node], after: &[Node], elapsed: Duration) -> Vec<Finding> {
     let mut notes = Notes::default();
     let (mut shared, mut watched_ports, mut unwatched) = (Vec::new(), 0, Vec::new());
+    let shows_link_errors = |port: &PortFacts| watched(port).any(|(_, meaning, _)| meaning <= Meaning::SymbolError);
+    let counting = ports.iter().map(|port| port.facts(before)).filter(|(_, port)| shows_link_errors(port));
+    let counting_cards: BTreeSet<_> = counting.map(|(device, _)| device.card()).collect();
     for port in ports {
         let Some(later) = after.get(port.node.index()).and_then(|node| node.facts.as_ref()) else { continue };
         let (device, was) = port.facts(before);
@@ -43,17 +45,22 @@ pub fn changes(ports: &[FabricPort], before: &[Node], after: &[Node], elapsed: D
         retrained(device.real_link(was), device.real_link(is)).into_iter().for_each(&mut blame);
         let (rises, gap) = rises(&port.name, was, is);
         if let Some(gap) = gap {
-            blame(warn(Check::Counters, format!("error counters {gap}, so errors may have been missed")));
+            let finding =
+                inconclusive(Check::Counters, format!("error counters {gap}, so errors may have been missed"));
+            blame(finding.advise("stop whatever clears the counters or reloads the driver, then run again"));
         }
         let (own, others): (Vec<_>, Vec<_>) =
             rises.into_iter().partition(|(meaning, _)| *meaning <= Meaning::SymbolError);
-        link_errors(&own, elapsed).into_iter().for_each(blame);
+        link_errors(&own, elapsed).into_iter().for_each(&mut blame);
         shared.extend(others);
-        match watched(was).map(|(_, meaning, _)| meaning).min() {
-            Some(meaning) if meaning <= Meaning::SymbolError => watched_ports += 1,
-            // It has no cable of its own, and counts only what it lost.
-            Some(_) if device.kind == DeviceKind::Software => watched_ports += 1,
-            _ => unwatched.push(&port.name.node),
+        // A software device has no cable of its own, and counts only what it lost.
+        if shows_link_errors(was) || device.kind == DeviceKind::Software && watched(was).next().is_some() {
+            watched_ports += 1;
+        } else if counting_cards.contains(&device.card()) {
+            let finding = inconclusive(Check::Counters, "shows no error counters, although like cards do");
+            blame(finding.advise("read dmesg, and compare its driver with the other nodes'"));
+        } else {
+            unwatched.push(&port.name.node);
         }
     }
     if !unwatched.is_empty() {
@@ -82,8 +89,7 @@ fn retrained(was: Option<LinkSpec>, is: Option<LinkSpec>) -> Option<Finding> {
         (LinkSpec::InfiniBand(from), LinkSpec::InfiniBand(to)) if from.speed == to.speed => Check::LinkWidth,
         _ => Check::LinkSpeed,
     };
-    let status = if data_rate(to) < data_rate(from) { Status::Fail } else { Status::Warn };
-    Some(Finding::new(check, status, format!("retrained from {from} to {to} during the run")).advise(CHECK_THE_CABLE))
+    Some(fail(check, format!("retrained from {from} to {to} during the run")).advise(CHECK_THE_CABLE))
 }
 
 /// The counters that rose, and what kept any error counter from being compared.
@@ -98,8 +104,8 @@ fn rises<'a>(
         match later.get(counter).map(|value| value.checked_sub(earlier)) {
             Some(Some(0)) => {}
             Some(Some(by)) => rises.push((meaning, Rise { port, counter, by })),
-            // These wrap.
-            _ if meaning >= Meaning::Retransmission => {}
+            // These wrap, or could not have failed the run.
+            _ if meaning > Meaning::UpstreamError => {}
             Some(None) => gap = Some("were cleared during the run"),
             None => gap = Some("could not be read after the run"),
         }
@@ -128,7 +134,7 @@ fn fabric_wide(meaning: Meaning, rises: &[Rise]) -> Finding {
         Meaning::Partition => (Status::Warn, "packets failed a partition check", "check P_Keys in partitions.conf"),
         Meaning::Discard => (Status::Warn, "packets were discarded", "look for a congested or stalled switch port"),
         Meaning::UpstreamError | Meaning::LinkError | Meaning::SymbolError => {
-            (Status::Warn, "packets arrived damaged by an earlier link", "find the link with `shakedown fabric`")
+            (Status::Fail, "packets arrived damaged by an earlier link", "find the link with `shakedown fabric`")
         }
     };
     let by_counter = grouped(rises.iter().map(|rise| (rise.counter, rise.by)));

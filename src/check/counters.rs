@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Cluster, Notes, warn};
+use super::{Cluster, Notes};
 use crate::facts::PortFacts;
-use crate::finding::Check;
+use crate::finding::{Check, Finding, Status};
 
 /// The limit of one error in 10^12 bits, as it is usually applied.
 const SYMBOL_ERRORS_PER_HOUR: f64 = 120.0;
 /// So few say nothing of a rate, however short the run.
 const STRAY_SYMBOL_ERRORS: u64 = 10;
+/// Without these, a link can flap or damage packets unseen. What the others count also shows in one of them.
+const IRREPLACEABLE: [&str; 3] = ["link_downed", "link_error_recovery", "port_rcv_errors"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Meaning {
@@ -30,8 +32,10 @@ pub enum Meaning {
 
 /// The counters that are worth watching.
 pub fn meaning(counter: &str) -> Option<Meaning> {
-    Some(match counter {
-        "link_error_recovery"
+    Some(match counter.rsplit('/').next()? {
+        "rx_crc_errors"
+        | "carrier_down_count"
+        | "link_error_recovery"
         | "link_downed"
         | "port_rcv_errors"
         | "local_link_integrity_errors"
@@ -84,6 +88,8 @@ pub fn watched(port: &PortFacts) -> impl Iterator<Item = (&str, Meaning, u64)> {
 /// The error counters that are not zero, as in "symbol_error 12".
 pub fn errors_so_far(port: &PortFacts) -> Vec<String> {
     let errors = watched(port).filter(|&(_, meaning, value)| value > 0 && meaning < Meaning::Retransmission);
+    // Drivers take the carrier down as they start, so every interface has counted some.
+    let errors = errors.filter(|(name, ..)| !name.ends_with("carrier_down_count"));
     let full = |name, value| if maximum(name) == Some(value) { " (full)" } else { "" };
     errors.map(|(name, _, value)| format!("{name} {value}{}", full(name, value))).collect()
 }
@@ -91,10 +97,12 @@ pub fn errors_so_far(port: &PortFacts) -> Vec<String> {
 pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     for port in cluster.ports() {
         let full = port.facts.counters.iter().filter(|&(name, &value)| maximum(name) == Some(value));
+        let is_blind = full.clone().any(|(name, _)| IRREPLACEABLE.contains(&name.as_str()));
         let full = full.map(|(name, value)| format!("{name} at {value}")).join(", ");
         if !full.is_empty() {
-            let finding =
-                warn(Check::Counters, format!("new errors cannot be seen, because counting stopped with {full}"));
+            let status = if is_blind { Status::Inconclusive } else { Status::Warn };
+            let message = format!("new errors cannot be seen, because counting stopped with {full}");
+            let finding = Finding::new(Check::Counters, status, message);
             notes.blame(
                 port,
                 finding.advise("clear the counters with perfquery -R, run again, and suspect the cable if they rise"),

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::{Cluster, Notes, fail, warn};
-use crate::facts::{IdleCard, NodeFacts};
+use crate::facts::{IdleCard, LinkLayer, NodeFacts};
 use crate::finding::{Check, Finding, Status};
 use crate::inventory::{LeftOut, PortCount, Reason};
 use crate::node::NodeId;
 use crate::tally::grouped;
-use crate::text::{counted, some_of};
+use crate::text::counted;
 
 pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     let left_out = grouped(cluster.inventory.left_out.iter().map(|left| (left.node, left)));
@@ -34,7 +34,6 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
         }
     }
     unmatched_patterns(cluster, notes);
-    without_partners(cluster, notes);
     let ports = &cluster.inventory.ports;
     if !ports.is_empty() {
         let nodes = ports.iter().map(|port| port.node).dedup().count();
@@ -56,23 +55,32 @@ impl Subject<'_> {
     }
 
     fn plan_names_devices(&self) -> bool {
-        !self.cluster.plan.rails.is_empty() || !self.cluster.wanted[self.node.index()].devices.is_empty()
+        self.cluster.plan_names_devices(self.node)
     }
 
     fn idle_cards(&self, fabric_ids: &BTreeSet<&String>) -> Vec<Finding> {
         let is_short = self.ports.missing > 0;
         let has_all_planned = !is_short && (self.planned_ports().is_some() || self.plan_names_devices());
-        let matters =
-            |card: &&IdleCard| !card.ethernet || is_short && (fabric_ids.is_empty() || fabric_ids.contains(&card.id));
-        let status = if has_all_planned { Status::Warn } else { Status::Fail };
+        let roce = self.cluster.ports_of(self.node).filter(|port| port.facts.link_layer == LinkLayer::Ethernet);
+        let roce_ids = roce.filter_map(|port| Some(&port.device.pci.as_ref()?.id)).collect_vec();
+        let status = |card: &IdleCard| {
+            if !card.ethernet || is_short && (fabric_ids.is_empty() || fabric_ids.contains(&card.id)) {
+                Some(if has_all_planned { Status::Warn } else { Status::Fail })
+            } else {
+                // It may be a rail that is dead on every node, or be meant for TCP.
+                (!has_all_planned && roce_ids.contains(&&card.id)).then_some(Status::Inconclusive)
+            }
+        };
         let describe = |card: &IdleCard| {
             let lacks = if card.driver.is_some() { "RDMA device" } else { "driver" };
             let message =
                 format!("the RDMA card at {} ({}) is on the PCI bus but has no {lacks}", card.address, card.id);
-            Finding::new(Check::Device, status, message)
-                .advise("load the driver (modprobe mlx5_ib or mlx4_ib), read dmesg, then update the card's firmware")
+            Some(Finding::new(Check::Device, status(card)?, message).advise(
+                "load the driver (modprobe mlx5_ib or mlx4_ib), read dmesg, then update the card's firmware; \
+                 set expect.ports if the card is meant to be unused",
+            ))
         };
-        self.facts.idle_cards.iter().filter(matters).map(describe).collect()
+        self.facts.idle_cards.iter().filter_map(describe).collect()
     }
 
     fn missing_ports(&self) -> Option<Finding> {
@@ -82,7 +90,11 @@ impl Subject<'_> {
         if !has_usable && !self.left_out.iter().any(|left| left.reason.is_fault()) {
             return Some(self.no_usable_port(FIND_THE_CARD));
         }
-        let has = counted(wanted - missing, "fabric port");
+        let closed = self.left_out.iter().filter(|left| left.reason == Reason::NotGranted).filter_map(|left| {
+            let (device, _) = self.facts.port(&left.port.local())?;
+            Some(format!(" (verbs cannot open {}: {})", device.name, device.open_error.as_ref()?))
+        });
+        let has = counted(wanted - missing, "fabric port") + &closed.unique().join("");
         match self.planned_ports() {
             _ if missing == 0 => None,
             Some(_) => Some(fail(Check::Device, format!("has {has}; the plan expects {wanted}")).advise(FIND_THE_CARD)),
@@ -90,10 +102,9 @@ impl Subject<'_> {
                 fail(Check::Device, format!("has {has} of the {wanted} that the plan names"))
                     .advise(format!("compare the plan with `shakedown probe`, {FIND_THE_CARD}")),
             ),
-            // With no trace of a card, this may simply be another kind of node.
             None => Some(
-                warn(Check::Hardware, format!("has {has}; like nodes have {wanted}"))
-                    .advise(format!("set expect.ports to say which is right; if a card is lost, {FIND_THE_CARD}")),
+                fail(Check::Device, format!("has {has}; like nodes have {wanted}"))
+                    .advise(format!("{FIND_THE_CARD}; if it is built that way, give it a group with expect.ports")),
             ),
         }
     }
@@ -128,21 +139,6 @@ fn cannot_open(error: &str) -> Finding {
     fail(Check::Device, format!("verbs cannot open the device: {error}")).advise(
         "check the permissions of /dev/infiniband, load ib_uverbs, then install this card's provider (ibverbs-providers)",
     )
-}
-
-/// A port that the plan counts on, and that nothing judged because it is alone on its rail.
-fn without_partners(cluster: &Cluster, notes: &mut Notes) {
-    let is_planned = |left: &&LeftOut| {
-        let (wanted, tested) = (&cluster.wanted[left.node.index()], cluster.inventory.ports_of(left.node).count());
-        let is_named = !wanted.devices.is_empty() || !cluster.plan.rails.is_empty();
-        tested > 0 && wanted.expect.ports.map_or(is_named, |ports| tested < ports)
-    };
-    let alone = cluster.left_out(Reason::NoPartner).map(|(left, ..)| left).filter(is_planned);
-    let alone = some_of(alone.map(|left| &left.port));
-    if !alone.is_empty() {
-        let message = format!("the plan counts on {alone}, which nothing checked: {}", Reason::NoPartner);
-        notes.add(warn(Check::Plan, message).advise("add a node that has a port on that rail"));
-    }
 }
 
 fn unmatched_patterns(cluster: &Cluster, notes: &mut Notes) {

@@ -31,7 +31,8 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
             ],
             (None, Some(link), Some(planned)) => other_shape(link, planned).into_iter().collect(),
             (None, Some(link), None) => {
-                below_the_card(port, link, usual_links.get(&rail_and_chip(port)).copied()).into_iter().collect()
+                let usual = usual_links.get(&rail_and_chip(port)).copied();
+                below_the_card(port, link, usual).or_else(|| below_siblings(cluster, port, link)).into_iter().collect()
             }
         };
         held.extend(link.filter(|_| findings.is_empty()).map(|link| (port, link)));
@@ -59,7 +60,7 @@ fn unreadable(port: Port) -> Finding {
     let (status, effect) = match (&port.expect.bandwidth, port.fabric.ceiling) {
         (_, Some(ceiling)) => (Status::Warn, format!("it is held to like ports' {}", ceiling.link)),
         (Some(RateMark::OfCeiling(share)), None) => (Status::Inconclusive, format!("the plan's {share} sets no mark")),
-        _ => (Status::Warn, "its speed and width were not checked".to_owned()),
+        _ => (port.status_if_unexplained(), "its speed and width were not checked".to_owned()),
     };
     Finding::new(Check::LinkSpeed, status, format!("the kernel shows no rate for the link, so {effect}"))
         .advise("read ibstat and dmesg, reseat the cable, then update the driver")
@@ -126,9 +127,28 @@ fn below_the_card(port: Port, found: LinkSpec, usual: Option<LinkSpec>) -> Optio
     };
     let finding = match usual.filter(|&usual| data_rate(usual) > has.data_rate()) {
         Some(usual) => fail(check, format!("the link trained at {has}, {why}; most with this chip have {usual}")),
-        None => warn(check, format!("the link trained at {has}, {why}")),
+        None => Finding::new(check, port.status_if_unexplained(), format!("the link trained at {has}, {why}")),
     };
     Some(finding.advise(format!("set expect.link if this is intended; otherwise {cure}")))
+}
+
+/// A whole rail can train low, and then like ports are no faster. The node's other rails show what the card can do.
+fn below_siblings(cluster: &Cluster, port: Port, found: LinkSpec) -> Option<Finding> {
+    let alike = cluster.siblings(port).filter(|other| other.facts.link_layer == port.facts.link_layer);
+    let links = alike.filter_map(|other| other.device.real_link(other.facts));
+    let best = links.max_by(|a, b| data_rate(*a).0.total_cmp(&data_rate(*b).0))?;
+    let (check, cure) = match (found, best) {
+        (LinkSpec::InfiniBand(has), LinkSpec::InfiniBand(best)) if has.speed >= best.speed => {
+            (Check::LinkWidth, "width and split")
+        }
+        _ => (Check::LinkSpeed, "speed"),
+    };
+    (data_rate(found) < data_rate(best)).then(|| {
+        let message = format!("the link trained at {found}; the same kind of card has {best} on another rail");
+        Finding::new(check, port.status_if_unexplained(), message).advise(format!(
+            "set expect.link if this is intended; otherwise check this rail's cables and its switch's {cure} settings"
+        ))
+    })
 }
 
 /// Ports of one chip that differ where neither the plan nor a majority of one board says which is right.
@@ -136,6 +156,7 @@ fn mixed_speeds(held: &[(Port, LinkSpec)], notes: &mut Notes) {
     let fails_its_rate = |port: &Port| port.fabric.unreachable_mark == Some(Unreachable::ThisPort);
     let unplanned = held.iter().filter(|(port, _)| port.expect.link.is_none() && !fails_its_rate(port));
     for ((_, chip), ports) in grouped(unplanned.map(|&(port, link)| (rail_and_chip(port), (link, port)))) {
+        let status = ports.iter().map(|(_, port)| port.status_if_unexplained()).min().unwrap_or(Status::Warn);
         let Tally(rates) = ports.into_iter().map(|(link, port)| (data_rate(link).0.to_bits(), (link, port))).collect();
         if rates.len() > 1 {
             let side = |(_, side): (u64, Vec<(LinkSpec, Port)>)| {
@@ -143,7 +164,8 @@ fn mixed_speeds(held: &[(Port, LinkSpec)], notes: &mut Notes) {
                 format!("{} on {}", distinct(links), nodes_of(&ports))
             };
             let message = format!("{} links differ: {}", Card::name_of(chip), rates.into_iter().map(side).join("; "));
-            notes.add(warn(Check::LinkSpeed, message).advise("set expect.link, with groups if the mix is intended"));
+            let finding = Finding::new(Check::LinkSpeed, status, message);
+            notes.add(finding.advise("set expect.link, with groups if the mix is intended"));
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Messages leave the node's name out, so that like nodes fold into one finding.
 
+mod bonds;
 mod changes;
 mod commands;
 mod counters;
@@ -16,6 +17,7 @@ mod pcie;
 mod states;
 #[cfg(test)]
 pub mod tests;
+mod untested;
 
 use std::collections::HashSet;
 
@@ -33,6 +35,7 @@ use crate::node::{NodeId, PortName};
 use crate::plan::{Expect, NodePlan, Plan, Tests};
 use crate::tally::grouped;
 use crate::text::printable;
+use crate::units::RateMark;
 
 /// Judges every node that was reached. `inventory` must have been taken from the other three.
 pub fn nodes(plan: &Plan, wanted: &[NodePlan], nodes: &[Node], inventory: &Inventory) -> Vec<Finding> {
@@ -41,6 +44,8 @@ pub fn nodes(plan: &Plan, wanted: &[NodePlan], nodes: &[Node], inventory: &Inven
     for check in [
         devices::check,
         states::check,
+        untested::check,
+        bonds::check,
         links::check,
         pcie::check,
         marks::check,
@@ -70,12 +75,39 @@ struct Port<'a> {
     expect: &'a Expect,
 }
 
+impl Port<'_> {
+    /// Whether the plan says what is enough, whatever the hardware. A share of the ceiling does not.
+    fn has_planned_rate(&self) -> bool {
+        matches!(self.expect.bandwidth, Some(RateMark::Rate(_)))
+    }
+
+    /// The status of hardware that is slower than it could be, and may have been ordered that way.
+    fn status_if_unexplained(&self) -> Status {
+        if self.has_planned_rate() { Status::Warn } else { Status::Inconclusive }
+    }
+}
+
 impl<'a> Cluster<'a> {
     fn ports(&self) -> impl Iterator<Item = Port<'a>> + Clone {
-        self.inventory.ports.iter().map(|fabric| {
-            let (device, facts) = fabric.facts(self.nodes);
-            Port { fabric, device, facts, expect: &self.wanted[fabric.node.index()].expect }
-        })
+        self.inventory.ports.iter().map(|fabric| self.port(fabric))
+    }
+
+    fn ports_of(&self, node: NodeId) -> impl Iterator<Item = Port<'a>> {
+        self.inventory.ports_of(node).map(|fabric| self.port(fabric))
+    }
+
+    fn port(&self, fabric: &'a FabricPort) -> Port<'a> {
+        let (device, facts) = fabric.facts(self.nodes);
+        Port { fabric, device, facts, expect: &self.wanted[fabric.node.index()].expect }
+    }
+
+    /// The ports of the same node on the same kind of card, this one included.
+    fn siblings(&self, port: Port<'a>) -> impl Iterator<Item = Port<'a>> {
+        self.ports_of(port.fabric.node).filter(move |other| other.device.card() == port.device.card())
+    }
+
+    fn plan_names_devices(&self, node: NodeId) -> bool {
+        !self.plan.rails.is_empty() || !self.wanted[node.index()].devices.is_empty()
     }
 
     /// The ports left out for one reason, on the nodes that need RDMA.

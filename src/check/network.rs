@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{Cluster, Notes, Port, distinct, fail, inconclusive, warn};
 use crate::facts::{Gid, LinkLayer};
-use crate::finding::Check;
+use crate::finding::{Check, Finding, Status};
 use crate::tally::{commonest, grouped};
 use crate::units::Mtu;
 
@@ -35,7 +35,9 @@ fn mtu(port: Port, forced: Option<Mtu>, usual: Option<Mtu>, notes: &mut Notes) {
             fail(Check::Mtu, format!("the active MTU is {active}; the plan expects {planned}")).advise(advice(planned))
         }
         (Some(active), None, Some(usual)) if active < usual => {
-            warn(Check::Mtu, format!("the active MTU is {active}; like ports have {usual}")).advise(advice(usual))
+            let status = if port.has_planned_rate() { Status::Warn } else { Status::Fail };
+            let message = format!("the active MTU is {active}; like ports have {usual}");
+            Finding::new(Check::Mtu, status, message).advise(advice(usual))
         }
         (None, Some(planned), _) => inconclusive(Check::Mtu, format!("verbs gave no MTU; the plan expects {planned}")),
         _ => return,

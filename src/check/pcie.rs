@@ -1,8 +1,8 @@
 //! The PCIe path behind each port.
 
 use super::{Cluster, Notes, Port, distinct, fail, inconclusive, warn};
-use crate::ceiling::{Limit, PciePath, pcie_data_rate};
-use crate::finding::{Check, Finding};
+use crate::ceiling::{DEFAULT_SHARE, Limit, PciePath, pcie_data_rate};
+use crate::finding::{Check, Finding, Status};
 use crate::inventory::{PcieShortfall, Standard};
 use crate::units::PcieLink;
 
@@ -12,7 +12,7 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
         let path = PciePath::of(port.device);
         let finding = match (&port.fabric.pcie_shortfall, &path, port.expect.pcie) {
             (Some(shortfall), ..) => Some(failure(port, shortfall)),
-            (None, Some(path), _) => doubt(port, path, cluster.on_cable_of(port)),
+            (None, Some(path), _) => doubt(cluster, port, path),
             (None, None, planned) => planned.map(|planned| {
                 inconclusive(Check::Pcie, format!("the kernel does not show the PCIe link; the plan expects {planned}"))
                     .advise("read LnkSta in lspci -vv, and remove expect.pcie for virtual machines and old kernels")
@@ -74,7 +74,7 @@ fn advice(path: &PciePath, wanted: PcieLink) -> String {
 }
 
 /// What is worth knowing about a path that does not fail.
-fn doubt(port: Port, path: &PciePath, on_cable: usize) -> Option<Finding> {
+fn doubt(cluster: &Cluster, port: Port, path: &PciePath) -> Option<Finding> {
     let is_better = |link: &PcieLink| pcie_data_rate(*link) > pcie_data_rate(path.slowest);
     let about =
         |standard: &str, wanted: PcieLink| warn(Check::Pcie, format!("{}; {standard} {wanted}", observed(port, path)));
@@ -88,12 +88,14 @@ fn doubt(port: Port, path: &PciePath, on_cable: usize) -> Option<Finding> {
         return Some(about(supporters(path), path.supported).advise(advice(path, path.supported)));
     }
     // A slot that is too small may be the design, so it is raised only when it surely costs bandwidth.
-    let ceiling = port
-        .fabric
-        .ceiling
-        .filter(|ceiling| port.expect.pcie.is_none() && ceiling.possible() * (on_cable as f64) < ceiling.link_rate())?;
-    let card = path.card_supports.filter(is_better)?;
+    let ceiling = port.fabric.ceiling.filter(|_| port.expect.pcie.is_none())?;
+    let share = ceiling.possible() * cluster.on_cable_of(port) as f64 / ceiling.link_rate();
+    let on_other_rails = cluster.siblings(port).filter_map(|other| Some(PciePath::of(other.device)?.slowest));
+    let card = path.card_supports.into_iter().chain(on_other_rails).find(is_better).filter(|_| share < 1.0)?;
     let limit = if path.slowest.lanes() < card.lanes() { "width" } else { "generation" };
     let advice = format!("set expect.pcie if {} is intended; otherwise {}", ceiling.rate(), advice(path, card));
-    Some(about(&format!("the slot's {limit} is the limit, and the card supports"), card).advise(advice))
+    let finding = about(&format!("the slot's {limit} is the limit, and the card supports"), card).advise(advice);
+    // Such a slot alone would fail a port that was held to its link.
+    let status = if share < DEFAULT_SHARE.fraction() { port.status_if_unexplained() } else { Status::Warn };
+    Some(Finding { status, ..finding })
 }

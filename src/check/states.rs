@@ -4,13 +4,11 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Cluster, Notes, distinct, fail, warn};
-use crate::facts::{DeviceFacts, LinkLayer, PhysicalState, PortFacts};
+use super::{Cluster, Notes, distinct, fail};
+use crate::facts::{LinkLayer, PhysicalState, PortFacts};
 use crate::finding::{Check, Finding};
 use crate::hostset;
 use crate::inventory::Reason;
-use crate::node::NodeId;
-use crate::tally::grouped;
 use crate::text::counted;
 
 pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
@@ -18,7 +16,6 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
         notes.blame_port(&left.port, device, down(port));
     }
     subnet_manager(cluster, notes);
-    uneven_cabling(cluster, notes);
     if !cluster.inventory.ports.is_empty() {
         notes.held(Check::LinkState, format!("{} active", counted(cluster.inventory.ports.len(), "port")));
     }
@@ -70,36 +67,6 @@ fn subnet_manager(cluster: &Cluster, notes: &mut Notes) {
             let advice =
                 "check with sminfo that the manager still runs, read its log, then see which switch the cable goes to";
             notes.blame_port(&left.port, device, fail(Check::SubnetManager, message).advise(advice));
-        }
-    }
-}
-
-/// A port that is up on only some nodes may be a dead switch or may be the design, and only the plan can say.
-fn uneven_cabling(cluster: &Cluster, notes: &mut Notes) {
-    fn place<'a>(device: &'a DeviceFacts, port: &PortFacts) -> Option<(&'a String, u8)> {
-        Some((&device.pci.as_ref()?.address, port.number))
-    }
-    let links = |node: &NodeId| cluster.inventory.counts[node.index()].linked;
-    let is_open = |node: &NodeId| cluster.wanted[node.index()].expect.ports.is_none() && links(node) > 0;
-    let names = |nodes: &[NodeId]| hostset::fold(nodes.iter().map(|node| &cluster.nodes[node.index()].name));
-
-    let up = cluster.reached().flat_map(|(node, _, facts)| {
-        facts
-            .ports()
-            .filter(|(_, port)| port.has_link())
-            .filter_map(move |(device, port)| Some((place(device, port)?, node)))
-    });
-    let up = grouped(up.filter(|(_, node)| is_open(node)));
-    let spare =
-        cluster.left_out(Reason::Spare).filter_map(|(left, device, port)| Some((place(device, port)?, left.node)));
-    for (place @ (address, port), down) in grouped(spare.filter(|(_, node)| is_open(node))) {
-        let most = down.iter().map(links).max();
-        let richer =
-            up.get(&place).into_iter().flatten().copied().filter(|node| Some(links(node)) > most).collect_vec();
-        if !richer.is_empty() {
-            let message =
-                format!("port {port} at {address} has a link on {} and none on {}", names(&richer), names(&down));
-            notes.add(warn(Check::LinkState, message).advise("set expect.ports to say which is right"));
         }
     }
 }

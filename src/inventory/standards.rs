@@ -4,6 +4,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::FabricPort;
 use crate::ceiling::{Ceiling, Marks, PciePath, data_rate, pcie_data_rate};
 use crate::facts::Node;
@@ -46,6 +48,7 @@ pub fn apply(wanted: &[NodePlan], nodes: &[Node], ports: &mut [FabricPort]) {
         let (device, expect) = (port.facts(nodes).0, &wanted[port.node.index()].expect);
         ((port.rail, device.chip(), &device.board_id, expect.link.map(|link| link.to_string()), expect.pcie), index)
     }));
+    let cables_in_slot = ports.iter().map(|port| (port.slot, port.cable)).unique().counts_by(|(slot, _)| slot);
     for group in like_ports.values() {
         let links = group.iter().filter_map(|&index| real_link(&ports[index], nodes));
         let usual_link = usual(links, data_rate);
@@ -60,7 +63,7 @@ pub fn apply(wanted: &[NodePlan], nodes: &[Node], ports: &mut [FabricPort]) {
             }
             let (port, expect) = (&ports[index], &wanted[ports[index].node.index()].expect);
             let link = link_shortfall(port, nodes, expect.link, usual_link);
-            let pcie = pcie_shortfall(port, nodes, expect.pcie, usual_pcie);
+            let pcie = pcie_shortfall(port, nodes, expect.pcie, usual_pcie, cables_in_slot[&port.slot]);
             (ports[index].link_shortfall, ports[index].pcie_shortfall) = (link, pcie);
         }
     }
@@ -96,6 +99,7 @@ fn pcie_shortfall(
     nodes: &[Node],
     planned: Option<PcieLink>,
     usual: Option<PcieLink>,
+    cables_in_slot: usize,
 ) -> Option<PcieShortfall> {
     let path = pcie_path(port, nodes)?;
     // A card with no ceiling is still held back by a slot that is slower than its link.
@@ -103,12 +107,19 @@ fn pcie_shortfall(
         Some(ceiling) => ceiling.pcie_rate() < Some(ceiling.link_rate()),
         None => real_link(port, nodes).is_some_and(|link| pcie_data_rate(path.slowest) < data_rate(link)),
     };
-    let standards = [
-        (planned, Standard::Plan),
-        (Some(path.supported).filter(|_| limits_link), Standard::Hardware),
-        (usual.filter(|_| limits_link), Standard::LikePorts),
-    ];
+    let limits_card = port.ceiling.is_some_and(|ceiling| {
+        ceiling.pcie_possible() < Some(ceiling.link_rate() * (cables_in_slot as f64 * f64::from(ceiling.cables)))
+    });
     let is_missed = |wanted: &PcieLink| pcie_data_rate(path.slowest) < pcie_data_rate(*wanted);
+    // A slot may be wired with fewer lanes than it claims, but then it is on like nodes too.
+    let is_defect = limits_link || limits_card || usual.as_ref().is_some_and(is_missed);
+    let standards = match planned {
+        Some(_) => vec![(planned, Standard::Plan)],
+        None => vec![
+            (Some(path.supported).filter(|_| is_defect), Standard::Hardware),
+            (usual.filter(|_| limits_link), Standard::LikePorts),
+        ],
+    };
     let (wanted, by) = standards.into_iter().find_map(|(wanted, by)| Some((wanted.filter(is_missed)?, by)))?;
     Some(PcieShortfall { path, wanted, by })
 }

@@ -181,7 +181,10 @@ mod tests {
         let changes: [fn(&mut Node); 4] = [
             |_| {},
             |node| (0..2).for_each(|card| node.port(card).make_ethernet(100.0)),
-            |node| node.port(1).train("4xEDR"),
+            |node| {
+                node.card(1).model = "MT4119".into();
+                node.port(1).train("4xEDR");
+            },
             |node| (0..2).for_each(|card| node.card(card).seat("gen3 x16", "gen4 x16", "gen3 x16")),
         ];
         for change in changes {

@@ -12,6 +12,8 @@ fn after(seconds: u64, change: impl Fn(&mut [Node])) -> Judged {
     let mut before = cluster(3, 1);
     for port in before.iter_mut().map(|node| node.port(0)) {
         port.hw_counters.insert("packet_seq_err".into(), 0);
+        let more = ["eth0/rx_crc_errors", "eth0/carrier_down_count", "port_rcv_remote_physical_errors"];
+        port.counters.extend(more.map(|name| (name.to_owned(), 0)));
         port.counters.values_mut().for_each(|value| *value = 20);
     }
     let mut after = before.clone();
@@ -27,7 +29,7 @@ fn set(node: &mut Node, counter: &str, value: u64) {
 fn only_a_rise_counts() {
     after(10, |_| {}).is(&[]).says(&["no error counter rose on 3 ports"]);
     after(10, |nodes| set(&mut nodes[1], "link_downed", 21)).is(&["fail counters node2"]).says(&["link_downed +1"]);
-    after(10, |nodes| set(&mut nodes[1], "link_downed", 0)).is(&["warn counters node2"]).says(&["cleared"]);
+    after(10, |nodes| set(&mut nodes[1], "link_downed", 0)).is(&["inconclusive counters node2"]).says(&["cleared"]);
 }
 
 #[test]
@@ -59,11 +61,29 @@ fn a_port_that_drops_or_retrains_fails_once() {
 
 #[test]
 fn counters_that_were_not_read_are_not_said_to_have_held() {
-    after(10, |nodes| nodes[1].port(0).counters.clear()).is(&["warn counters node2"]).says(&["could not be read"]);
+    after(10, |nodes| nodes[1].port(0).counters.clear())
+        .is(&["inconclusive counters node2"])
+        .says(&["could not be read"]);
     let mut nodes = cluster(3, 1);
     nodes[1].port(0).counters.retain(|name, _| name == "port_xmit_wait");
-    Judged::only(changes(&judge("{}", &nodes).inventory.ports, &nodes, &nodes, Duration::ZERO))
+    let unchanged =
+        |nodes: &[Node]| Judged::only(changes(&judge("{}", nodes).inventory.ports, nodes, nodes, Duration::ZERO));
+    unchanged(&nodes).is(&["inconclusive counters node2"]).says(&["like cards do"]);
+    nodes[1].card(0).model = "another".into();
+    unchanged(&nodes)
         .is(&["skip counters"])
         .says(&["not watched on 1 port of node2"])
         .says(&["no error counter rose on 2 ports"]);
+}
+
+#[test]
+fn ethernet_crc_errors_and_flaps_fail_their_node() {
+    for counter in ["eth0/rx_crc_errors", "eth0/carrier_down_count"] {
+        after(10, |nodes| set(&mut nodes[2], counter, 21)).is(&["fail counters node3"]).says(&[counter, "+1"]);
+    }
+}
+
+#[test]
+fn packets_damaged_by_an_earlier_link_fail_the_run_and_no_node() {
+    after(10, |nodes| set(&mut nodes[2], "port_rcv_remote_physical_errors", 25)).is(&["fail counters"]);
 }

@@ -31,7 +31,9 @@ fn a_connectx3_trains_at_ddr_after_reseating() {
         judge(plan, &nodes).is(&["fail link-speed node1"]).says(&advice);
     }
     nodes[1].port(0).train("4xDDR");
-    judge("{}", &nodes).is(&["warn link-speed node[1-2]"]).says(&["below what the card supports", "back to back"]);
+    judge("{}", &nodes)
+        .is(&["inconclusive link-speed node[1-2]"])
+        .says(&["below what the card supports", "back to back"]);
 }
 
 #[test]
@@ -67,7 +69,7 @@ fn the_same_card_in_an_x4_slot_gives_half() {
     let mut nodes = older(3, "MT25204", "4xDDR", "gen1 x8");
     nodes[2].card(0).seat("gen1 x4", "gen1 x8", "gen1 x4");
     judge("{}", &nodes).is(&["fail pcie node3"]).says(&["gen1 x4 (6.56 Gb/s)", "like nodes have gen1 x8", "x8 slot"]);
-    judge("{}", &nodes[2..]).is(&["warn pcie node3"]).says(&["the slot's width is the limit"]);
+    judge("{}", &nodes[2..]).is(&["inconclusive pcie node3"]).says(&["the slot's width is the limit"]);
 }
 
 #[test]

@@ -1,10 +1,13 @@
 //! Whole clusters, taken from plan and facts to findings.
 
+mod bonds;
 mod changes;
 mod commands;
 mod field_cases;
+mod other_devices;
 mod rails;
 mod rules;
+mod shared_faults;
 
 use itertools::Itertools;
 

@@ -16,12 +16,15 @@ fn a_missing_card_leaves_a_hole_and_shifts_nothing() {
     nodes[0].host().devices.remove(0);
     let rails = ["mlx5_0:1 mlx5_0:1", "mlx5_1:1 mlx5_1:1 mlx5_1:1", "mlx5_2:1 mlx5_2:1 mlx5_2:1"];
     assert_eq!(judge("expect: {ports: 3}", &nodes).is(&["fail device node1"]).rails(), rails);
-    assert_eq!(judge("{}", &nodes).is(&["warn hardware node1"]).rails(), rails);
+    assert_eq!(judge("{}", &nodes).is(&["fail device node1"]).rails(), rails);
     assert_eq!(
         judge("{expect: {ports: 3}, groups: [{nodes: node1, expect: {ports: 2}}]}", &nodes).is(&[]).rails(),
         rails
     );
-    assert_eq!(judge("expect: {ports: 3}", &nodes[..2]).is(&["fail device node1", "warn plan"]).rails().len(), 2);
+    assert_eq!(
+        judge("expect: {ports: 3}", &nodes[..2]).is(&["fail device node1", "inconclusive plan"]).rails().len(),
+        2
+    );
 }
 
 #[test]
@@ -58,7 +61,7 @@ fn a_port_that_is_down_fails_where_most_like_nodes_have_it_up() {
     nodes[0].port(1).unplug();
     judge("{}", &nodes).is(&["fail link-state node1"]);
     (1..3).for_each(|node| nodes[node].port(1).unplug());
-    judge("{}", &nodes).is(&["warn link-state"]).says(&["a link on node[4-5] and none on node[1-3]"]);
+    judge("{}", &nodes).is(&["inconclusive link-state"]).says(&["2 on node[4-5]; 1 on node[1-3]", "expect.ports"]);
     judge("expect: {ports: 2}", &nodes).is(&["fail link-state node[1-3]"]);
 }
 
@@ -66,8 +69,9 @@ fn a_port_that_is_down_fails_where_most_like_nodes_have_it_up() {
 fn one_node_with_an_extra_card_blames_nobody() {
     let mut nodes = cluster(3, 1);
     nodes[1].host().devices.push(device(2, 1));
-    assert_eq!(judge("{}", &nodes).is(&[]).reasons(), [Reason::NoPartner]);
-    judge("groups: [{nodes: node2, expect: {ports: 2}}]", &nodes).is(&["warn plan"]).says(&["node2 mlx5_1:1"]);
+    assert_eq!(judge("{}", &nodes).is(&["inconclusive device"]).reasons(), [Reason::NoPartner]);
+    judge("expect: {ports: 1}", &nodes).is(&["warn device node2"]);
+    judge("groups: [{nodes: node2, expect: {ports: 2}}]", &nodes).is(&["inconclusive plan"]).says(&["node2 mlx5_1:1"]);
 }
 
 #[test]
@@ -79,7 +83,7 @@ fn a_dead_infiniband_switch_does_not_pass_on_the_management_network() {
     }
     assert!(judge("{}", &nodes).is(&["fail link-state node[1-3]"]).inventory.ports.is_empty());
     nodes.iter_mut().for_each(|node| node.card(1).model = "MT4123".into());
-    assert_eq!(judge("{}", &nodes).is(&[]).inventory.ports.len(), 3);
+    assert_eq!(judge("expect: {ports: 1}", &nodes).is(&[]).inventory.ports.len(), 3);
 }
 
 #[test]

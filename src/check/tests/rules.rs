@@ -80,7 +80,7 @@ fn a_group_makes_a_slower_generation_normal() {
 fn one_faster_node_blames_nobody() {
     let mut nodes = cluster(3, 1);
     (0..2).for_each(|node| nodes[node].port(0).train("4xEDR"));
-    judge("{}", &nodes).is(&["warn link-speed"]).says(&["4xEDR on node[1-2]; 4xHDR on node3"]);
+    judge("{}", &nodes).is(&["inconclusive link-speed"]).says(&["4xEDR on node[1-2]; 4xHDR on node3"]);
     judge("expect: {bandwidth: 180 Gb/s}", &nodes).is(&["fail link-speed node[1-2]"]);
 }
 
@@ -99,7 +99,7 @@ fn a_link_with_no_readable_rate_is_held_to_like_ports() {
     let mut nodes = cluster(3, 1);
     nodes[1].port(0).link = None;
     assert_eq!(judge("{}", &nodes).is(&["warn link-speed node2"]).marks(), ["168.8"; 3]);
-    judge("{}", &nodes[1..2]).is(&["warn link-speed node2"]).says(&["not checked"]);
+    judge("{}", &nodes[1..2]).is(&["inconclusive link-speed node2"]).says(&["not checked"]);
     judge("expect: {bandwidth: 90%}", &nodes[1..2]).is(&["inconclusive link-speed node2"]);
 }
 
@@ -109,11 +109,11 @@ fn the_wrong_link_layer_fails() {
 }
 
 #[test]
-fn pcie_that_trained_low_without_limiting_the_link_only_warns() {
+fn pcie_that_trained_below_like_nodes_fails_even_if_it_does_not_limit_the_link() {
     let mut nodes = cluster(3, 1);
     nodes.iter_mut().for_each(|node| node.port(0).train("4xEDR"));
     nodes[0].card(0).seat("gen4 x8", "gen4 x16", "gen4 x16");
-    judge("{}", &nodes).is(&["warn pcie node1"]);
+    judge("{}", &nodes).is(&["fail pcie node1"]);
     judge("expect: {pcie: gen4 x16}", &nodes).is(&["fail pcie node1"]);
 }
 
@@ -159,20 +159,22 @@ fn firmware_is_compared_as_numbers_and_a_tie_blames_nobody() {
 }
 
 #[test]
-fn a_small_mtu_fails_the_plan_or_warns_among_peers() {
+fn an_mtu_below_the_plan_or_like_ports_fails() {
     let mut nodes = cluster(3, 1);
     nodes.iter_mut().for_each(|node| node.port(0).make_ethernet(100.0));
     nodes[0].port(0).mtu = Mtu::from_code(3);
     judge("expect: {mtu: 4096}", &nodes).is(&["fail mtu node1"]).says(&["1024", "4096", "4200"]);
-    judge("{}", &nodes).is(&["warn mtu node1"]);
+    judge("{}", &nodes).is(&["fail mtu node1"]);
     assert_eq!(judge("rdma: {mtu: 1024}", &nodes).is(&[]).marks(), ["78.7"; 3]);
 }
 
 #[test]
-fn only_a_full_error_counter_is_worth_a_warning_before_the_run() {
+fn a_full_error_counter_warns_and_is_incomplete_if_no_other_can_stand_in() {
     let mut nodes = cluster(3, 1);
     nodes[0].port(0).counters.insert("link_downed".into(), 255);
     nodes[1].port(0).counters.insert("symbol_error".into(), 255);
     nodes[2].port(0).counters.insert("port_xmit_data".into(), u32::MAX.into());
-    judge("{}", &nodes).is(&["warn counters node1"]);
+    judge("{}", &nodes).is(&["inconclusive counters node1"]);
+    nodes[1].port(0).counters.insert("symbol_error".into(), 65535);
+    judge("{}", &nodes[1..]).is(&["warn counters node2"]);
 }

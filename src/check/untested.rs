@@ -1,0 +1,135 @@
+//! Ports that no test will cover, although they may be part of what was ordered.
+//!
+//! Only the plan can say whether they are, so each finding makes the run incomplete and names the key that settles it.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::{Cluster, Notes, inconclusive};
+use crate::ceiling::{data_rate, pcie_data_rate};
+use crate::facts::{DeviceFacts, LinkLayer};
+use crate::finding::Check;
+use crate::hostset;
+use crate::inventory::Reason;
+use crate::node::NodeId;
+use crate::tally::grouped;
+use crate::text::{counted, some_of};
+use crate::units::Gbps;
+
+pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
+    let uneven = uneven_nodes(cluster, notes);
+    dead_cards(cluster, &uneven, notes);
+    without_partners(cluster, &uneven, notes);
+    faster_networks(cluster, notes);
+}
+
+fn plan_counts_ports(cluster: &Cluster, node: NodeId) -> bool {
+    cluster.wanted[node.index()].expect.ports.is_some() || cluster.plan_names_devices(node)
+}
+
+/// Like nodes of which half or more lack a port that others have: a dead switch, or the design. Gives those nodes.
+fn uneven_nodes(cluster: &Cluster, notes: &mut Notes) -> BTreeSet<NodeId> {
+    let with_spares: BTreeSet<_> = cluster.left_out(Reason::Spare).map(|(left, ..)| left.node).collect();
+    let open = cluster.reached().filter_map(|(node, ..)| {
+        let count = cluster.inventory.counts[node.index()];
+        let is_open = cluster.wanted[node.index()].expect.ports.is_none() && cluster.needs_rdma(node);
+        // A node with fewer links than most has failed already.
+        (is_open && count.linked == count.wanted).then_some((count.family?, (count.linked, node)))
+    });
+    let mut uneven = BTreeSet::new();
+    for by_links in grouped(open).into_values().map(grouped).filter(|by_links| by_links.len() > 1) {
+        let names = |nodes: &[NodeId]| hostset::fold(nodes.iter().map(|node| &cluster.nodes[node.index()].name));
+        let sides = by_links.iter().rev().map(|(links, nodes)| format!("{links} on {}", names(nodes))).join("; ");
+        let is_down = by_links.values().next().into_iter().flatten().any(|node| with_spares.contains(node));
+        let (check, suspect) =
+            if is_down { (Check::LinkState, "a dead switch") } else { (Check::Device, "lost cards") };
+        notes.add(
+            inconclusive(check, format!("like nodes differ in their fabric ports with a link: {sides}")).advise(
+                format!("look for {suspect}, and set expect.ports to say which is right, by group if both are"),
+            ),
+        );
+        uneven.extend(by_links.into_values().flatten());
+    }
+    uneven
+}
+
+/// Cards with no link on any port, and none on like nodes either. A card's spare second port is not one of these.
+fn dead_cards(cluster: &Cluster, uneven: &BTreeSet<NodeId>, notes: &mut Notes) {
+    // Ports come set to InfiniBand from the factory, so on a RoCE fabric such a card may have been overlooked.
+    let unset = cluster.left_out(Reason::OtherLinkLayer).filter(|(.., port)| port.link_layer == LinkLayer::InfiniBand);
+    let unused = cluster.left_out(Reason::Spare).chain(unset).map(|(left, device, _)| (left.node, (left, device)));
+    for (node, mut unused) in grouped(unused) {
+        let tested = cluster.ports_of(node).map(|port| port.device).collect_vec();
+        if tested.is_empty() || plan_counts_ports(cluster, node) || uneven.contains(&node) {
+            continue;
+        }
+        let ports = cluster.nodes[node.index()].facts.iter().flat_map(|facts| facts.ports());
+        let cabled: BTreeSet<_> = ports.filter(|(_, port)| port.has_link()).map(|(device, _)| device.slot()).collect();
+        unused.retain(|(_, device)| !cabled.contains(device.slot()));
+        let cards_of_kind =
+            unused.iter().map(|(_, device)| (device.card(), device.slot())).unique().counts_by(|(kind, _)| kind);
+        for (left, device) in unused {
+            // With more or larger cards dead than alive, what is alive may be only the management network.
+            let why = if tested.iter().any(|other| other.card() == device.card()) {
+                "it is the same kind of card as the fabric's"
+            } else if cards_of_kind[&device.card()] > tested.len()
+                || tested.iter().all(|other| is_larger(device, other))
+            {
+                "its kind of card could carry more than those that were tested"
+            } else {
+                continue;
+            };
+            let finding = inconclusive(Check::LinkState, format!("no link, here or on like nodes, and {why}"));
+            let advice = "check its switch and cables, or set expect.ports if it is meant to be unused";
+            notes.blame_port(&left.port, device, finding.advise(advice));
+        }
+    }
+}
+
+fn is_larger(device: &DeviceFacts, other: &DeviceFacts) -> bool {
+    let supports = |device: &DeviceFacts| Some(pcie_data_rate(device.pci.as_ref()?.path.first()?.max?));
+    supports(device).zip(supports(other)).is_some_and(|(own, others)| own > others)
+}
+
+fn without_partners(cluster: &Cluster, uneven: &BTreeSet<NodeId>, notes: &mut Notes) {
+    let is_needed = |node: NodeId| {
+        let tested = cluster.ports_of(node).count();
+        tested > 0
+            && !uneven.contains(&node)
+            && cluster.wanted[node.index()].expect.ports.is_none_or(|ports| tested < ports)
+    };
+    let alone = cluster.left_out(Reason::NoPartner).filter(|(left, ..)| is_needed(left.node));
+    let alone = some_of(alone.map(|(left, ..)| &left.port));
+    if !alone.is_empty() {
+        let finding = inconclusive(Check::Plan, format!("nothing checked {alone}: {}", Reason::NoPartner));
+        notes.add(finding.advise("add a node that has a port on that rail, or set expect.ports to those that count"));
+    }
+}
+
+/// Ports that were left out by a rule of thumb, and that look more like the fabric than those that were chosen.
+fn faster_networks(cluster: &Cluster, notes: &mut Notes) {
+    for reason in [Reason::OtherLinkLayer, Reason::NotGranted, Reason::Unsupported] {
+        let linked = cluster
+            .left_out(reason)
+            .filter_map(|(left, device, port)| Some((left.node, (left, device, device.real_link(port)?))));
+        for (node, mut ports) in grouped(linked) {
+            let is_settled = cluster.wanted[node.index()].expect.link.is_some() || cluster.plan_names_devices(node);
+            let rates =
+                cluster.ports_of(node).map(|port| port.device.real_link(port.facts).map_or(Gbps(0.0), data_rate));
+            let Some(fastest) = rates.reduce(Gbps::max).filter(|_| !is_settled) else { continue };
+            let chosen = cluster.inventory.counts[node.index()].wanted;
+            ports.retain(|&(.., link)| data_rate(link) >= fastest);
+            // A storage network often has two ports as fast as the fabric's one.
+            let are_many = reason == Reason::OtherLinkLayer && ports.len() > 2 * chosen;
+            for (left, device, link) in ports.into_iter().filter(|&(.., link)| are_many || data_rate(link) > fastest) {
+                let message = format!(
+                    "left out ({reason}), but at {link} this may be the fabric rather than the {} tested",
+                    counted(chosen, "port")
+                );
+                let finding = inconclusive(Check::Device, message).advise("set expect.link to the fabric's link");
+                notes.blame_port(&left.port, device, finding);
+            }
+        }
+    }
+}
