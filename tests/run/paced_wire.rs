@@ -133,7 +133,7 @@ fn tcp_serves_nodes_that_have_no_rdma() {
 
 #[test]
 fn the_ports_of_one_card_share_its_slot() {
-    let card = json!({"ports": 2, "rate": "56 Gb/sec (4X FDR)", "gbps": 50.6, "bus_gbps": 54,
+    let card = json!({"ports": 2, "hca_type": "MT4099", "rate": "56 Gb/sec (4X FDR)", "gbps": 50.6, "bus_gbps": 54,
                       "pcie": ["8 GT/s", 8], "pcie_max": ["8 GT/s", 8], "slot_max": ["8 GT/s", 8]});
     let Some(lab) = Lab::mock(json!({"nodes": 2, "all": card})) else { return };
     let plan = "nodes: node[001-002]\ntests: {bandwidth: {across_rails: true}, all_rails: }";
