@@ -73,6 +73,7 @@ pub enum DeviceKind {
     /// A ConnectX-8's `smi` device, which carries only management packets for the card beside it.
     Management,
     /// A function of the chip through which an HGX board manages its NVSwitches.
+    #[serde(rename = "nvswitch-bridge")]
     NvSwitchBridge,
 }
 

@@ -88,6 +88,7 @@ pub enum Reason {
     Unconfigured,
     CannotOpen,
     Management,
+    #[serde(rename = "nvswitch-bridge")]
     NvSwitchBridge,
     ReachesNoNode,
     VirtualFunction,

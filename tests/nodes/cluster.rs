@@ -15,7 +15,7 @@ fn faulty_lab() -> Option<Lab> {
     }))
 }
 
-fn failures(report: &Value) -> Vec<String> {
+pub fn failures(report: &Value) -> Vec<String> {
     let failed = report["findings"].as_array().unwrap().iter().filter(|finding| finding["status"] == "fail");
     failed.map(|finding| format!("{} {}", finding["check"], finding["nodes"]).replace('"', "")).collect()
 }

@@ -1,6 +1,7 @@
-//! The commands that look at hardware without sending traffic.
+//! What is judged from the nodes' hardware.
 
 mod ceiling;
 mod cluster;
+mod devices;
 #[path = "../support/mod.rs"]
 mod support;
