@@ -42,7 +42,7 @@ pub struct FabricPort {
     pub ceiling: Option<Ceiling>,
     /// This port's share of its cable and PCIe links while all of the node's ports are busy.
     pub shared_ceiling: Option<Gbps>,
-    /// Equal for ports with the same link and ceiling. Software devices have none.
+    /// Equal for ports with the same link, ceiling and number of bonded cables. Software devices have none.
     pub likeness: Option<usize>,
     /// Equal for ports that share a PCIe slot, as on a dual-port card.
     pub slot: usize,
@@ -213,7 +213,8 @@ fn describe(plan: &Plan, nodes: &[Node], placed: &[(Candidate, usize)]) -> Vec<F
     let describe_one = |&(candidate, rail): &(Candidate, usize)| {
         let Candidate { node, device_index, port_index, device, port } = candidate;
         let ceiling = Ceiling::of(device, port, plan.rdma.mtu);
-        let likeness = (port.trained_link().map(|link| link.to_string()), ceiling.map(|c| c.rate().0.to_bits()));
+        let likeness =
+            (port.trained_link().map(|link| link.to_string()), ceiling.map(|c| (c.rate().0.to_bits(), c.cables)));
         FabricPort {
             node,
             name: candidate.name(nodes),
