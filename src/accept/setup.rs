@@ -63,18 +63,16 @@ impl Setup {
     }
 
     pub fn new(plan: Plan, directory: &Path, only: &[String], without: &[String]) -> Result<Self, SetupError> {
-        let from_flags = |items: &[String]| targets::resolve(items, NONE, Path::new(""));
         let listed = targets::resolve(&plan.nodes, NONE, directory)?;
         let chosen = match slurm::allocation() {
-            _ if !only.is_empty() => from_flags(only)?,
+            _ if !only.is_empty() => targets::resolve(only, NONE, Path::new(""))?,
             Some(allocation) if plan.nodes.is_empty() => targets::resolve(&[allocation], &plan.exclude, directory)?,
             None if plan.nodes.is_empty() => {
                 return refuse("no nodes: add `nodes: node[01-16]` to the plan, or use -w");
             }
             _ => targets::resolve(&plan.nodes, &plan.exclude, directory)?,
         };
-        let left_out: HashSet<String> = from_flags(without)?.into_iter().collect();
-        let names: Vec<String> = chosen.iter().filter(|name| !left_out.contains(*name)).cloned().collect();
+        let names = targets::without(chosen.clone(), String::as_str, without, Path::new(""))?;
         if names.is_empty() {
             return refuse("the selection leaves no nodes");
         }

@@ -2,13 +2,17 @@
 
 mod expand;
 mod fold;
+mod likeness;
 mod name;
 mod order;
+mod table;
 
 pub use expand::{HostlistError, MAX_NAMES, Steps, expand, expand_with, items, outside_brackets};
 pub use fold::{fold, fold_for_slurm, fold_last_number, fold_neighbours};
+pub use likeness::find_alike;
 pub use name::{bare_line, check_harmless, check_name, check_one_column, without_comment};
 pub use order::{natural_cmp, sorted_set};
+pub use table::only_names;
 
 /// The longest name that DNS allows, with room to spare.
 const MAX_NAME_BYTES: usize = 255;

@@ -1,13 +1,14 @@
 //! Set arithmetic on hostlists, left to right: `,` union, `!` difference, `&` intersection, `^` symmetric difference.
 
 use std::collections::HashSet;
+use std::mem;
 use std::path::Path;
 
 use indexmap::IndexSet;
 
-use super::TargetError;
 use super::groups::{Groups, Members};
 use super::hostfile::{Dialect, HostFiles};
+use super::{TargetError, remove};
 use crate::hostset::{self, HostlistError, MAX_NAMES};
 
 /// Groups that refer to groups more deeply than this are taken to form a loop.
@@ -109,18 +110,14 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-fn apply(names: &mut Names, operator: char, operand: Vec<String>) -> Result<(), HostlistError> {
-    if operator == ',' {
-        names.extend(operand);
-    } else {
-        let operand = Names::from_iter(operand);
-        match operator {
-            '!' => names.retain(|name| !operand.contains(name)),
-            '&' => names.retain(|name| operand.contains(name)),
-            _ => *names = &*names ^ &operand,
-        }
+fn apply(names: &mut Names, operator: char, operand: Vec<String>) -> Result<(), TargetError> {
+    match operator {
+        ',' => names.extend(operand),
+        '!' => *names = Names::from_iter(remove(Vec::from_iter(mem::take(names)), String::as_str, &operand)?),
+        '&' => *names = &*names & &Names::from_iter(operand),
+        _ => *names = &*names ^ &Names::from_iter(operand),
     }
-    if names.len() > MAX_NAMES { Err(HostlistError::TooMany) } else { Ok(()) }
+    if names.len() > MAX_NAMES { Err(HostlistError::TooMany.into()) } else { Ok(()) }
 }
 
 /// Each operand, with the operator before it.

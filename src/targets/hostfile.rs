@@ -52,7 +52,8 @@ impl HostFiles {
     }
 
     fn splice(&mut self, path: &Path, reading: &mut Reading) -> Result<(), TargetError> {
-        for (number, line) in (1..).zip(read_text(path)?.lines()) {
+        let text = if self.dialect == Dialect::Native { read_names(path)? } else { read_text(path)? };
+        for (number, line) in (1..).zip(text.lines()) {
             let outcome = match line.split_whitespace().next() {
                 Some("#include") if line.starts_with('#') => self.include(line, (path, number), reading),
                 _ => self.add(line, &mut reading.names),
@@ -88,6 +89,11 @@ impl HostFiles {
         self.repeated_includes.push(note(format!("{name} is already included")));
         Ok(())
     }
+}
+
+/// A host file's text without its heading. A table of several columns is refused.
+pub fn read_names(path: &Path) -> Result<String, TargetError> {
+    hostset::only_names(&read_text(path)?).map_err(|(line, why)| TargetError::Invalid(why).at(path, line))
 }
 
 fn locate(name: &str, search: &[PathBuf]) -> Result<PathBuf, TargetError> {

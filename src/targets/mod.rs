@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::Path;
 
-use crate::hostset::HostlistError;
+use crate::hostset::{HostlistError, find_alike};
 use crate::sys::files::open_text;
 use crate::text::printable;
 use expression::Evaluator;
@@ -51,15 +51,27 @@ pub fn resolve(
     exclude: &[impl AsRef<str>],
     dir: &Path,
 ) -> Result<Vec<String>, TargetError> {
-    let mut names = Evaluator::new(dir).wanted(include)?;
-    let unwanted = unwanted(exclude, dir)?;
-    names.retain(|name| !unwanted.contains(name));
-    Ok(names)
+    without(Evaluator::new(dir).wanted(include)?, String::as_str, exclude, dir)
 }
 
-/// The nodes that `exclude` names. Unlike among those that are wanted, a group may be empty.
-pub fn unwanted(exclude: &[impl AsRef<str>], dir: &Path) -> Result<HashSet<String>, TargetError> {
-    Ok(Evaluator::new(dir).unwanted(exclude)?.into_iter().collect())
+/// The nodes that `exclude` does not name. Unlike among those that are wanted, a group may be empty.
+pub fn without<T>(
+    nodes: Vec<T>,
+    name_of: impl Fn(&T) -> &str,
+    exclude: &[impl AsRef<str>],
+    dir: &Path,
+) -> Result<Vec<T>, TargetError> {
+    remove(nodes, name_of, &Evaluator::new(dir).unwanted(exclude)?)
+}
+
+/// An exclusion may name a node that is no target, but not one that is a target under another spelling.
+fn remove<T>(nodes: Vec<T>, name_of: impl Fn(&T) -> &str, unwanted: &[String]) -> Result<Vec<T>, TargetError> {
+    let lookup: HashSet<&str> = unwanted.iter().map(String::as_str).collect();
+    let (left_out, remaining): (Vec<T>, Vec<T>) = nodes.into_iter().partition(|node| lookup.contains(name_of(node)));
+    let left_out: HashSet<&str> = left_out.iter().map(&name_of).collect();
+    let missed = unwanted.iter().map(String::as_str).filter(|name| !left_out.contains(name));
+    let Some((target, exclusion)) = find_alike(remaining.iter().map(&name_of), missed) else { return Ok(remaining) };
+    Err(TargetError::Invalid(format!("excluding {exclusion} would not leave out {target}; write it as {target}")))
 }
 
 /// Reads a text file, or stdin for `-`.

@@ -93,3 +93,43 @@ fn files_from_windows_and_spreadsheets_give_the_clean_result_or_the_cause() {
     desk.write("log", utf16("n1: é\r\nn2: é"));
     assert_eq!(desk.stdout("shakedown gather log"), block("n[1-2] (2)", "é\r\n"));
 }
+
+#[test]
+fn an_exclusion_that_misses_only_by_its_spelling_is_refused_everywhere() {
+    let desk = Desk::new();
+    desk.program("ssh", "touch connected");
+    desk.write("plan.yaml", "nodes: node[01-04]\n").write("excluding.yaml", "nodes: node[01-04]\nexclude: node1\n");
+    desk.write("down", "gone7\nNODE01.cluster\n").write("list", "node01 slots=2\nnode02\n");
+    for line in [
+        "hosts 'node[01-04]!node1'",
+        "hosts 'node[01-04]' -x ^down",
+        "exec -w 'node[01-04]' -x node1 true",
+        "copy -w 'node[01-04]' -x node-01 down /tmp",
+        "probe -w 'node[01-04]' -x node001",
+        "launch --hostfile list -x node1 true",
+        "run plan.yaml -x node1",
+        "run excluding.yaml",
+    ] {
+        desk.run(&format!("shakedown {line}")).expect_code(2).expect_stderr("would not leave out node01");
+    }
+    assert!(!desk.path("connected").exists());
+    assert_eq!(desk.stdout("shakedown hosts -e -S , n1,n01,n10,m02 -x n1,n2,m2,m02"), "n01,n10\n");
+}
+
+#[test]
+fn a_heading_or_a_second_column_never_becomes_a_node() {
+    let desk = Desk::new();
+    desk.write("headed", "Hostname\r\nn1\r\nn2\r\n").write("table", "n1,rack1\nn2,rack1\n");
+    assert_eq!(desk.stdout("shakedown hosts ^headed"), "n[1-2]\n");
+    assert_eq!(desk.stdout("mpiexec -f headed --dry-run true"), "n1: rank 0\nn2: rank 1\n");
+    for line in ["shakedown hosts ^table", "shakedown launch --hostfile table --dry-run true"] {
+        desk.run(line).expect_code(2).expect_stderr("line 1: \"rack1\" looks like a second column");
+    }
+}
+
+#[test]
+fn a_timestamp_is_not_a_node() {
+    let log = "12:00:01 node01: ok\n12:00:02 node02: ok\n12:00:03 all done\n";
+    let outcome = Desk::new().sh("shakedown gather").feed(log).expect_code(0).expect_stderr("label: 1");
+    assert_eq!(outcome.stdout, block("node[01-02] (2)", "ok\n"));
+}

@@ -42,6 +42,8 @@ fn genders_select_narrow_and_rename() {
     desk.write("genders", GENDERS);
     for (flags, targets) in [
         ("-a", "bmc,c1,c2,c3-eth,c4-eth"),
+        ("-A -a -i", "bmc,c1,c2,c3,c4"),
+        ("-w n01,n2.lab -x n1,n2", "n01,n2.lab"),
         ("-A -i", "bmc,c1,c2,c3,c4,head"),
         ("-g compute--gpu,pdsh_all_skip", "c1,c2,head"),
         ("-g gpu -w c4,c1,c3-eth", "c3-eth,c4"),

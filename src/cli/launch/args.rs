@@ -153,7 +153,7 @@ impl LaunchArgs {
 
     fn hosts(&self) -> Result<Option<Vec<Host>>, Refusal> {
         let TargetArgs { nodes, exclude } = &self.targets;
-        let mut hosts = match &self.hostfile {
+        let hosts = match &self.hostfile {
             Some(file) => request::read_host_file(file)?,
             None if !nodes.is_empty() => listed_hosts(nodes)?,
             None => match request::allocation() {
@@ -162,9 +162,7 @@ impl LaunchArgs {
                 None => return Err("-x leaves out nodes, but none were given; to set a variable, use -e".into()),
             },
         };
-        let unwanted = targets::unwanted(exclude, Path::new(""))?;
-        hosts.retain(|host| !unwanted.contains(&host.name));
-        Ok(Some(hosts))
+        Ok(Some(targets::without(hosts, |host| &host.name, exclude, Path::new(""))?))
     }
 }
 

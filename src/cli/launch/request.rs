@@ -114,7 +114,7 @@ pub fn cpu_unit(word: &str) -> Result<Option<CpuUnit>, String> {
 }
 
 pub fn read_host_file(file: &Path) -> Result<Vec<Host>, String> {
-    let text = targets::read_text(file).map_err(|error| error.to_string())?;
+    let text = targets::hostfile::read_names(file).map_err(|error| error.to_string())?;
     hosts::parse_file(&text).map_err(|error| format!("{}: {error}", file.display()))
 }
 

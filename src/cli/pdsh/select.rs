@@ -93,7 +93,7 @@ impl Selection<'_> {
     /// Returns whether genders chose the hosts.
     fn add_from_modules(&mut self) -> Result<bool, Refusal> {
         let mut unwanted = self.modules.members(&self.flags.removed_groups, &mut self.files)?;
-        if self.flags.all && !self.flags.all_without_skipping {
+        if self.flags.all {
             unwanted.extend(self.modules.genders.query("pdsh_all_skip")?.into_iter().map_into());
         }
         self.remove(&unwanted, None)?;

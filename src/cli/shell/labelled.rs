@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 
 use super::{Folding, complain};
-use crate::gather::{is_diagnostic, split_label};
+use crate::gather::{is_diagnostic, split_label, without_timestamp};
 use crate::spool::Draft;
 use crate::sys::files::{about, open_text};
 
@@ -63,7 +63,7 @@ impl Reading {
 
     /// Returns whose line it is.
     fn begin_line(&mut self, line: &[u8]) -> io::Result<Option<usize>> {
-        let Some((label, data)) = split_label(line) else {
+        let Some((label, data)) = split_label(without_timestamp(line)) else {
             self.folding.unlabelled += u64::from(!line.trim_ascii().is_empty());
             return Ok(None);
         };
