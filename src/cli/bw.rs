@@ -68,8 +68,7 @@ fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
     setup.ssh = args.connect.apply(setup.ssh);
     args.output.check(&[])?;
     let record = progress::watch(|listener| accept::run(&setup, listener));
-    args.output.show(&report::pair::text(&record, output::look()), &record)?;
-    Ok(record.verdict)
+    Ok(output::after_saving(record.verdict, args.output.show(&report::pair::text(&record, output::look()), &record)))
 }
 
 fn plan(args: &Args) -> Plan {

@@ -2,13 +2,18 @@
 
 use std::error::Error;
 use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{self, Path};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{self, Path, PathBuf};
 
 use itertools::Itertools;
+use rustix::fs::{PROC_SUPER_MAGIC, statfs};
 
 use super::output::{buffered, cannot_write, to_stdout};
-use crate::history::unfinished_in;
+use crate::sys::replacement::{Replacement, USUAL_MODE};
+
+/// As many as Linux follows.
+const MAX_SYMLINKS: usize = 40;
 
 pub fn is_stdout(path: &Path) -> bool {
     path == Path::new("-")
@@ -31,8 +36,8 @@ pub fn check(outputs: &[&Path], inputs: &[Option<&Path>]) -> Result<(), Box<dyn 
 fn try_out(path: &Path) -> io::Result<()> {
     match File::create_new(path) {
         Ok(_) => fs::remove_file(path),
-        Err(_) if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        Err(_) if path.is_dir() => Err(ErrorKind::IsADirectory.into()),
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
         Err(_) if path.is_file() => File::options().write(true).open(path).map(drop),
         // Opening a named pipe would end its reader.
         Err(_) => Ok(()),
@@ -48,13 +53,42 @@ pub fn write(path: &Path, render: impl FnOnce(&mut dyn Write) -> io::Result<()>)
 
 /// By renaming where that is possible, so that a collector or a web server never reads half a file.
 fn replace(path: &Path, render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let existing = fs::symlink_metadata(path).ok();
-    let folder = path.parent().filter(|_| existing.as_ref().is_none_or(fs::Metadata::is_file));
-    let Some(unfinished) = folder.and_then(|folder| unfinished_in(&Path::new(".").join(folder)).ok()) else {
-        return buffered(File::create(path)?, render);
+    let path = behind_symlinks(path);
+    if fs::symlink_metadata(&path).is_ok_and(|existing| !existing.is_file()) {
+        return buffered(File::options().append(true).open(path)?, render);
+    }
+    let mut bytes = Vec::new();
+    render(&mut bytes)?;
+    let renamed =
+        Replacement::create(&path, USUAL_MODE).and_then(|mut new| new.write_all(&bytes).and_then(|()| new.keep()));
+    match renamed.as_ref().map_err(io::Error::kind) {
+        // The directory is someone else's, or the file is mounted into a container.
+        Err(ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem | ErrorKind::ResourceBusy)
+            if path.is_file() =>
+        {
+            overwrite(&path, &bytes)
+        }
+        _ => renamed,
+    }
+}
+
+/// Stops at a link in /proc, such as the one behind /dev/stdout, which stands for an open file and not for a name.
+fn behind_symlinks(path: &Path) -> PathBuf {
+    let follow = |link: &PathBuf| {
+        let folder = Path::new(".").join(link.parent()?);
+        (statfs(&folder).ok()?.f_type != PROC_SUPER_MAGIC).then_some(folder.join(fs::read_link(link).ok()?))
     };
-    existing.map_or(Ok(()), |existing| unfinished.as_file().set_permissions(existing.permissions()))?;
-    buffered(unfinished.as_file(), render)?;
-    // A file that is mounted into a container cannot be renamed over.
-    unfinished.persist(path).map(drop).or_else(|refused| fs::copy(refused.file.path(), path).map(drop))
+    std::iter::successors(Some(path.to_owned()), follow).take(MAX_SYMLINKS).last().unwrap_or_default()
+}
+
+/// The part that needs new room is written first, so that a full disk leaves the old contents.
+fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let file = File::options().write(true).open(path)?;
+    let old_length = file.metadata()?.len();
+    let (within, beyond) = bytes.split_at(bytes.len().min(old_length as usize));
+    file.write_all_at(beyond, old_length)
+        .and_then(|()| file.sync_data())
+        .inspect_err(|_| drop(file.set_len(old_length)))?;
+    file.write_all_at(within, 0)?;
+    file.set_len(bytes.len() as u64)
 }

@@ -78,8 +78,7 @@ fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
     let (verdict, findings) = (Verdict::of(&findings), merge_alike(findings));
     let text = report::fabric::text(verdict, fabric.as_ref(), &findings, output::look());
     let report = Report { format: FORMAT, verdict, simulated: false, findings, measurements: [], fabric };
-    args.output.show(&text, &report)?;
-    Ok(verdict)
+    Ok(output::after_saving(verdict, args.output.show(&text, &report)))
 }
 
 fn inspect(args: &Args) -> Result<Inspection, files::FileError> {

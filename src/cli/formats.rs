@@ -84,14 +84,16 @@ impl FormatArgs {
     }
 
     /// Writes every file even if one fails, and then prints `text`, or else the usual table.
-    pub fn show(&self, record: &Judgement, text: Option<String>) -> io::Result<()> {
-        let files_first = self.wanted().sorted_by_key(|(path, _)| is_stdout(path));
-        let written = files_first.map(|(path, render)| destination::write(path, |out| render(record, out)));
-        let written = written.collect_vec();
-        let is_silent = self.quiet && record.verdict == Verdict::Pass;
-        if !is_silent && !self.uses_stdout() {
-            output::print(&text.unwrap_or_else(|| report::run::text(record, output::look())))?;
+    ///
+    /// Returns the verdict to exit with.
+    pub fn show(&self, record: &Judgement, text: Option<String>) -> Verdict {
+        let mut verdict = record.verdict;
+        for (path, render) in self.wanted().sorted_by_key(|(path, _)| is_stdout(path)) {
+            verdict = output::after_saving(verdict, destination::write(path, |out| render(record, out)));
         }
-        written.into_iter().collect()
+        if self.uses_stdout() || (self.quiet && verdict == Verdict::Pass) {
+            return verdict;
+        }
+        output::after_saving(verdict, output::print(&text.unwrap_or_else(|| report::run::text(record, output::look()))))
     }
 }

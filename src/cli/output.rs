@@ -1,7 +1,8 @@
 //! How the commands that judge print their result and end.
 
+use std::error::Error;
 use std::fmt::Display;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::process::ExitCode;
 
 use serde::Serialize;
@@ -44,15 +45,28 @@ pub fn cannot_write(place: impl Display, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot write {place}: {error}"))
 }
 
-/// The exit code of a verdict, or 2 once the error has been printed.
-pub fn exit(outcome: Result<Verdict, impl Display>) -> ExitCode {
+/// The verdict to exit with, once its result was or was not saved. A failure stays one, and a pass is incomplete.
+pub fn after_saving(verdict: Verdict, saved: Result<(), impl Display>) -> Verdict {
+    let Err(error) = saved else { return verdict };
+    complain("shakedown", error);
+    if verdict == Verdict::Pass { Verdict::Incomplete } else { verdict }
+}
+
+/// The exit code of a verdict, or of an error once it has been printed.
+pub fn exit(outcome: Result<Verdict, impl Into<Box<dyn Error>>>) -> ExitCode {
+    let outcome = outcome.map_err(Into::into).inspect_err(|error| complain("shakedown", error));
     ExitCode::from(match outcome {
         Ok(Verdict::Pass) => 0,
         Ok(Verdict::Fail) => 1,
         Ok(Verdict::Incomplete) => 3,
-        Err(error) => {
-            complain("shakedown", error);
-            2
-        }
+        Err(error) if is_disk_full(&*error) => 3,
+        Err(_) => 2,
     })
+}
+
+/// A full disk is no mistake in the plan or the flags.
+fn is_disk_full(error: &(dyn Error + 'static)) -> bool {
+    let causes = std::iter::successors(Some(error), |&error| error.source());
+    let mut kinds = causes.filter_map(|cause| cause.downcast_ref().map(io::Error::kind));
+    kinds.any(|kind| matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
 }

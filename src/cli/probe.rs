@@ -50,8 +50,7 @@ fn show_table(args: &Args) -> Result<Verdict, Box<dyn Error>> {
         findings::passed(&record.findings, look),
         format!("{} on hardware alone: no traffic was sent\n", findings::verdict(record.verdict, look)),
     ];
-    args.output.show(&text.concat(), &record)?;
-    Ok(record.verdict)
+    Ok(output::after_saving(record.verdict, args.output.show(&text.concat(), &record)))
 }
 
 /// Faults go to stderr and leave the exit code alone, since judging is the plan's job.
@@ -63,8 +62,8 @@ fn show_plan(args: &Args) -> Result<Verdict, Box<dyn Error>> {
     let has_facts = !record.interrupted && record.nodes.iter().any(|node| node.facts.is_some());
     let settings = connection_settings(args.connect.options())?;
     let plan = has_facts.then(|| report::starter_plan::text(&record.nodes, &inventory, &settings));
-    args.output.show(&plan.unwrap_or_default(), &record)?;
-    Ok(if has_facts { Verdict::Pass } else { Verdict::Incomplete })
+    let verdict = if has_facts { Verdict::Pass } else { Verdict::Incomplete };
+    Ok(output::after_saving(verdict, args.output.show(&plan.unwrap_or_default(), &record)))
 }
 
 /// A run with no tests.

@@ -116,7 +116,5 @@ fn run_demo(args: &DemoArgs) -> Result<Verdict, Box<dyn Error>> {
 /// The report is written even after Ctrl-C, and even if the run could not be stored.
 fn carry_out(prepared: &PreparedRun, output: &FormatArgs) -> Result<Verdict, Box<dyn Error>> {
     let (record, stored) = progress::watch(|listener| prepared.carry_out(listener, &warn))?;
-    output.show(&record, None)?;
-    stored?;
-    Ok(record.verdict)
+    Ok(output::after_saving(output.show(&record, None), stored))
 }

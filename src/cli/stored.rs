@@ -97,8 +97,7 @@ fn render(args: &ReportArgs) -> Result<Verdict, Box<dyn Error>> {
         nodes if nodes.is_empty() => nodes,
         nodes => format!("{}\n", printable(&nodes)),
     });
-    args.output.show(&record, failed)?;
-    Ok(record.verdict)
+    Ok(args.output.show(&record, failed))
 }
 
 pub fn diff(args: &DiffArgs) -> ExitCode {
@@ -112,8 +111,7 @@ fn compare(args: &DiffArgs) -> Result<Verdict, Box<dyn Error>> {
         return Err("one of these runs is SIMULATED and the other is real, so they cannot be compared".into());
     }
     let diff = Diff::new(&before, &after, args.tolerance);
-    args.output.show(&diff.text(output::look()), &diff)?;
-    Ok(diff.verdict)
+    Ok(output::after_saving(diff.verdict, args.output.show(&diff.text(output::look()), &diff)))
 }
 
 pub fn history(args: &HistoryArgs) -> ExitCode {

@@ -2,18 +2,18 @@
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
-use tempfile::NamedTempFile;
 
-use super::{Attributes, refusal};
+use super::Attributes;
 use crate::sys::files::about;
+use crate::sys::replacement::Replacement;
 
 /// A file on its way. Dropping it leaves the old one as it was.
 pub struct Incoming {
-    partial: NamedTempFile,
+    partial: Replacement,
     path: PathBuf,
     preserved: Option<Attributes>,
 }
@@ -21,31 +21,19 @@ pub struct Incoming {
 impl Incoming {
     /// A file that is replaced keeps its owner, and its mode unless `preserve` is set.
     pub fn create(path: &Path, attributes: Attributes, preserve: bool) -> io::Result<Self> {
-        let old = fs::metadata(path).ok();
-        if old.as_ref().is_some_and(|old| !old.is_file()) {
-            return Err(refusal(path, "not a regular file"));
-        }
-        let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { attributes.mode });
-        let directory = path.parent().unwrap_or(path);
-        let partial = tempfile::Builder::new().prefix(".shakedown-").permissions(mode).tempfile_in(directory);
-        let partial = partial.map_err(about(path))?;
-        if let Some(old) = old {
-            // Only root may give a file away.
-            let _ = fchown(&partial, Some(old.uid()), Some(old.gid()));
-            partial.as_file().set_permissions(old.permissions()).map_err(about(path))?;
-        }
+        let partial = Replacement::create(path, attributes.mode).map_err(about(path))?;
         Ok(Self { partial, path: path.to_owned(), preserved: preserve.then_some(attributes) })
     }
 
     pub fn keep(self) -> io::Result<()> {
-        self.preserved.map_or(Ok(()), |attributes| stamp(self.partial.path(), attributes))?;
-        self.partial.persist(&self.path).map(drop).map_err(|failure| about(&self.path)(failure.error))
+        self.preserved.map_or(Ok(()), |attributes| stamp(self.partial.temporary_path(), attributes))?;
+        self.partial.keep().map_err(about(&self.path))
     }
 }
 
 impl Write for Incoming {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.partial.as_file().write(bytes).map_err(about(&self.path))
+        self.partial.write(bytes).map_err(about(&self.path))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -26,11 +26,11 @@ const ID_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct HistoryError(String);
+pub struct HistoryError(String, #[source] Option<io::Error>);
 
 impl HistoryError {
     fn about(path: &Path, why: impl Display) -> Self {
-        Self(printable(&format!("{}: {why}", path.display())).into_owned())
+        Self(printable(&format!("{}: {why}", path.display())).into_owned(), None)
     }
 }
 
@@ -71,7 +71,9 @@ impl History {
     }
 
     fn cannot_write(&self, error: &io::Error) -> HistoryError {
-        HistoryError::about(&self.dir, format!("cannot write the history here: {error}"))
+        let HistoryError(message, _) =
+            HistoryError::about(&self.dir, format!("cannot write the history here: {error}"));
+        HistoryError(message, Some(error.kind().into()))
     }
 
     fn path(&self, id: &str) -> PathBuf {

@@ -5,6 +5,7 @@ pub mod fd;
 pub mod files;
 pub mod interrupt;
 pub mod process;
+pub mod replacement;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

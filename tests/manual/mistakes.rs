@@ -29,7 +29,6 @@ fn a_slip_is_refused_with_a_way_out_and_harms_no_file() {
         ("shakedown diff accepted.json run.json --json run.json", "named twice"),
         ("shakedown fabric --file today.txt --json today.txt", "named twice"),
         (r"shakedown demo --json $'missing/\e[2J'", r"missing/\u{1b}[2J"),
-        ("shakedown demo >/dev/full", "cannot write to stdout"),
         ("shakedown run missing.yaml 2>/dev/full", ""),
     ] {
         let outcome = desk.run(support::isolated("env"), line).expect_code(2).expect_stderr(complaint);

@@ -7,6 +7,7 @@ mod bad_input;
 mod copy;
 mod desk;
 mod exec;
+mod full_disk;
 mod hosts;
 mod original_bugs;
 mod over_ssh;

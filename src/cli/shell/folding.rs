@@ -1,9 +1,7 @@
 //! Collects each host's output, and shows it host by host, folded, or as differences from the majority.
 
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::mem;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -13,6 +11,7 @@ use super::Console;
 use crate::gather::{MAX_DIFF_BYTES, by_trailing_number, diff, file_name};
 use crate::hostset::{self, natural_cmp};
 use crate::spool::{Spool, Stored};
+use crate::sys::replacement::{Replacement, USUAL_MODE};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
@@ -66,9 +65,9 @@ impl Folding {
         let mut all_saved = true;
         for (label, output) in &self.outputs {
             let path = directory.join(file_name(label));
-            let saved = create(&path).map(BufWriter::new).and_then(|mut file| {
+            let saved = Replacement::create(&path, USUAL_MODE).map(BufWriter::new).and_then(|mut file| {
                 self.spool.copy(output, &mut file)?;
-                file.flush()
+                file.into_inner()?.keep()
             });
             if let Err(error) = saved {
                 console.say(format_args!("{}: {error}", path.display()));
@@ -112,9 +111,4 @@ pub fn heading(title: &str) -> String {
 
 fn with_count(hosts: &[&str]) -> String {
     if hosts.len() > 1 { format!("{} ({})", hostset::fold(hosts), hosts.len()) } else { hosts.concat() }
-}
-
-/// Creates a host's file. A symlink in its place could lead out of the directory, and is refused.
-pub(super) fn create(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(true).custom_flags(libc::O_NOFOLLOW).open(path)
 }

@@ -3,6 +3,7 @@
 mod folding;
 mod labelled;
 mod lines;
+mod outdir;
 mod report;
 mod signals;
 mod terminal;

@@ -1,9 +1,8 @@
 //! How the native commands show a job: lines, folded output, files or JSON, with progress and a summary of failures.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -11,14 +10,12 @@ use indexmap::IndexMap;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use super::folding::create;
+use super::outdir::Outdir;
 use super::{Console, CtrlC, Folding, Lines, Style, supervise};
 use crate::exec::{Board, Ending, Outcome, Sink};
-use crate::gather::file_name;
 use crate::hostset;
 use crate::pipe::Pipe;
 use crate::spool::{Draft, Stored};
-use crate::sys::files::about;
 use crate::transport::End;
 
 const FAILED: u8 = 1;
@@ -40,7 +37,7 @@ pub enum Layout {
 pub struct Report<'a> {
     hosts: &'a [String],
     layout: Layout,
-    directory: Option<&'a Path>,
+    outdir: Option<Outdir<'a>>,
     console: Console,
     lines: Lines<'a>,
     folding: Folding,
@@ -55,7 +52,7 @@ pub struct Report<'a> {
 impl<'a> Report<'a> {
     /// With a directory, each host's output is saved there too.
     pub fn new(hosts: &'a [String], layout: Layout, directory: Option<&'a Path>) -> io::Result<Self> {
-        directory.map_or(Ok(()), |directory| prepare(directory, hosts))?;
+        let outdir = directory.map(Outdir::create).transpose()?;
         // Redrawing would erase an unlabelled last line that has no newline.
         let labelled = layout != Layout::Lines { labelled: false };
         let progress = if labelled { ProgressBar::new(hosts.len() as u64) } else { ProgressBar::hidden() };
@@ -63,7 +60,7 @@ impl<'a> Report<'a> {
         Ok(Self {
             hosts,
             layout,
-            directory,
+            outdir,
             console: Console::native(),
             lines: Lines::new(hosts, labelled),
             folding: Folding::default(),
@@ -103,6 +100,15 @@ impl<'a> Report<'a> {
         self.folding.spool.append(draft, bytes)
     }
 
+    fn save(&mut self, host: usize, ending: &Ending) -> io::Result<()> {
+        let Some(outdir) = &mut self.outdir else { return Ok(()) };
+        let has_ended = matches!(ending.outcome, Outcome::Ended(End::Exited(_) | End::Signalled(_)));
+        if !outdir.close(&self.hosts[host], has_ended)? && outdir.has_output_of(&self.hosts[host]) {
+            self.note(host, "the saved output is from an earlier run".into());
+        }
+        Ok(())
+    }
+
     fn print_json(&mut self, host: usize, ending: &Ending) -> io::Result<()> {
         let (exit_code, signal) = match ending.outcome {
             Outcome::Ended(End::Exited(code)) => (Some(code), None),
@@ -139,10 +145,8 @@ impl<'a> Report<'a> {
 
 impl Sink for Report<'_> {
     fn output(&mut self, host: usize, pipe: Pipe, bytes: &[u8]) -> io::Result<()> {
-        if let Some(directory) = self.directory {
-            let path = output_file(directory, &self.hosts[host], pipe);
-            let file = File::options().append(true).create(true).open(&path);
-            file.and_then(|mut file| file.write_all(bytes)).map_err(about(&path))?;
+        if let Some(outdir) = &mut self.outdir {
+            outdir.append(&self.hosts[host], pipe, bytes)?;
         }
         match (self.layout, pipe) {
             (Layout::Json, _) | (Layout::Gathered(_), Pipe::Stdout) => self.keep(host, pipe, bytes),
@@ -151,13 +155,14 @@ impl Sink for Report<'_> {
         }
     }
 
-    fn close(&mut self, host: usize, _: &Ending) -> io::Result<()> {
+    fn close(&mut self, host: usize, ending: &Ending) -> io::Result<()> {
+        let saved = self.save(host, ending);
         for pipe in Pipe::BOTH {
             if let Some(draft) = self.drafts.remove(&(host, pipe)) {
                 self.kept.insert((host, pipe), self.folding.spool.finish(draft)?);
             }
         }
-        self.progress.suspend(|| self.lines.close(&mut self.console, host))
+        self.progress.suspend(|| self.lines.close(&mut self.console, host)).and(saved)
     }
 
     fn finished(&mut self, host: usize, ending: &Ending) {
@@ -198,22 +203,4 @@ fn status_word(outcome: &Outcome) -> &'static str {
         Outcome::Interrupted => "interrupted",
         Outcome::Cancelled => "not-started",
     }
-}
-
-/// Makes the directory, and clears these hosts' files so that an earlier run's output cannot pass for this one's.
-fn prepare(directory: &Path, hosts: &[String]) -> io::Result<()> {
-    fs::create_dir_all(directory).map_err(about(directory))?;
-    for host in hosts {
-        let [stdout, stderr] = Pipe::BOTH.map(|pipe| output_file(directory, host, pipe));
-        create(&stdout).map_err(about(&stdout))?;
-        match fs::remove_file(&stderr) {
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(about(&stderr)(error)),
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-fn output_file(directory: &Path, host: &str, pipe: Pipe) -> PathBuf {
-    directory.join(file_name(host) + if pipe == Pipe::Stderr { ".stderr" } else { "" })
 }
