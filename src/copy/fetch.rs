@@ -13,7 +13,7 @@ use rustix::fs::FileType;
 
 use super::incoming::{self, Incoming};
 use super::script::{Expansion, load, remote_path, token};
-use super::tree::base_name;
+use super::tree::fetched_name;
 use super::{Attributes, CopyOptions, Replies, refusal};
 use crate::exec::Input;
 use crate::gather::file_name;
@@ -80,7 +80,7 @@ enum Field {
 
 struct Download<'a> {
     fetch: &'a Fetch,
-    suffix: String,
+    host: String,
     field: Field,
     unread: Vec<u8>,
     tops: HashSet<PathBuf>,
@@ -90,8 +90,8 @@ struct Download<'a> {
 
 impl<'a> Download<'a> {
     fn new(fetch: &'a Fetch, host: &str) -> Self {
-        let (suffix, field) = (format!(".{}", file_name(host)), Field::StartUpNoise);
-        Self { fetch, suffix, field, unread: Vec::new(), tops: HashSet::new(), directories: HashMap::new() }
+        let (host, field) = (file_name(host), Field::StartUpNoise);
+        Self { fetch, host, field, unread: Vec::new(), tops: HashSet::new(), directories: HashMap::new() }
     }
 
     fn take(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -143,9 +143,7 @@ impl<'a> Download<'a> {
     }
 
     fn local_path(&mut self, source: &Path, path: &Path) -> io::Result<PathBuf> {
-        let mut name = base_name(source).to_owned();
-        name.push(&self.suffix);
-        let top = self.fetch.directory.join(name);
+        let top = self.fetch.directory.join(fetched_name(source, self.host.as_ref()));
         let inner = path.strip_prefix(source).map_err(|_| garbled())?;
         if inner.as_os_str().is_empty() {
             let is_new = self.tops.insert(top.clone());

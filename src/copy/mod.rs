@@ -25,9 +25,13 @@ pub struct CopyOptions {
     pub preserve: bool,
 }
 
+/// A mode without its set-id bits.
+const ORDINARY_BITS: u32 = 0o1777;
+
 /// What a copy carries over besides the bytes.
 #[derive(Clone, Copy)]
 struct Attributes {
+    /// Without the set-id bits, which mean something else under another owner.
     mode: u32,
     /// Seconds since 1970.
     accessed: i64,

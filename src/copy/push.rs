@@ -51,7 +51,9 @@ impl Push {
 
     fn calls_for<'a>(&self, entry: &'a Entry) -> io::Result<Box<dyn Read + 'a>> {
         let Attributes { mode, accessed, modified } = entry.attributes;
-        let stamp = if self.preserve { format!("{mode:o} {accessed} {modified}") } else { String::new() };
+        let [user, group] = entry.set_ids.map(|id| id.map_or("-".into(), |id| id.to_string()));
+        let stamp =
+            if self.preserve { format!("0{mode:o} {accessed} {modified} {user} {group}") } else { String::new() };
         let inner = quote(if entry.is_top() { PathBuf::new() } else { Path::new("/").join(&entry.inner) });
         let mut calls = if entry.is_top() { call("top ", &quote(&entry.name), "") } else { Vec::new() };
         match entry.kind {

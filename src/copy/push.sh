@@ -54,12 +54,16 @@ receive() {
     dd of="$partial" bs=1M count="$3" iflag=fullblock,count_bytes status=none || fail "$path: cannot be written"
 }
 
-# stamp PATH MODE ACCESSED MODIFIED
+# stamp PATH MODE ACCESSED MODIFIED SET_UID SET_GID, where the last two are ids or dashes.
+# A set-id bit is kept only if the copy has the same owner, or it would grant someone else's rights.
 stamp() {
-    { chmod "$2" "$1" && touch -d "@$4" "$1" && touch -a -d "@$3" "$1"; } || exit 1
+    bits=$2
+    if [ "$5" != - ] && [ "$5" = "$(stat -L -c %u "$1")" ]; then bits=$(printf 0%o $((bits | 04000))); fi
+    if [ "$6" != - ] && [ "$6" = "$(stat -L -c %g "$1")" ]; then bits=$(printf 0%o $((bits | 02000))); fi
+    { chmod "${bits#0}" "$1" && touch -d "@$4" "$1" && touch -a -d "@$3" "$1"; } || exit 1
 }
 
-# keep [MODE ACCESSED MODIFIED]: the whole file has arrived.
+# keep [MODE ACCESSED MODIFIED SET_UID SET_GID]: the whole file has arrived.
 keep() {
     if [ $# -gt 0 ]; then stamp "$partial" "$@"; elif [ -n "$mode" ]; then chmod "$mode" "$partial" || exit 1; fi
     mv -f "$partial" "$path" || exit 1

@@ -4,14 +4,14 @@
 
 use std::ffi::OsStr;
 use std::io::{self, BufRead, Read, Write};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
 use super::incoming::{self, Incoming};
 use super::tree::{self, Entry, Kind};
-use super::{Attributes, CopyOptions, refusal};
+use super::{Attributes, CopyOptions, ORDINARY_BITS, refusal};
 use crate::sys::files::about;
 
 const MAX_RECORD_BYTES: u64 = 8192;
@@ -96,8 +96,7 @@ impl<R: BufRead, W: Write> Peer<R, W> {
             return self.ask(b"E\n");
         }
         let Attributes { mode, accessed, modified } = entry.attributes;
-        let suffix: &[&[u8]] = if entry.is_top() { &[b".", host.as_bytes()] } else { &[] };
-        let name = [entry.name.as_bytes(), &suffix.concat()].concat();
+        let name = if entry.is_top() { tree::fetched_name(&entry.path, host) } else { entry.name.clone() }.into_vec();
         if name.contains(&b'\n') {
             return Err(refusal(&entry.path, "this protocol cannot carry a name with a newline"));
         }
@@ -161,7 +160,7 @@ fn parse_times(record: &[u8]) -> Option<(i64, i64)> {
 /// Mode, size, and a name that stays inside its directory.
 fn parse_file(record: &[u8]) -> Option<(u32, u64, &OsStr)> {
     let (mode, size, name) = record.splitn(3, |&byte| byte == b' ').collect_tuple()?;
-    let mode = u32::from_str_radix(str::from_utf8(mode).ok()?, 8).ok()? & 0o7777;
+    let mode = u32::from_str_radix(str::from_utf8(mode).ok()?, 8).ok()? & ORDINARY_BITS;
     let size = str::from_utf8(size).ok()?.parse().ok()?;
     (!name.is_empty() && name != b".." && !name.contains(&b'/')).then(|| (mode, size, OsStr::from_bytes(name)))
 }

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Attributes, refusal};
+use super::{Attributes, ORDINARY_BITS, refusal};
 use crate::sys::files::about;
 
 /// Files in /proc and /sys misstate their size, but are smaller than this.
@@ -22,6 +22,8 @@ pub struct Entry {
     /// Its path inside the source that the user named, which is empty for that source itself.
     pub inner: PathBuf,
     pub attributes: Attributes,
+    /// The user that it is set-uid to, and the group that it is set-gid to.
+    pub set_ids: [Option<u32>; 2],
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,11 +66,16 @@ pub fn list(sources: &[PathBuf], recursive: bool) -> io::Result<Vec<Entry>> {
 }
 
 /// As for `cp`, a directory named by `.` or `..` gives its contents and not itself.
-pub fn base_name(path: &Path) -> &OsStr {
+fn base_name(path: &Path) -> &OsStr {
     match path.as_os_str().as_bytes().rsplit(|&byte| byte == b'/').find(|part| !part.is_empty()) {
         None | Some(b"..") => OsStr::new("."),
         Some(name) => OsStr::from_bytes(name),
     }
+}
+
+/// `NAME.HOST`, or just `HOST` for a source that has no name of its own, such as `.` or `/`.
+pub fn fetched_name(source: &Path, host: &OsStr) -> OsString {
+    source.file_name().map_or(host.to_owned(), |name| [name, host].join(OsStr::new(".")))
 }
 
 struct Walk {
@@ -81,9 +88,17 @@ impl Walk {
     fn visit(&mut self, path: &Path, inner: PathBuf) -> io::Result<()> {
         let status = fs::metadata(path).map_err(about(path))?;
         let attributes =
-            Attributes { mode: status.mode() & 0o7777, accessed: status.atime(), modified: status.mtime() };
-        let entry =
-            |kind| Entry { kind, path: path.into(), name: base_name(path).into(), inner: inner.clone(), attributes };
+            Attributes { mode: status.mode() & ORDINARY_BITS, accessed: status.atime(), modified: status.mtime() };
+        let set_ids = [(libc::S_ISUID, status.uid()), (libc::S_ISGID, status.gid())]
+            .map(|(bit, id)| (status.mode() & bit != 0).then_some(id));
+        let entry = |kind| Entry {
+            kind,
+            path: path.into(),
+            name: base_name(path).into(),
+            inner: inner.clone(),
+            attributes,
+            set_ids,
+        };
         if status.is_file() {
             File::open(path).map_err(about(path))?;
             self.entries.push(entry(Kind::File));

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::desk::{Cluster, Desk};
-use crate::support::{PATIENCE, Run, eventually, has_programs, skip};
+use crate::support::{PATIENCE, Run, eventually, has_programs, is_root, skip};
 
 const COPY: &str = "shakedown copy --connect-timeout 120s -w 'node[001-002]'";
 /// Debian's.
@@ -150,4 +150,36 @@ fn an_original_head_node_can_copy_through_us() {
     assert_eq!(desk.run("/usr/bin/rpdcp -R ssh -e bin/rpdcp -w a -rp node/tree node/big .").stderr, "");
     desk.stdout("diff -r tree tree.a && cmp tree/big big.a");
     assert_eq!(desk.stdout("stat -c '%a %Y' big.a 'tree.a/a dir'"), "750 1000000000\n750 1000000000\n");
+}
+
+#[test]
+fn set_id_bits_go_only_where_the_owner_does() {
+    if !is_root() {
+        return;
+    }
+    let desk = Desk::new();
+    desk.program("ssh", r#"shift 5; exec sh -c "$*""#);
+    desk.stdout("mkdir -p tree/shared; cd tree; touch theirs ours half; chown 12:34 theirs shared; chown 0:34 half");
+    desk.stdout("chmod 6755 tree/{theirs,ours,half}; chmod 2755 tree/shared");
+    desk.stdout(
+        "umask 022; pdcp -R ssh -w a -r tree plain; pdcp -R ssh -w a -rp tree kept; rpdcp -R ssh -w a -rp tree .",
+    );
+    let modes = |copy: &str| desk.stdout(&format!("cd {copy}; stat -c %a theirs shared ours half | xargs"));
+    assert_eq!(["plain", "tree.a"].map(modes), ["755 755 755 755\n"; 2]);
+    assert_eq!(modes("kept"), "755 755 6755 4755\n");
+
+    // A file that is replaced keeps its own owner, who is not the source's.
+    desk.stdout("chown 12:34 kept/ours; pdcp -R ssh -w a -p tree/ours kept");
+    desk.stdout("chmod 6755 tree.a/ours; rpdcp -R ssh -w a -r tree .");
+    desk.sh("pdcp -z received").feed("T1 0 1 0\nC6755 1 x\nx\0").expect_code(0);
+    assert_eq!(desk.stdout("stat -c %a kept/ours tree.a/ours received | xargs"), "755 755 755\n");
+    assert_eq!(desk.sh("rpdcp -Z tree/theirs a").feed("\0\0\0").stdout, "C0755 0 theirs.a\n\0");
+}
+
+#[test]
+fn a_directory_named_by_a_dot_is_not_fetched_to_a_hidden_one() {
+    let desk = Desk::new();
+    desk.write("home/logs/file", "text").program("ssh", r#"shift 5; cd home; exec sh -c "$*""#);
+    let listing = desk.stdout("mkdir in; rpdcp -R ssh -w a -r logs/. . in; find in -type f | sort");
+    assert_eq!(listing, "in/a/logs/file\nin/logs.a/file\n");
 }
