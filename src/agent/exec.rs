@@ -28,7 +28,8 @@ fn run(channel: &Channel) -> Result<(), Closed> {
         let Some(Order::Start(command)) = next_order(channel, CHECK_EVERY)? else { continue };
         let shell = env::var_os("SHELL").unwrap_or("/bin/sh".into());
         let last = match Stream::detached(Command::new(&shell).args(["-c", &command])) {
-            Ok((stream, pid)) => {
+            Ok((mut stream, pid)) => {
+                stream.linger(Duration::MAX);
                 adopt_group(pid);
                 let last = Running { channel, stream, unanswered: 0, fed: false, stopped: None }.finish();
                 release_group(pid);

@@ -3,7 +3,7 @@
 use std::io;
 use std::process::ExitCode;
 
-use crate::agent;
+use crate::{agent, exec};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +20,7 @@ pub fn main(args: &Args) -> ExitCode {
         "launch" => agent::launch::serve(),
         "measure" => agent::measure::serve(),
         "exec" => agent::exec::serve(),
+        "undertaker" => exec::undertaker::serve(),
         role => Err(io::Error::other(format!("there is no agent role \"{role}\""))),
     };
     match outcome {

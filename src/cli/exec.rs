@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use super::connect::ConnectArgs;
 use super::shell::{Layout, Refusal, Report, Style, exit_status};
@@ -74,7 +75,7 @@ pub struct LimitArgs {
 impl LimitArgs {
     pub fn limits(&self, options: &SshOptions) -> Limits {
         let timeout = self.timeout.map(|span| span.0).filter(|timeout| !timeout.is_zero());
-        Limits { fanout: options.fanout, timeout, fail_fast: self.fail_fast }
+        Limits { fanout: options.fanout, timeout, linger: Duration::MAX, fail_fast: self.fail_fast }
     }
 }
 

@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::start::Process;
+use super::undertaker::Undertaker;
 use super::{Board, Ending, Event, Input, Job, Outcome, Starter};
 use crate::pipe::Pipe;
 use crate::sys::interrupt::CHECK_EVERY;
@@ -22,6 +23,7 @@ pub(super) fn run(
     host: usize,
     job: &Job,
     starter: &Starter,
+    undertaker: &Undertaker,
     board: &Board,
     events: &Sender<Event>,
     buffer: &mut [u8],
@@ -33,20 +35,23 @@ pub(super) fn run(
     let started = starter.start((job.invocation)(host));
     let connecting = began.elapsed();
     let mut turn = match started {
-        Ok(process) => Turn { host, process, board, events, buffer },
+        Ok(process) => Turn { host, process, undertaker, board, events, buffer },
         Err(failure) if failure.stage == Stage::Interrupted => return Ending::at_once(Outcome::Interrupted),
         Err(failure) => return Ending { connecting, ..Ending::at_once(Outcome::Unreachable(failure)) },
     };
     board.started(host);
+    turn.process.stream.linger(job.limits.linger);
     let outcome = turn.converse((job.input)(host), job.limits.timeout);
     let running = began.elapsed() - connecting;
     let may_still_run = !matches!(outcome, Outcome::Ended(_)) && !turn.stop();
-    Ending { outcome, connecting, running, may_still_run }
+    let is_cut_short = matches!(outcome, Outcome::Ended(_)) && turn.process.stream.is_cut_short();
+    Ending { outcome, connecting, running, may_still_run, is_cut_short }
 }
 
 struct Turn<'a> {
     host: usize,
     process: Process,
+    undertaker: &'a Undertaker,
     board: &'a Board,
     events: &'a Sender<Event>,
     buffer: &'a mut [u8],
@@ -102,6 +107,9 @@ impl Turn<'_> {
     fn pump(&mut self) -> (Option<End>, usize) {
         let mut output = Output::default();
         let end = self.process.stream.pump(&mut output);
+        if let Some(remains) = self.process.take_remains() {
+            self.undertaker.watch(self.host, remains);
+        }
         let count = output.size();
         self.board.pass_on(self.events, self.host, Pipe::Stdout, output.stdout);
         self.board.pass_on(self.events, self.host, Pipe::Stderr, output.stderr);

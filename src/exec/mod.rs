@@ -5,6 +5,7 @@ mod host;
 mod input;
 mod start;
 mod step;
+pub mod undertaker;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,6 +16,7 @@ use std::{fmt, io, thread};
 pub use board::{Board, Phase};
 pub use input::{Broadcast, Input};
 pub use start::{Invocation, Starter};
+use undertaker::Undertaker;
 
 use crate::fleet;
 use crate::pipe::Pipe;
@@ -50,6 +52,8 @@ pub struct Limits {
     pub fanout: usize,
     /// For each host, from when its command has started.
     pub timeout: Option<Duration>,
+    /// How long to wait, once a command has exited, for background processes that hold its output.
+    pub linger: Duration,
     /// Whether one host's failure stops them all.
     pub fail_fast: bool,
 }
@@ -99,11 +103,13 @@ pub struct Ending {
     pub running: Duration,
     /// It was to be stopped, and its host did not confirm that.
     pub may_still_run: bool,
+    /// A background process still held its output when [`Limits::linger`] ran out.
+    pub is_cut_short: bool,
 }
 
 impl Ending {
     fn at_once(outcome: Outcome) -> Self {
-        Self { outcome, connecting: Duration::ZERO, running: Duration::ZERO, may_still_run: false }
+        Self { outcome, connecting: Duration::ZERO, running: Duration::ZERO, may_still_run: false, is_cut_short: false }
     }
 }
 
@@ -126,8 +132,8 @@ enum Event {
 
 /// Runs the job on each of the board's hosts, in order, and returns when all have ended.
 pub fn run(job: &Job, starter: &Starter, board: &Board, sink: &mut dyn Sink) -> io::Result<()> {
-    let affordable = raise_open_file_limit().saturating_sub(FILES_RESERVED) / FILES_PER_HOST;
-    let threads = job.limits.fanout.min(board.hosts()).min(affordable.try_into().unwrap_or(usize::MAX)).max(1);
+    let threads = affordable_threads(job.limits.fanout.min(board.hosts()));
+    let undertaker = Undertaker::hire(&starter.options)?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
     let pool =
         pool.map_err(|error| io::Error::other(format!("cannot start {threads} threads; lower the fanout: {error}")))?;
@@ -136,7 +142,8 @@ pub fn run(job: &Job, starter: &Starter, board: &Board, sink: &mut dyn Sink) -> 
         let mut buffer = vec![0; host::INPUT_BYTES];
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for host in turns.take_while(|&host| host < board.hosts()) {
-            let ending = host::run(host, job, starter, board, &events, &mut buffer);
+            let ending = host::run(host, job, starter, &undertaker, board, &events, &mut buffer);
+            undertaker.release(host);
             board.finish(&events, host, ending, job.limits);
         }
     };
@@ -148,6 +155,12 @@ pub fn run(job: &Job, starter: &Starter, board: &Board, sink: &mut dyn Sink) -> 
         deliver(arrivals, board, job.limits, sink);
     });
     Ok(())
+}
+
+/// As many of the wanted threads, one to a host, as there are open files for.
+fn affordable_threads(wanted: usize) -> usize {
+    let affordable = raise_open_file_limit().saturating_sub(FILES_RESERVED) / FILES_PER_HOST;
+    wanted.min(affordable.try_into().unwrap_or(usize::MAX)).max(1)
 }
 
 /// Like [`run`], over SSH or as one Slurm step, whichever the options mean here.

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::process::Command;
 use std::sync::Mutex;
+use std::time::SystemTime;
 
+use super::undertaker::Remains;
 use crate::sys::lock;
 use crate::transport::{Failure, Ssh, SshOptions, Stage, Stream, VerbatimCommand};
 
@@ -19,13 +21,15 @@ pub enum Invocation {
 
 /// Starts commands, and reads the SSH configuration only if one needs it.
 pub struct Starter {
-    options: SshOptions,
+    pub(super) options: SshOptions,
     clients_by_port: Mutex<HashMap<Option<u16>, Ssh>>,
 }
 
 pub(super) struct Process {
     pub stream: Stream,
     verbatim: Option<VerbatimCommand>,
+    /// Until they have been handed over. On a host they wait for the command to report its process id.
+    remains: Option<Remains>,
 }
 
 impl Starter {
@@ -34,18 +38,24 @@ impl Starter {
     }
 
     pub(super) fn start(&self, invocation: Invocation) -> Result<Process, Failure> {
-        let (stream, verbatim) = match invocation {
-            Invocation::Builtin { target, port, command } => (self.client(port).start(&target, &command)?, None),
+        let (stream, verbatim, remains) = match invocation {
+            Invocation::Builtin { target, port, command } => {
+                (self.client(port).start(&target, &command)?, None, Remains::Builtin { target, port, pid: 0 })
+            }
             Invocation::OpenSsh { arguments, command } => {
                 let (stream, pid) = spawn(Command::new("ssh").args(&arguments).args(command))?;
-                (stream, Some(VerbatimCommand::new(pid, arguments, self.options.connect_timeout)))
+                let verbatim = VerbatimCommand::new(pid, arguments.clone(), self.options.connect_timeout);
+                (stream, Some(verbatim), Remains::OpenSsh { pid, arguments, began: SystemTime::now() })
             }
-            Invocation::Local { program, arguments } => (spawn(Command::new(program).args(arguments))?.0, None),
+            Invocation::Local { program, arguments } => {
+                let (stream, pid) = spawn(Command::new(program).args(arguments))?;
+                (stream, None, Remains::Local { pid })
+            }
         };
-        Ok(Process { stream, verbatim })
+        Ok(Process { stream, verbatim, remains: Some(remains) })
     }
 
-    fn client(&self, port: Option<u16>) -> Ssh {
+    pub(super) fn client(&self, port: Option<u16>) -> Ssh {
         let mut clients = lock(&self.clients_by_port);
         let connect = || Ssh::new(&SshOptions { port: port.or(self.options.port), ..self.options.clone() });
         clients.entry(port).or_insert_with(connect).clone()
@@ -53,6 +63,14 @@ impl Starter {
 }
 
 impl Process {
+    /// What another process needs in order to end it. Given once, as soon as it is known.
+    pub fn take_remains(&mut self) -> Option<Remains> {
+        if let Remains::Builtin { pid, .. } = self.remains.as_mut()? {
+            *pid = self.stream.remote_command()?.pid;
+        }
+        self.remains.take()
+    }
+
     /// Returns false if the command may still be running on its host.
     pub fn kill(&mut self) -> bool {
         let found = self.verbatim.as_ref().is_none_or(VerbatimCommand::kill);

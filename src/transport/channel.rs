@@ -46,6 +46,7 @@ pub struct SshChannel {
     blocked_sending: bool,
     buffered: bool,
     exited: Option<Instant>,
+    linger: Duration,
     /// How many requests in a row the server has answered with no output in between.
     quiet_answers: u32,
 }
@@ -60,6 +61,7 @@ impl SshChannel {
             blocked_sending: false,
             buffered: true,
             exited: None,
+            linger: LINGER,
             quiet_answers: 0,
         }
     }
@@ -116,7 +118,7 @@ impl SshChannel {
     /// Silence alone may be a slow network, so the server is asked for something that it has to refuse. Its answers
     /// travel behind any output that it still has.
     fn is_drained(&mut self, has_printed: bool) -> bool {
-        let has_lingered = self.exited.get_or_insert_with(Instant::now).elapsed() > LINGER;
+        let has_lingered = self.exited.get_or_insert_with(Instant::now).elapsed() > self.linger;
         if has_printed {
             self.quiet_answers = 0;
         }
@@ -143,6 +145,14 @@ impl Carrier for SshChannel {
         self.blocked_sending = self.connection.is_blocked_sending();
         self.can_send = self.channel.can_send();
         self.buffered = self.channel.has_buffered() || self.channel.is_at_eof();
+    }
+
+    fn linger(&mut self, longest: Duration) {
+        self.linger = longest;
+    }
+
+    fn is_cut_short(&self) -> bool {
+        self.quiet_answers == QUIET_ANSWERS
     }
 
     fn watch<'a>(&'a self, input: &Input, fds: &mut Vec<PollFd<'a>>) -> Option<Duration> {

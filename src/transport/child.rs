@@ -12,6 +12,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::stream::{Carrier, End, Input, Output, READ_SIZE};
 use crate::sys::fd::read_available;
+use crate::sys::process::with_callers_file_limit;
 
 pub struct ChildPipes {
     pub child: Child,
@@ -27,6 +28,7 @@ pub struct ChildPipes {
 impl ChildPipes {
     /// `command` must make the child the leader of a process group.
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        with_callers_file_limit(command);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let pipes = Self { child, stdin, stdout, stderr, awaits_stderr: true, output_closed: None, reaped: false };
@@ -47,6 +49,10 @@ impl ChildPipes {
         let status = self.child.try_wait().transpose()?;
         self.reaped = true;
         Some(status.map_or_else(|error| End::Broken(error.to_string()), end_of))
+    }
+
+    pub fn has_open_output(&self) -> bool {
+        self.stdout.is_some() || self.stderr.is_some()
     }
 
     fn open_pipes(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {

@@ -17,6 +17,7 @@ const LAST_READS: u32 = 16;
 struct Detached {
     pipes: ChildPipes,
     exited: Option<Instant>,
+    linger: Duration,
     last_reads: u32,
     signalled: bool,
 }
@@ -28,13 +29,13 @@ impl Stream {
     pub fn detached(command: &mut Command) -> io::Result<(Self, u32)> {
         let pipes = ChildPipes::spawn(detach_from_terminal(command))?;
         let id = pipes.child.id();
-        Ok((Self::new(Detached { pipes, exited: None, last_reads: 0, signalled: false }), id))
+        Ok((Self::new(Detached { pipes, exited: None, linger: LINGER, last_reads: 0, signalled: false }), id))
     }
 }
 
 impl Carrier for Detached {
     fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<End> {
-        let has_lingered = self.exited.is_some_and(|when| when.elapsed() > LINGER);
+        let has_lingered = self.exited.is_some_and(|when| when.elapsed() > self.linger);
         let before = output.size();
         let end = self.pipes.pump(input, output);
         let exit = self.pipes.exit()?;
@@ -50,6 +51,14 @@ impl Carrier for Detached {
 
     fn watch<'a>(&'a self, input: &Input, fds: &mut Vec<PollFd<'a>>) -> Option<Duration> {
         self.pipes.watch(input, fds).or(Some(LINGER / 4))
+    }
+
+    fn linger(&mut self, longest: Duration) {
+        self.linger = longest;
+    }
+
+    fn is_cut_short(&self) -> bool {
+        self.pipes.has_open_output()
     }
 
     fn signal(&mut self, signal: Signal) {

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use super::{Deadline, Stage};
-use crate::sys::process::detach_from_terminal;
+use crate::sys::process::{detach_from_terminal, with_callers_file_limit};
 
 /// How long a person has to type a passphrase.
 const PROMPT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -27,7 +27,7 @@ impl Keyring {
         // The shell ends the agent when its stdin closes, which happens however this process ends.
         let script = r#"ssh-agent -D -a "$0/agent" & read -r _; kill $!; wait; rmdir "$0""#;
         let mut command = Command::new("/bin/sh");
-        command
+        with_callers_file_limit(&mut command)
             .args(["-c", script])
             .arg(directory.path())
             .stdin(Stdio::piped())
@@ -39,7 +39,7 @@ impl Keyring {
             std::thread::sleep(started.slice(Stage::Login).ok()? / 20);
         }
         let mut add = Command::new("ssh-add");
-        add.arg("-q").args(files).env("SSH_AUTH_SOCK", keyring.socket());
+        with_callers_file_limit(&mut add).arg("-q").args(files).env("SSH_AUTH_SOCK", keyring.socket());
         match fs::File::open("/dev/tty") {
             Ok(terminal) => add.stdin(terminal).stdout(Stdio::null()),
             Err(_) => add.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()),

@@ -28,6 +28,7 @@ mod verbatim;
 pub use deadline::Deadline;
 pub use failure::{Failure, Stage};
 pub use options::{SshOptions, Via};
+pub use remote::{RemoteCommand, kill_local};
 pub use ssh::Ssh;
 pub use stream::{End, Output, Stream, wait_any};
 pub use verbatim::VerbatimCommand;

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 /// What is set here wins over ssh_config.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SshOptions {
     pub user: Option<String>,
     pub port: Option<u16>,
@@ -40,7 +42,7 @@ impl Default for SshOptions {
 }
 
 /// How agents are started.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Via {
     /// Slurm inside an allocation that holds every node, and otherwise SSH.
     Auto,

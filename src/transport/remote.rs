@@ -3,6 +3,9 @@
 //! Closing a channel leaves its command running, and SSH's own signal request is refused by old servers and under
 //! `ForceCommand`. So each command first reports its process id, and a second login kills it.
 
+use std::process::Command;
+use std::time::Duration;
+
 use super::stream::SHORT_OUTPUT;
 use super::{Deadline, End, Ssh, Stream};
 
@@ -12,16 +15,18 @@ const MARKER: &str = "shakedown-pid=";
 const MARKER_LINE: usize = MARKER.len() + 11;
 
 /// `command`, after a prefix that means the same to sh, csh and fish.
+///
+/// If the client has already gone, nobody could end the command, so it is not started.
 pub fn reporting_pid(command: &str) -> String {
-    format!("/bin/sh -c 'echo {MARKER}$PPID'; {command}")
+    format!("/bin/sh -c 'trap : PIPE; echo {MARKER}$PPID || kill -9 $PPID'; {command}")
 }
 
 /// A command that is running on a host.
 #[derive(Clone)]
 pub struct RemoteCommand {
-    ssh: Ssh,
-    host: String,
-    pid: u32,
+    pub ssh: Ssh,
+    pub host: String,
+    pub pid: u32,
 }
 
 impl RemoteCommand {
@@ -30,6 +35,14 @@ impl RemoteCommand {
         let deadline = self.ssh.time_to_clean_up();
         let shell = self.ssh.start_within(&self.host, "exec /bin/sh", deadline);
         shell.is_ok_and(|shell| run_kill_script(shell, &format!("end_tree {}", self.pid), deadline.renewed(2)))
+    }
+}
+
+/// Ends a process on this machine in the same way, though it is not our child.
+pub fn kill_local(pid: u32) {
+    const PATIENCE: Duration = Duration::from_secs(30);
+    if let Ok(shell) = Stream::local(&mut Command::new("/bin/sh")) {
+        run_kill_script(shell, &format!("end_tree {pid}"), Deadline::after(PATIENCE));
     }
 }
 
@@ -80,9 +93,6 @@ fn take_pid(text: &mut Vec<u8>) -> Option<u32> {
 
 #[cfg(test)]
 mod tests {
-    use std::process::Command;
-    use std::time::Duration;
-
     use super::*;
 
     #[test]

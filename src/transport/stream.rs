@@ -19,7 +19,7 @@ use crate::sys::fd::poll;
 /// The most that one `pump` reads from each of stdout and stderr.
 pub(super) const READ_SIZE: usize = 64 * 1024;
 
-/// Lets a helper such as `tee` finish after the command has exited.
+/// Lets a helper such as `tee` finish after the command has exited, unless [`Stream::linger`] says otherwise.
 pub(super) const LINGER: Duration = Duration::from_millis(500);
 /// Far more than `ssh -G`, or a login's start-up files, will print.
 pub(super) const SHORT_OUTPUT: usize = 1 << 20;
@@ -73,6 +73,13 @@ pub(super) trait Carrier: Send {
     fn watch<'a>(&'a self, input: &Input, fds: &mut Vec<PollFd<'a>>) -> Option<Duration>;
 
     fn signal(&mut self, _signal: Signal) {}
+
+    fn linger(&mut self, _longest: Duration) {}
+
+    /// Whether it ended while something in the background could still have printed.
+    fn is_cut_short(&self) -> bool {
+        false
+    }
 }
 
 /// A running command. Call `pump` and `wait` in turn until `pump` gives its end.
@@ -95,6 +102,16 @@ impl Stream {
     /// Starts a child of this process, in a process group of its own.
     pub fn local(command: &mut Command) -> io::Result<Self> {
         ChildPipes::spawn(command.process_group(0)).map(Self::new)
+    }
+
+    /// Sets how long to wait, once the command has exited, for background processes that hold its output.
+    pub fn linger(&mut self, longest: Duration) {
+        self.carrier.linger(longest);
+    }
+
+    /// Whether that wait ran out.
+    pub fn is_cut_short(&self) -> bool {
+        self.carrier.is_cut_short()
     }
 
     /// Queues bytes for stdin. They are dropped if the command no longer reads it.

@@ -29,6 +29,11 @@ impl VerbatimCommand {
         Self { ssh_pid, arguments, began: Instant::now(), patience: connect_timeout.min(LONGEST_LOGIN) + TIME_TO_END }
     }
 
+    /// For an `ssh` that was in fact started this long ago.
+    pub fn older_by(self, age: Duration) -> Self {
+        Self { began: self.began.checked_sub(age).unwrap_or(self.began), ..self }
+    }
+
     /// Returns false if the command was not found, as behind a proxy, NAT or a shared connection.
     pub fn kill(&self) -> bool {
         let Some((port, is_connecting)) = connection(self.ssh_pid) else { return false };

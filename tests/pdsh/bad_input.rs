@@ -85,3 +85,19 @@ fn a_label_never_writes_through_a_symlink() {
     desk.run("mkdir out; ln -s ../precious out/a; printf 'a: x\\nb: y\\n' | dshbak -d out").expect_code(1);
     assert_eq!([desk.read("precious"), desk.read("out/b")], ["kept", "y\n"]);
 }
+
+#[test]
+fn children_get_the_callers_open_file_limit() {
+    let desk = Desk::new();
+    desk.program("ssh", "ulimit -Sn | tee ssh-limit; exit 1");
+    for line in [
+        "pdsh -N -R exec -w a sh -c 'ulimit -Sn'",
+        "pdsh -N -R ssh -w a true",
+        "shakedown exec -w a true; cat ssh-limit",
+        "printf 'true\\n!ulimit -Sn\\n' | pdsh -R exec -w a | grep -o '[0-9]*$'",
+        "mpirun -np 1 sh -c 'ulimit -Sn'",
+        "mpirun -np 110 sh -c 'ulimit -Sn' | uniq",
+    ] {
+        assert_eq!(desk.stdout(&format!("rm -f ssh-limit; ulimit -Sn 300; {line}")), "300\n", "{line}");
+    }
+}

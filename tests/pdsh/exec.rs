@@ -19,6 +19,10 @@ fn output_is_labelled_folded_or_compared() {
     assert_eq!(cluster.stdout(&format!("{EXEC} -f 1 -x node002 uname -n")), "node001: node001\nnode003: node003\n");
     let folded = block("node[001,003] (2)", "same\n0\n") + &block("node002", "same\n1\n");
     assert_eq!(cluster.stdout(&format!("{EXEC} -b {command}")), folded);
+    assert_eq!(
+        cluster.stdout(&format!("{EXEC} -N '(sleep 4; echo a) & (sleep 1; echo b) &' | sort | xargs")),
+        "a a a b b b\n"
+    );
     let differences = "--- node[001,003] (2)\n+++ node002\n@@ -1,2 +1,2 @@\n same\n-0\n+1\n";
     assert_eq!(cluster.stdout(&format!("{EXEC} --diff {command}")), differences);
 }
@@ -29,6 +33,9 @@ fn any_failure_shows_in_the_status_and_the_summary() {
     let outcome = cluster.run(&format!("{EXEC} -w node004 -b 'echo hi; [ $(uname -n) = node001 ]'")).expect_code(1);
     assert_eq!(outcome.stdout, block("node[001-003] (3)", "hi\n"));
     outcome.expect_stderr("node[002-003]: exited with status 1\n").expect_stderr("node004: connect: ");
+    let line = format!("mkdir out; echo old | tee out/node00{{1,4}}; {EXEC} -w node004 --outdir out true");
+    cluster.run(&line).expect_code(1).expect_stderr("node004: the saved output is from an earlier run");
+    assert_eq!(cluster.stdout("ls -A out | wc -l; grep -r . out"), "4\nout/node004:old\n");
     cluster.run("shakedown exec true").expect_code(2).expect_stderr("no nodes given");
 }
 
@@ -70,6 +77,7 @@ fn a_timeout_ctrl_c_or_closed_pipe_leaves_nothing_running() {
         .run(&format!("{EXEC} --timeout 1s 'sleep 600 | cat'"))
         .expect_code(1)
         .expect_stderr("node[001-003]: command timeout");
+    cluster.run(&format!("{EXEC} --timeout 1s 'sleep 600 &'")).expect_code(1).expect_stderr("command timeout");
     cluster.run(&format!("{EXEC} 'sleep 600 & yes' | head -n 1")).expect_code(141);
     let running = cluster.sh(&format!("exec {EXEC} -b 'printf partial; sleep 0.1; echo up >&2; sleep 600'")).start();
     running.wait_for_output(|text| text.matches(": up").count() == 3);

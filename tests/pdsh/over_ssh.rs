@@ -42,11 +42,27 @@ fn ctrl_c_ends_the_remote_commands_with_either_transport() {
 }
 
 #[test]
+fn a_client_that_is_killed_leaves_nothing_running() {
+    let Some(cluster) = Cluster::up(json!({"nodes": 2})) else { return };
+    for client in [
+        "shakedown exec --connect-timeout 120s -w node001,node002",
+        "pdsh -R ssh -w node001,node002",
+        "env -u PDSH_CONNECT_TIMEOUT pdsh -R exec -w a,b sh -c",
+    ] {
+        let running = cluster.sh(&format!("exec {client} 'setsid sleep 600 & echo up; sleep 600'")).start();
+        running.wait_for_output(|text| text.matches(": up").count() == 2);
+        running.signal(Signal::KILL);
+        running.finish();
+        cluster.lab.expect_nothing_left();
+    }
+}
+
+#[test]
 fn a_background_child_neither_holds_its_host_nor_costs_any_output() {
     let Some(cluster) = Cluster::up(json!({"nodes": 1})) else { return };
     // The reader starts late, so that output is still on its way long after the command has exited.
     let command = "'sleep 600 & echo $! > /tmp/pid; yes | head -c 1500000; exit 7'";
     let outcome = cluster.run(&format!("pdsh -S -N -w node001 {command} | (sleep 1.5; wc -c)")).expect_code(7);
-    assert_eq!(outcome.stdout, "1500000\n");
+    assert_eq!(outcome.expect_stderr("a background process still holds the output").stdout, "1500000\n");
     cluster.lab.on("node001", "kill $(cat /tmp/pid)").expect_code(0);
 }

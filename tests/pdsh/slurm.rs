@@ -27,11 +27,16 @@ fn input_output_timeouts_and_copies_need_no_ssh() {
         "$0" copy blob /tmp
         "$0" copy --fetch /tmp/blob .
         for node in node001 node002 node003; do cmp blob out/$node; cmp blob blob.$node; done
+        "$0" exec 'echo up; sleep 600' > started &
+        until [ "$(grep -c up started)" = 3 ]; do sleep 0.1; done
+        kill -KILL $!
+        ulimit -Sn 700
+        "$0" exec -N '(sleep 1; ulimit -Sn) &' | uniq
         "$0" exec -b --timeout 1s 'trap "" TERM; sleep 600' || echo "status $?"
         "$0" exec -b 'echo same; [ $(uname -n) != node002 ]'
     "#;
     let outcome = slurm.head("salloc").args(["--quiet", "-N3", "sh", "-c", script, BINARY]).finish().expect_code(1);
-    assert_eq!(outcome.stdout, format!("status 1\n{}", block("node[001-003] (3)", "same\n")), "{outcome}");
+    assert_eq!(outcome.stdout, format!("700\nstatus 1\n{}", block("node[001-003] (3)", "same\n")), "{outcome}");
     outcome.expect_stderr("node[001-003]: command timeout").expect_stderr("node002: exited with status 1");
     assert!(!slurm.saw_ssh());
     slurm.expect_nothing_left();

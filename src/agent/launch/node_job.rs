@@ -22,11 +22,15 @@ use crate::pmi::Action;
 use crate::pmix::Request;
 use crate::protocol::launch::{End, Job, OUTPUT_WINDOW, Order, Party, Report, Stage};
 use crate::sys::fd::poll;
+use crate::sys::process::{open_file_limit, raise_open_file_limit, with_callers_file_limit};
 
 /// The most that an unprivileged process can make a pipe hold.
 const FULL_PIPE: usize = 1024 * 1024;
 /// How long a rank's children, such as a `tee`, may go on writing after it has exited.
 const LINGER: Duration = Duration::from_secs(1);
+/// Two pipes and the sockets of PMI and PMIx, twice over.
+const FILES_PER_RANK: u64 = 8;
+const FILES_RESERVED: u64 = 256;
 
 pub struct NodeJob {
     job: Arc<Job>,
@@ -54,7 +58,10 @@ enum Source {
 impl NodeJob {
     pub fn start(node: Prepared, master_port: u16, mut janitor: Janitor, reporter: Reporter) -> Result<Self, Halt> {
         signal_hook::low_level::pipe::register(libc::SIGCHLD, node.wire_up.bell()?)?;
-        crate::sys::process::raise_open_file_limit();
+        // Undoing this takes a fork for each rank, which hands a file that is no program to `sh` instead of failing.
+        if open_file_limit() < FILES_RESERVED + FILES_PER_RANK * node.ranks.len() as u64 {
+            raise_open_file_limit();
+        }
         let allowed = cpus::allowed()?;
         let sysfs = Path::new("/sys/devices/system/cpu");
         let binding = node.job.binding.map(|binding| (binding, cpus::units(sysfs, &allowed, binding.unit)));
@@ -249,7 +256,7 @@ fn spawn(node: &Prepared, local: usize, master_port: u16) -> Result<(RankProcess
     let index = node.job.program_of(rank);
     let (program, located) = (&node.job.programs[index], &node.programs[&index]);
     let mut command = Command::new(&located.file);
-    command.args(&program.arguments).current_dir(&located.directory);
+    with_callers_file_limit(&mut command).args(&program.arguments).current_dir(&located.directory);
     variables::set(&mut command, node, local, master_port);
     command.envs(node.wire_up.pmix_variables(rank)?);
     let stage = if located.libraries.mpi.is_some() { Stage::Linked } else { Stage::Plain };

@@ -11,6 +11,7 @@ use rustyline::error::ReadlineError;
 use super::run_command;
 use super::session::Session;
 use crate::cli::shell::Refusal;
+use crate::sys::process::with_callers_file_limit;
 
 const PROMPT: &str = "pdsh> ";
 
@@ -20,7 +21,9 @@ pub fn run(session: &Session) -> Result<u8, Refusal> {
         match line.trim() {
             "" => {}
             "quit" | "exit" => break,
-            line if line.starts_with('!') => drop(Command::new("sh").args(["-c", &line[1..]]).status()?),
+            line if line.starts_with('!') => {
+                with_callers_file_limit(&mut Command::new("sh")).args(["-c", &line[1..]]).status()?;
+            }
             line => {
                 let conclusion = run_command(session, &[line.into()], true)?;
                 // At a keyboard, Ctrl-C gives up one line. A script must not go on to its next.

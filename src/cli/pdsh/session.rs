@@ -19,6 +19,8 @@ const TIMED_OUT: u8 = 254;
 const COULD_NOT_RUN: u8 = 255;
 /// Stands in for `-t 0`, since every wait has a deadline.
 const LONGEST_CONNECT: Duration = Duration::from_secs(3600);
+/// The original waits for ever for a daemon that was started with its output open.
+const LINGER: Duration = Duration::from_secs(3);
 
 pub struct Session<'a> {
     pub tool: Tool,
@@ -63,7 +65,8 @@ impl<'a> Session<'a> {
         replies: Option<&mut dyn Replies>,
     ) -> Result<Conclusion, Refusal> {
         let timeout = Some(self.pace.command_timeout).filter(|timeout| !timeout.is_zero());
-        let limits = Limits { fanout: self.pace.fanout, timeout, fail_fast: self.flags.shell.fail_fast };
+        let limits =
+            Limits { fanout: self.pace.fanout, timeout, linger: LINGER, fail_fast: self.flags.shell.fail_fast };
         let (job, board) = (Job { invocation, input, limits }, Arc::new(Board::new(self.targets.len())));
         let lines = Lines::new(&self.labels, !self.flags.no_labels);
         let mut printer = Printer { session: self, console: Console::raw(self.speaker), lines, endings: Vec::new() };
@@ -166,6 +169,10 @@ impl Sink for Printer<'_> {
         }
         if ending.may_still_run {
             self.console.say(format_args!("{label}: the command could not be stopped, and may still be running"));
+        }
+        if ending.is_cut_short {
+            let advice = "to get the rest, end the command with `wait`";
+            self.console.say(format_args!("{label}: a background process still holds the output; {advice}"));
         }
         self.endings.push(ending.clone());
     }
