@@ -67,7 +67,7 @@ fn keys_and_routes_that_ssh_config_rules_out_are_not_used() {
 #[test]
 fn a_user_named_with_the_host_is_matched_by_ssh_config() {
     let Some(site) = Site::with_sshd("") else { return };
-    site.configure("Match user root\nSetEnv LC_WHO=root\nHost *\nUser nobody");
+    site.configure("User nobody\nMatch user root\nSetEnv LC_WHO=root");
     std::os::unix::fs::symlink(BINARY, site.path("pdsh")).unwrap();
     for arguments in [&["-l", "root", "-w", NODE][..], &["-w", "root@node001"]] {
         let outcome = site.lab.head(site.path("pdsh")).args(arguments).arg("echo $LC_WHO").finish();
