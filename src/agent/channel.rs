@@ -7,31 +7,30 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::event::{EventfdFlags, eventfd};
-use rustix::process::{Pid, Signal, kill_process_group};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::{emulate_default_handler, exit};
 
+use super::reaper;
 use crate::protocol::frame::{self, Decoder, Frame, GREETING, HEARTBEAT_EVERY, VERSION};
 use crate::sys::fd::wait_readable;
+use crate::sys::lock;
 
 /// How long to wait for the first heartbeat, which says how long to wait for the rest.
 const FIRST_PATIENCE: Duration = Duration::from_secs(120);
 const TIME_TO_LEAVE: Duration = Duration::from_secs(2);
-
-static GROUPS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
 
 /// The controller is gone.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("the controller is gone")]
 pub struct Closed;
 
-/// A process opens one. Dropping it kills the adopted process groups.
+/// A process opens one.
 pub struct Channel {
     inbox: Arc<Inbox>,
     sender: Sender,
@@ -69,7 +68,7 @@ impl Channel {
         thread::Builder::new().name("heartbeat".into()).spawn(move || beater.beat())?;
         thread::Builder::new().name("signals".into()).spawn(move || {
             for signal in signals.forever() {
-                kill_groups();
+                reaper::sweep_if_orphaned();
                 let _ = emulate_default_handler(signal);
             }
         })?;
@@ -91,12 +90,6 @@ impl Channel {
 impl AsFd for Channel {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.inbox.ready.as_fd()
-    }
-}
-
-impl Drop for Channel {
-    fn drop(&mut self) {
-        kill_groups();
     }
 }
 
@@ -137,28 +130,12 @@ impl Inbox {
     }
 }
 
-/// Has the process group led by `pid` killed when the agent ends.
-pub fn adopt_group(pid: u32) {
-    lock(&GROUPS).extend(Pid::from_raw(pid as i32));
-}
-
-/// Undoes `adopt_group`, before the id can be given to another process.
-pub fn release_group(pid: u32) {
-    lock(&GROUPS).retain(|&group| Some(group) != Pid::from_raw(pid as i32));
-}
-
-fn kill_groups() {
-    for group in lock(&GROUPS).drain(..) {
-        let _ = kill_process_group(group, Signal::KILL);
-    }
-}
-
 fn listen_then_leave(input: File, inbox: &Inbox) {
     let outcome = listen(input, inbox);
     inbox.put(None);
     thread::spawn(|| {
         thread::sleep(TIME_TO_LEAVE);
-        kill_groups();
+        reaper::sweep_if_orphaned();
         // Exit handlers are skipped, since they may wait for whatever is stuck.
         exit(1)
     });
@@ -189,8 +166,4 @@ fn listen(mut input: File, inbox: &Inbox) -> io::Result<()> {
             }
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,7 +5,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, io};
 
-use super::channel::{Channel, Closed, adopt_group, release_group};
+use super::channel::{Channel, Closed};
+use super::reaper;
 use crate::protocol::exec::{News, Order};
 use crate::protocol::frame::{decode, encode};
 use crate::sys::interrupt::CHECK_EVERY;
@@ -30,10 +31,7 @@ fn run(channel: &Channel) -> Result<(), Closed> {
         let last = match Stream::detached(Command::new(&shell).args(["-c", &command])) {
             Ok((mut stream, pid)) => {
                 stream.linger(Duration::MAX);
-                adopt_group(pid);
-                let last = Running { channel, stream, unanswered: 0, fed: false, stopped: None }.finish();
-                release_group(pid);
-                last?
+                Running { channel, stream, pid, unanswered: 0, fed: false, stopped: None }.finish()?
             }
             Err(error) => News::Failed(format!("cannot run {}: {error}", shell.display())),
         };
@@ -48,6 +46,7 @@ fn next_order(channel: &Channel, wait: Duration) -> Result<Option<Order>, Closed
 struct Running<'a> {
     channel: &'a Channel,
     stream: Stream,
+    pid: u32,
     /// Bytes of output sent since the last [`Order::Resume`].
     unanswered: usize,
     fed: bool,
@@ -63,6 +62,7 @@ impl Running<'_> {
             if self.stopped.is_some_and(|when| when.elapsed() > GRACE) {
                 return Ok(News::Signalled(libc::SIGKILL));
             }
+            reaper::collect_orphans(self.pid);
             let is_paused = self.unanswered >= WINDOW_BYTES;
             match if is_paused { None } else { self.pass_on() } {
                 Some(End::Exited(code)) => return Ok(News::Exited(code)),

@@ -4,4 +4,6 @@ pub mod channel;
 pub mod exec;
 pub mod launch;
 pub mod measure;
+mod processes;
+pub mod reaper;
 pub mod relay;

@@ -3,7 +3,10 @@
 use std::io;
 use std::process::ExitCode;
 
-use crate::{agent, exec};
+use rustix::process::Pid;
+
+use crate::agent::{self, reaper};
+use crate::exec;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,14 +18,31 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> ExitCode {
-    let outcome = match args.role.as_str() {
-        role if args.relay => agent::relay::serve(role),
-        "launch" => agent::launch::serve(),
-        "measure" => agent::measure::serve(),
-        "exec" => agent::exec::serve(),
-        "undertaker" => exec::undertaker::serve(),
-        role => Err(io::Error::other(format!("there is no agent role \"{role}\""))),
+    exit_code(if args.relay { agent::relay::serve(&args.role) } else { serve(&args.role) })
+}
+
+/// What an agent's reaper runs, with the agent's process id as its argument.
+pub fn reaper() -> ExitCode {
+    let agent = std::env::args().nth(1).and_then(|pid| Pid::from_raw(pid.parse::<u32>().ok()?.try_into().ok()?));
+    exit_code(agent.ok_or_else(|| io::Error::other("only an agent starts a reaper")).and_then(reaper::outlive))
+}
+
+fn serve(role: &str) -> io::Result<()> {
+    let serve = match role {
+        "launch" => agent::launch::serve,
+        "measure" => agent::measure::serve,
+        "exec" => agent::exec::serve,
+        // It runs on the head node, and starts no command.
+        "undertaker" => return exec::undertaker::serve(),
+        _ => return Err(io::Error::other(format!("there is no agent role \"{role}\""))),
     };
+    reaper::start()?;
+    let outcome = serve();
+    reaper::sweep_if_orphaned();
+    outcome
+}
+
+fn exit_code(outcome: io::Result<()>) -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -101,6 +101,9 @@ pub fn main() -> ExitCode {
     if let name @ ("mpiexec" | "mpirun") = &*program {
         return launch::mpiexec::main(name, std::env::args_os().skip(1));
     }
+    if program == crate::agent::reaper::NAME {
+        return agent::reaper();
+    }
     if let Some(status) = pdsh::main(&program) {
         return status;
     }

@@ -40,3 +40,22 @@ pub fn group_of(pid: rustix::process::Pid) -> Option<i32> {
     // SAFETY: the call takes and returns plain numbers.
     Some(unsafe { libc::getpgid(pid.as_raw_pid()) }).filter(|&group| group >= 0)
 }
+
+/// Gives the child's id in the parent, and `None` in the child. The caller must not have started a thread.
+pub fn fork() -> std::io::Result<Option<rustix::process::Pid>> {
+    // SAFETY: with a single thread, the child inherits no lock that another thread holds.
+    match unsafe { libc::fork() } {
+        -1 => Err(std::io::Error::last_os_error()),
+        child => Ok(rustix::process::Pid::from_raw(child)),
+    }
+}
+
+/// A child that has exited. It is left to be waited for.
+pub fn exited_child() -> Option<rustix::process::Pid> {
+    // SAFETY: all zeroes is a valid `siginfo_t`, and its process id stays 0 unless the call finds a child.
+    rustix::process::Pid::from_raw(unsafe {
+        let mut found: libc::siginfo_t = std::mem::zeroed();
+        libc::waitid(libc::P_ALL, 0, &mut found, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT);
+        found.si_pid()
+    })
+}

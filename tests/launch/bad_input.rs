@@ -44,9 +44,10 @@ fn no_rank_starts_unless_every_node_can() {
     lab.expect_nothing_left();
 }
 
-/// Two nodes whose ranks have children and ignore SIGTERM, and the agent of node002.
+/// Two nodes whose ranks have children, one of them in a session of its own, and ignore SIGTERM, and the agent of node002.
 fn stubborn_job(lab: &Lab) -> (Running, Pid) {
-    let script = "trap '' TERM HUP; sleep 1000 & echo $PPID >agent-$GROUP_RANK; echo up; wait";
+    let script =
+        "trap '' TERM HUP; (env -i setsid sleep 1000 &); sleep 1000 & echo $PPID >agent-$GROUP_RANK; echo up; wait";
     let job = launch_in(lab, "--ranks-per-node 1 -w node[001-002] --kill-after 100ms sh -c").arg(script).start();
     job.wait_for_output(|text| text == "up\nup\n");
     let agent = std::fs::read_to_string(lab.share().join("agent-1")).unwrap();

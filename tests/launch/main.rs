@@ -8,6 +8,7 @@ mod life_cycle;
 mod mpi;
 mod placement;
 mod planned;
+mod reaper;
 mod slurm;
 
 use std::path::{Path, PathBuf};

@@ -25,10 +25,15 @@ pub fn agent_on(lab: &Lab, node: &str) -> u32 {
             .iter()
             .filter(is_agent)
             .filter_map(|line| line.split(' ').next()?.parse().ok())
-            .find(is_on_node);
+            .find(|pid| is_on_node(pid) && has_reaper(*pid));
         found.is_some()
     });
     found.expect("no agent started")
+}
+
+/// For a moment, the process that becomes the reaper has the agent's command line.
+fn has_reaper(pid: u32) -> bool {
+    fs::read(format!("/proc/{}/cmdline", parent_of(pid))).is_ok_and(|line| line.starts_with(b"node-reaper"))
 }
 
 pub fn kill(signal: Signal, pid: u32) {

@@ -11,7 +11,7 @@ use elf::endian::AnyEndian;
 use itertools::Itertools;
 use rustix::process::Pid;
 
-use super::processes::memory_maps;
+use crate::agent::processes::memory_maps;
 use crate::protocol::launch::Variables;
 use crate::transport::{Deadline, Stream};
 

@@ -5,7 +5,6 @@ mod janitor;
 mod libraries;
 mod node_job;
 mod prepare;
-mod processes;
 mod rank;
 mod variables;
 mod wire_up;
@@ -67,17 +66,17 @@ fn next_order(channel: &Channel, wait: Duration) -> Result<Option<Order>, Halt> 
 }
 
 fn run_job(channel: &Channel, reporter: &Reporter) -> Result<(), Halt> {
-    let mut janitor = Janitor::hire()?;
+    let janitor = Janitor::default();
     let mut copies = prepare::Copies::default();
     let mut prepared = None;
     loop {
         match next_order(channel, Duration::from_secs(3600))? {
             Some(Order::Store { program, name, bytes }) => {
-                copies.append(&mut janitor, program, &name, &bytes)?;
+                copies.append(&janitor, program, &name, &bytes)?;
                 reporter.send(&Report::Stored);
             }
             Some(Order::Prepare { name, job, here }) => {
-                prepared = Some(Prepared::new(&name, job, here, &copies, &mut janitor)?);
+                prepared = Some(Prepared::new(&name, job, here, &copies, &janitor)?);
                 reporter.send(&Report::Ready { free_port: if here.index() == 0 { prepare::free_port()? } else { 0 } });
             }
             Some(Order::Start { master_port }) => {

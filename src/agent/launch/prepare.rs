@@ -41,7 +41,7 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    pub fn new(name: &str, job: Arc<Job>, here: NodeId, copies: &Copies, janitor: &mut Janitor) -> Result<Self, Halt> {
+    pub fn new(name: &str, job: Arc<Job>, here: NodeId, copies: &Copies, janitor: &Janitor) -> Result<Self, Halt> {
         let ranks = job.placement.ranks_by_node().swap_remove(here.index());
         let mut programs = HashMap::new();
         for index in ranks.iter().map(|&rank| job.program_of(rank)) {
@@ -143,7 +143,7 @@ pub fn free_port() -> io::Result<u16> {
 pub struct Copies(HashMap<usize, PathBuf>);
 
 impl Copies {
-    pub fn append(&mut self, janitor: &mut Janitor, program: usize, name: &OsStr, bytes: &[u8]) -> Result<(), Halt> {
+    pub fn append(&mut self, janitor: &Janitor, program: usize, name: &OsStr, bytes: &[u8]) -> Result<(), Halt> {
         let can_run =
             |parent: &PathBuf| statvfs(parent).is_ok_and(|found| !found.f_flag.contains(StatVfsMountFlags::NOEXEC));
         let mut store = || {

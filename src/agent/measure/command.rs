@@ -1,43 +1,58 @@
 //! Runs one of the plan's commands.
 
-use std::process::Command;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::agent::reaper;
 use crate::facts::CommandResult;
-use crate::transport::{End, Output, Stream};
+use crate::sys::fd::{read_available, wait_readable};
+use crate::sys::interrupt::CHECK_EVERY;
 
 const LONGEST_OUTPUT: usize = 64 << 10;
-/// Runs `$1` beside a watcher that kills their process group once stdin closes, as it does however the agent ends.
-const WATCHED: &str = r#"exec 3<&0 </dev/null 2>&1
-( (read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 & )
-exec sh -c "$1" 3<&-"#;
 
+/// Nothing that the command started outlives it.
 pub fn run(command: &str, timeout: Duration) -> CommandResult {
-    let mut shell = Command::new("sh");
-    shell.args(["-c", WATCHED, "sh", command]);
-    let mut stream = match Stream::local(&mut shell) {
-        Ok(stream) => stream,
-        Err(error) => {
-            return CommandResult { output: format!("sh did not start: {error}"), ..CommandResult::default() };
-        }
-    };
+    let result = run_shell(command, timeout);
+    reaper::sweep();
+    result.unwrap_or_else(|error| CommandResult { output: format!("sh did not start: {error}"), ..Default::default() })
+}
 
-    let (start, mut output, mut truncated) = (Instant::now(), Output::default(), false);
-    let end = loop {
-        let end = stream.pump(&mut output);
-        truncated |= output.stdout.len() > LONGEST_OUTPUT;
-        output.stdout.truncate(LONGEST_OUTPUT);
-        if end.is_some() || start.elapsed() >= timeout {
-            break end;
+fn run_shell(command: &str, timeout: Duration) -> io::Result<CommandResult> {
+    let (reader, writer) = io::pipe()?;
+    rustix::io::ioctl_fionbio(&reader, true)?;
+    let mut shell = Command::new("sh")
+        .args(["-c", command])
+        .stdin(Stdio::null())
+        .stdout(writer.try_clone()?)
+        .stderr(writer)
+        .process_group(0)
+        .spawn()?;
+
+    let (start, mut pipe, mut output, mut truncated) = (Instant::now(), Some(reader), Vec::new(), false);
+    let status = loop {
+        read_available(&mut pipe, LONGEST_OUTPUT, &mut output);
+        truncated |= output.len() > LONGEST_OUTPUT;
+        output.truncate(LONGEST_OUTPUT);
+        let status = shell.try_wait()?.filter(|_| pipe.is_none());
+        reaper::collect_orphans(shell.id());
+        let wait = timeout.saturating_sub(start.elapsed()).min(CHECK_EVERY);
+        match &pipe {
+            _ if status.is_some() || wait.is_zero() => break status,
+            Some(pipe) => drop(wait_readable(pipe.as_fd(), wait)),
+            None => thread::sleep(wait.min(start.elapsed() / 8)),
         }
-        stream.wait(timeout.saturating_sub(start.elapsed()));
     };
-    CommandResult {
-        status: if let Some(End::Exited(status)) = end { Some(status) } else { None },
-        output: String::from_utf8_lossy(&output.stdout).into_owned(),
+    let _ = shell.kill();
+    Ok(CommandResult {
+        status: status.and_then(|status| status.code()),
+        output: String::from_utf8_lossy(&output).into_owned(),
         truncated,
-        timed_out: end.is_none(),
-    }
+        timed_out: status.is_none(),
+    })
 }
 
 #[cfg(test)]
@@ -61,7 +76,7 @@ mod tests {
 
     #[test]
     fn a_command_cannot_run_or_print_without_end() {
-        assert!(run("sleep 600", Duration::from_millis(50)).timed_out);
+        assert!(run("exec sleep 600", Duration::from_millis(50)).timed_out);
         let flood = run("head -c 1000000 /dev/zero", LONG);
         assert!(flood.truncated && flood.output.len() == LONGEST_OUTPUT && flood.status == Some(0));
     }

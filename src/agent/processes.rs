@@ -2,18 +2,30 @@
 
 use std::fs;
 
+use itertools::Itertools;
 use rustix::process::Pid;
 
 use crate::sys::process::group_of;
 
-pub fn all() -> impl Iterator<Item = Pid> {
+fn all() -> impl Iterator<Item = Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
 }
 
-pub fn is_child(pid: Pid) -> bool {
-    let parent = file(pid, "stat").and_then(|stat| stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok());
-    parent == Some(std::process::id())
+/// This process's children, theirs and so on, parents first.
+pub fn descendants() -> Vec<Pid> {
+    let mut children = all().filter_map(|pid| Some((parent_of(pid)?, pid))).into_group_map();
+    let mut found = children.remove(&rustix::process::getpid()).unwrap_or_default();
+    let mut next = 0;
+    while let Some(parent) = found.get(next) {
+        found.extend(children.remove(parent).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+fn parent_of(pid: Pid) -> Option<Pid> {
+    Pid::from_raw(file(pid, "stat")?.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()?)
 }
 
 /// The maps of every process in the wanted process groups, end to end.
