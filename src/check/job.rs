@@ -43,7 +43,9 @@ impl<'a> Readings<'a> {
     }
 
     /// For a job that succeeded. A figure belongs to all nodes together, so none is blamed.
-    pub fn judge(self, placement: &Placement) -> (Finding, Option<JobFigure>) {
+    ///
+    /// `mask` takes the secrets out of output that is quoted.
+    pub fn judge(self, placement: &Placement, mask: impl Fn(&str) -> String) -> (Finding, Option<JobFigure>) {
         let (name, ranks, nodes) = (self.job.name(), placement.size(), placement.nodes.len());
         let size = format!("{} on {}", counted(ranks as usize, "rank"), counted(nodes, "node"));
         let about = |status, what: String| Finding::new(Check::Command, status, printable(&format!("{name}: {what}")));
@@ -52,7 +54,7 @@ impl<'a> Readings<'a> {
         let Some(wanted) = &self.job.figure else {
             return (about(Status::Pass, format!("succeeded with {size}")), None);
         };
-        let (lowest, highest) = match (self.lowest_and_highest, self.not_a_number) {
+        let (lowest, highest) = match (self.lowest_and_highest, self.not_a_number.as_deref().map(mask)) {
             (_, Some(text)) => return unread(format!("the pattern took \"{text:.40}\", which is not a number")),
             (None, None) => return unread(format!("no line of output matches {}", wanted.pattern)),
             (Some(extremes), None) => extremes,
@@ -87,7 +89,8 @@ mod tests {
         let job = crate::plan::from_yaml(&job).unwrap();
         let mut readings = Readings::new(&job);
         output.lines().for_each(|line| readings.read(line));
-        let (finding, figure) = readings.judge(&Placement { nodes: vec!["a".into()], node_of: vec![NodeId(0); 2] });
+        let (finding, figure) =
+            readings.judge(&Placement { nodes: vec!["a".into()], node_of: vec![NodeId(0); 2] }, str::to_owned);
         assert!(finding.nodes.is_empty());
         (finding.status, figure.map(|found| found.figure), finding.message)
     }

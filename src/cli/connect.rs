@@ -66,6 +66,7 @@ impl ConnectArgs {
             identity_files: if flags.identity.is_empty() { base.identity_files } else { flags.identity },
             known_hosts: flags.known_hosts.or(base.known_hosts),
             config_file: flags.ssh_config.or(base.config_file),
+            settings: base.settings,
             accept_new_host_keys: flags.accept_new_host_keys || base.accept_new_host_keys,
             connect_timeout: flags.connect_timeout.unwrap_or(base.connect_timeout),
             fanout: flags.fanout.unwrap_or(base.fanout),

@@ -10,7 +10,7 @@ mod step;
 
 use std::time::Duration;
 
-pub use start::{Started, start, start_local, uses_slurm};
+pub use start::{Started, start, start_beside, start_local, uses_slurm};
 
 use crate::node::NodeId;
 

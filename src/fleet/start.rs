@@ -29,11 +29,22 @@ pub struct Started {
 
 /// Runs `shakedown agent ROLE` on every host. A node's id is its position in `hosts`.
 pub fn start(hosts: &[String], options: &SshOptions, role: &str, progress: Progress<'_>) -> Started {
+    start_beside(hosts, None, options, role, progress)
+}
+
+/// As [`start`], but the host named `here` is this machine, and needs no SSH.
+pub fn start_beside(
+    hosts: &[String],
+    here: Option<&str>,
+    options: &SshOptions,
+    role: &str,
+    progress: Progress<'_>,
+) -> Started {
     let started = Binaries::load(&options.agents).and_then(|binaries| {
         if uses_slurm(hosts, options) {
             over_slurm(hosts, options, &binaries, role, progress)
         } else {
-            over_ssh(hosts, options, &binaries, role, progress)
+            over_ssh(hosts, here, options, &binaries, role, progress)
         }
     });
     started.unwrap_or_else(|failure| {
@@ -49,12 +60,15 @@ pub fn start(hosts: &[String], options: &SshOptions, role: &str, progress: Progr
 pub fn start_local(role: &str) -> Started {
     let options = SshOptions::default();
     let fleet = no_agents(1, &options);
-    let outcome = deploy::local_command(role)
+    let outcome = local_agent(role, &options).map(|agent| enlist(&fleet, NodeId(0), agent, &options));
+    Started::new(fleet, vec![outcome])
+}
+
+fn local_agent(role: &str, options: &SshOptions) -> Result<Greeted, Failure> {
+    deploy::local_command(role)
         .and_then(|mut command| Stream::local(&mut command))
         .map_err(|error| Failure::from_io(Stage::Local, &error))
-        .and_then(|stream| deploy::await_greeting(stream, None, time_to_start(&options)))
-        .map(|agent| enlist(&fleet, NodeId(0), agent, &options));
-    Started::new(fleet, vec![outcome])
+        .and_then(|stream| deploy::await_greeting(stream, None, time_to_start(options)))
 }
 
 /// Whether `start` would use a Slurm step. A step cannot change user, or leave its allocation.
@@ -79,6 +93,7 @@ fn outside_allocation(hosts: &[String]) -> Option<Vec<&String>> {
 
 fn over_ssh(
     hosts: &[String],
+    here: Option<&str>,
     options: &SshOptions,
     binaries: &Binaries,
     role: &str,
@@ -89,8 +104,11 @@ fn over_ssh(
     let (ssh, script) = (Ssh::new(options), binaries.script(Sharing::Own, role));
     let fleet = no_agents(hosts.len(), options);
     let start_one = |(index, host): (usize, &String)| {
-        let outcome = deploy::start_over_ssh(&ssh, host, &script, binaries, time_to_start(options))
-            .map(|agent| enlist(&fleet, NodeId::at(index), agent, options));
+        let agent = match here == Some(host) {
+            true => local_agent(role, options),
+            false => deploy::start_over_ssh(&ssh, host, &script, binaries, time_to_start(options)),
+        };
+        let outcome = agent.map(|agent| enlist(&fleet, NodeId::at(index), agent, options));
         progress(NodeId::at(index), outcome.as_ref().err());
         (index, outcome)
     };

@@ -1,9 +1,9 @@
 //! What a job takes along from the launcher's own environment.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 
-use crate::protocol::launch::{Directory, Variables, names_another_job};
+use crate::protocol::launch::{Variables, names_another_job};
 
 /// These describe the launcher's machine, login or job step, and would be wrong on a node.
 const LOCAL_NAMES: [&str; 15] = [
@@ -41,10 +41,7 @@ pub fn forwarded() -> Variables {
 }
 
 /// `chosen` is relative to the launcher's directory, which is also the default.
-pub fn directory(chosen: Option<&OsStr>) -> Directory {
-    let here = env::current_dir().unwrap_or_default();
-    match chosen {
-        Some(chosen) => Directory::Required(here.join(chosen).into()),
-        None => Directory::Preferred(here.into()),
-    }
+pub fn directory(chosen: Option<&OsStr>) -> Result<OsString, String> {
+    let directory = std::path::absolute(chosen.filter(|chosen| !chosen.is_empty()).unwrap_or(".".as_ref()));
+    directory.map(Into::into).map_err(|error| format!("cannot find the current directory: {error}"))
 }

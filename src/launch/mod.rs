@@ -5,30 +5,32 @@ pub mod environment;
 mod exchange;
 mod failure;
 pub mod lines;
+mod masking;
 pub mod planned;
 mod preparation;
 mod program_file;
+mod reach;
 mod supervisor;
+mod this_machine;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use failure::Failure;
 pub use program_file::ProgramFile;
+pub use reach::{Reach, Route};
+pub use this_machine::ThisMachine;
 
-use crate::fleet::{self, Started};
+use crate::fleet::Started;
 use crate::pipe::Pipe;
 use crate::placement::Rank;
 use crate::protocol::launch::Job;
-use crate::transport::SshOptions;
 
-const ROLE: &str = "launch";
 pub const DEFAULT_GRACE: Duration = Duration::from_secs(3);
 
 pub struct Launch {
     pub job: Arc<Job>,
-    /// `None` runs the job on this machine, with no login.
-    pub reach: Option<SshOptions>,
+    pub reach: Reach,
     /// Nothing, or the file of each of the job's programs.
     pub copies: Vec<ProgramFile>,
     pub time_limit: Option<Duration>,
@@ -73,10 +75,7 @@ pub struct Outcome {
 
 pub fn run(launch: &Launch, console: &mut dyn Console) -> Outcome {
     let nodes = &launch.job.placement.nodes;
-    let Started { mut fleet, failures } = match &launch.reach {
-        Some(options) => fleet::start(nodes, options, ROLE, &|_, _| {}),
-        None => fleet::start_local(ROLE),
-    };
+    let Started { mut fleet, failures } = launch.reach.start(nodes);
     let prepared = match ending_signal(console) {
         Some(signal) => Err(Failure::Interrupted { signal }),
         None if failures.is_empty() => preparation::prepare(launch, fleet.as_mut(), console),

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::lines::Lines;
-use super::{Console, DEFAULT_GRACE, Failure, Launch, Outcome, Output, ProgramFile, environment};
+use super::masking::Mask;
+use super::{Console, DEFAULT_GRACE, Failure, Launch, Outcome, Output, ProgramFile, Reach, environment};
 use crate::check::job::{JobFigure, Readings};
 use crate::finding::{Check, Finding, Status};
 use crate::hostset;
 use crate::pipe::Pipe;
 use crate::placement::{self, Host};
 use crate::plan;
-use crate::protocol::launch::{Directory, Job, Program};
+use crate::protocol::launch::{End, Job, Program, Variables};
 use crate::sys::interrupt;
 use crate::text::printable;
 use crate::transport::SshOptions;
@@ -21,21 +22,26 @@ use crate::transport::SshOptions;
 pub fn run_job(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &Path) -> (Finding, Option<JobFigure>) {
     let about =
         |status, what: &str| Finding::new(Check::Command, status, printable(&format!("{}: {what}", job.name())));
-    let launch = match to_launch(job, nodes, ssh, directory) {
-        Ok(launch) => launch,
+    let (launch, mask) = match to_launch(job, nodes, ssh, directory) {
+        Ok(both) => both,
         Err(reason) => return (about(Status::Inconclusive, &format!("not run: {reason}")), None),
     };
     let mut reader = Reader { readings: Readings::new(job), lines: Lines::default(), last_error: String::new() };
     let Outcome { failure, silent_nodes } = super::run(&launch, &mut reader);
     reader.lines.take_idle(Duration::ZERO).into_iter().for_each(|output| reader.read(&output));
-    let Some(failure) = failure else { return reader.readings.judge(&launch.job.placement) };
+    let Some(mut failure) = failure else {
+        return reader.readings.judge(&launch.job.placement, |text| mask.apply(text));
+    };
+    if let Failure::Rank { end: End::Aborted { message, .. }, .. } = &mut failure {
+        *message = mask.apply(message);
+    }
 
     let mut what = failure.to_string().replace("\n  ", ", ");
     if !silent_nodes.is_empty() {
         what += &format!("; {} went silent", hostset::fold(&silent_nodes));
     }
     if !reader.last_error.is_empty() {
-        what += &format!("; the last line on stderr was: {:.200}", reader.last_error);
+        what += &format!("; the last line on stderr was: {:.200}", mask.apply(&reader.last_error));
     }
     let (status, culprits) = blame(&failure, launch.job.placement.nodes.len());
     let finding = about(status, &what).advise("run it with `shakedown launch --label` to see all its output");
@@ -61,7 +67,7 @@ fn blame(failure: &Failure, nodes: usize) -> (Status, Vec<&str>) {
     }
 }
 
-fn to_launch(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &Path) -> Result<Launch, String> {
+fn to_launch(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &Path) -> Result<(Launch, Mask), String> {
     let (ranks, per_node) = (job.ranks.map(|count| count.0), job.ranks_per_node.map(|count| count.0));
     let hosts: Vec<_> = nodes.iter().map(Host::named).collect();
     let placement = placement::place(&hosts, placement::Request { ranks, per_node, ..Default::default() });
@@ -70,22 +76,26 @@ fn to_launch(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &Pa
     let directory = std::path::absolute(directory.join(".")).map_err(|error| error.to_string())?;
     let (path, arguments) = (&job.run.0[0], &job.run.0[1..]);
     let here = if path.contains('/') { directory.join(path) } else { path.into() };
-    let own = job.env.iter().map(|(name, value)| (name.into(), value.into()));
+    let own: Variables = job.env.variables()?.iter().map(|(name, value)| (name.into(), value.into())).collect();
+    let inherited = environment::forwarded();
+    let mask = Mask::new(&own, &inherited);
     let program = Program {
         ranks: placement.size(),
         path: path.into(),
         arguments: arguments.iter().map(Into::into).collect(),
-        variables: environment::forwarded().into_iter().chain(own).collect(),
-        directory: Directory::Preferred(directory.into()),
+        variables: [inherited, own].concat(),
+        withheld: Vec::new(),
+        directory: job.directory.as_ref().map_or(directory.clone(), |chosen| directory.join(chosen)).into(),
     };
-    Ok(Launch {
+    let launch = Launch {
+        reach: Reach::new(&placement.nodes, None, ssh.clone()),
         job: Arc::new(Job { placement, programs: vec![program], binding: None, pmix_library: None }),
-        reach: Some(ssh.clone()),
         copies: job.copy.then(|| ProgramFile::read(here.as_os_str())).into_iter().collect::<Result<_, _>>()?,
         time_limit: Some(job.timeout()),
         grace: DEFAULT_GRACE,
         allow_singletons: false,
-    })
+    };
+    Ok((launch, mask))
 }
 
 /// Keeps only what the verdict needs, however much a job prints.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::{Console, Failure, Launch, ending_signal};
+use super::{Console, Failure, Launch, Route, ending_signal};
 use crate::fleet::{Arrival, Fleet};
 use crate::node::NodeId;
 use crate::protocol::frame;
@@ -73,7 +73,8 @@ fn orders_for<'a>(launch: &'a Launch, name: &str, here: NodeId) -> impl Iterator
             bytes: bytes.into(),
         })
     });
-    stores.chain([Order::Prepare { name: name.to_owned(), job: launch.job.clone(), here }])
+    let is_login = launch.reach.route_to(&launch.job.placement.nodes[here.index()]) == Route::Ssh;
+    stores.chain([Order::Prepare { name: name.to_owned(), job: launch.job.clone(), here, is_login }])
 }
 
 fn send_next(fleet: &mut dyn Fleet, node: NodeId, orders: &mut impl Iterator<Item = Order>) {

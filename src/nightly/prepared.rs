@@ -67,6 +67,9 @@ impl PreparedRun {
         }
         series.retest_of = Some(earlier.started);
         let narrowed = retest::narrow(&mut plan, &whole, &earlier);
+        if let Some(why) = plan.tests.iter().flat_map(|tests| &tests.jobs).find_map(|job| job.env.variables().err()) {
+            return refuse(&format!("{why}, so name the plan too"));
+        }
         // The plan's groups may name nodes that the retest leaves out.
         let others: Vec<String> = everyone.iter().filter(|name| !narrowed.contains(name)).cloned().collect();
         Ok(Self { setup: Setup { turn: whole.turn, ..Setup::new(plan, directory, &everyone, &others)? }, series })

@@ -109,8 +109,7 @@ fn parse_entry(entry: &str) -> Result<Vec<Host>, HostsError> {
 }
 
 fn count(text: &str) -> Result<u32, HostsError> {
-    let parsed = text.parse().ok().filter(|&count| count > 0);
-    parsed.ok_or_else(|| HostsError(format!("`{text}` is not a number of slots, which starts at 1")))
+    text.parse().map_err(|_| HostsError(format!("`{text}` is not a number of slots")))
 }
 
 fn not_empty(hosts: Vec<Host>) -> Result<Vec<Host>, HostsError> {
@@ -134,7 +133,7 @@ mod tests {
     #[test]
     fn lists_take_ranges_and_slots() {
         assert_eq!(brief(parse_list("a,n[1,3]:4,fe80::1")), "a n1:4 n3:4 fe80::1");
-        assert_eq!(brief(parse_list("a:0")), "`0` is not a number of slots, which starts at 1");
+        assert_eq!(brief(parse_list("a:-1")), "`-1` is not a number of slots");
         assert_eq!(brief(parse_list(":2")), "names no host");
     }
 

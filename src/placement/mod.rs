@@ -84,7 +84,10 @@ impl Placement {
 }
 
 /// Hosts that state no slots share the ranks evenly. Once any host states them, the others have one each.
+///
+/// A host with 0 slots gets no rank, even when the rest are oversubscribed.
 pub fn place(hosts: &[Host], request: Request) -> Result<Placement, PlacementError> {
+    let hosts = &hosts.iter().filter(|host| host.slots != Some(0)).cloned().collect_vec();
     if hosts.is_empty() {
         return Err(PlacementError::NoHosts);
     }
@@ -207,6 +210,14 @@ mod tests {
         assert_eq!(map("a:3;b:3", ranks(4)).unwrap(), "aaab");
         assert_eq!(map("a;b;a;b", Request::default()).unwrap(), "abab");
         assert_eq!(map("a;a;b;b", Request { order: Order::Cyclic, ..ranks(4) }).unwrap(), "abab");
+    }
+
+    #[test]
+    fn a_host_with_no_slots_is_passed_over() {
+        assert_eq!(map("a slots=0;b:1", Request::default()).unwrap(), "b");
+        assert_eq!(map("a:0;b:2", Request { per_node: Some(2), ..Request::default() }).unwrap(), "bb");
+        assert_eq!(map("a:0;b:1", Request { oversubscribe: true, ..ranks(2) }).unwrap(), "bb");
+        assert_eq!(map("a:0", ranks(1)), Err(PlacementError::NoHosts));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! `tests.jobs`: parallel programs that run across all nodes, each with a figure and a mark.
 
-use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::commands::Pattern;
+use super::environment::Environment;
 use super::{Count, is_default};
 use crate::placement::{MAX_RANKS, MAX_RANKS_PER_NODE};
 use crate::units::{Span, serde_as_text};
@@ -27,9 +28,12 @@ pub struct Job {
     /// Left out, `ranks` are spread evenly, or else each node gets one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ranks_per_node: Option<Count<{ MAX_RANKS_PER_NODE as u64 }>>,
-    /// Variables for every rank.
+    /// Variables for every rank. Reports hold only their names.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub env: BTreeMap<String, String>,
+    pub env: Environment,
+    /// Where the ranks run. Left out, it is the plan's directory, which every node must then have.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub directory: Option<PathBuf>,
     /// Copy the program from the machine that runs the plan.
     #[serde(default, skip_serializing_if = "is_default")]
     pub copy: bool,
@@ -137,10 +141,21 @@ mod tests {
 
     #[test]
     fn a_job_survives_being_stored() {
-        let plan =
-            parse(r#"{run: "app 'a b'", env: {THREADS: 4}, figure: {pattern: 'x (\S+)', at_least: 5}}"#).unwrap();
+        let plan = parse(r#"{run: "app 'a b'", directory: /tmp, figure: {pattern: 'x (\S+)', at_least: 5}}"#).unwrap();
         assert_eq!(plan.tests.as_ref().unwrap().jobs[0].run.0, ["app", "a b"]);
         assert_eq!(serde_json::from_value::<Plan>(serde_json::to_value(&plan).unwrap()).unwrap(), plan);
+    }
+
+    #[test]
+    fn a_stored_job_has_the_names_of_its_variables_and_not_their_values() {
+        let plan = parse("{run: app, env: {KEY: 98765}}").unwrap();
+        assert_eq!(plan.tests.as_ref().unwrap().jobs[0].env.variables().unwrap()["KEY"], "98765");
+        let json = serde_json::to_string(&plan).unwrap();
+        for text in [&json, &plan.to_yaml(), &format!("{plan:?}")] {
+            assert!(text.contains("KEY") && !text.contains("98765"), "{text}");
+        }
+        let stored: Plan = serde_json::from_str(&json).unwrap();
+        assert!(stored.tests.unwrap().jobs[0].env.variables().unwrap_err().contains("KEY"));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod commands;
 mod devices;
+mod environment;
 mod expect;
 mod fabric;
 mod jobs;

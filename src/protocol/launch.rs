@@ -41,15 +41,9 @@ pub struct Program {
     pub arguments: Vec<OsString>,
     /// Added to what a login on the node has. Later ones win.
     pub variables: Variables,
-    pub directory: Directory,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Directory {
-    /// The user asked for it.
-    Required(OsString),
-    /// The launcher's own. A node that lacks it uses the home folder.
-    Preferred(OsString),
+    /// Names to remove where the agent has the launcher's variables instead of a login's.
+    pub withheld: Vec<OsString>,
+    pub directory: OsString,
 }
 
 impl Job {
@@ -103,6 +97,8 @@ pub enum Order {
         name: String,
         job: Arc<Job>,
         here: NodeId,
+        /// Whether the agent was started by a login, or else inherited the launcher's variables.
+        is_login: bool,
     },
     Start {
         master_port: u16,

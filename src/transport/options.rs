@@ -14,6 +14,8 @@ pub struct SshOptions {
     pub identity_files: Vec<PathBuf>,
     pub known_hosts: Option<PathBuf>,
     pub config_file: Option<PathBuf>,
+    /// As for `ssh -o`.
+    pub settings: Vec<String>,
     pub accept_new_host_keys: bool,
     /// Allowed for each of connecting, logging in and starting the command.
     pub connect_timeout: Duration,
@@ -32,6 +34,7 @@ impl Default for SshOptions {
             identity_files: Vec::new(),
             known_hosts: None,
             config_file: None,
+            settings: Vec::new(),
             accept_new_host_keys: false,
             connect_timeout: Duration::from_secs(10),
             fanout: 64,

@@ -226,6 +226,7 @@ impl Ssh {
         if let Some(file) = &self.0.config_file {
             ssh.arg("-F").arg(file);
         }
+        ssh.args(options.settings.iter().flat_map(|setting| ["-o", setting]));
         for file in &options.identity_files {
             ssh.arg("-i").arg(file);
         }
@@ -280,7 +281,11 @@ impl Ssh {
         let mut ssh = self.openssh();
         ssh.args(user.iter().flat_map(|user| ["-l", user])).args(["-G", "-T", "--", host]);
         let mut stream = match Stream::local(&mut ssh) {
-            Err(error) if error.kind() == ErrorKind::NotFound && self.0.options.config_file.is_none() => {
+            Err(error)
+                if error.kind() == ErrorKind::NotFound
+                    && self.0.options.config_file.is_none()
+                    && self.0.options.settings.is_empty() =>
+            {
                 return Ok(None);
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {

@@ -61,7 +61,7 @@ fn guests_that_share_no_memory_make_one_world() {
     let Some(lab) = Lab::vm(2) else { return };
     for library in ["mpich", "openmpi"] {
         let Some(world) = build_world(library, &lab.share()) else { return };
-        let mut job = launch_in(&lab, "-w node[1-2] --user alice --clean-env --copy");
+        let mut job = launch_in(&lab, "-w node[1-2] --user alice --clean-env --copy --wdir /");
         // UCX times out on Soft-RoCE, so the ranks use TCP on the fabric network.
         job.args(["-eUCX_TLS=tcp,self", "-eUCX_NET_DEVICES=eth1"]);
         job.args(["-eOMPI_MCA_pml=ob1", "-eOMPI_MCA_btl=tcp,self", "-eOMPI_MCA_btl_tcp_if_include=eth1"]);

@@ -50,8 +50,9 @@ fn a_program_that_only_the_launcher_has_is_copied_and_then_removed() {
     fs::set_permissions(private.path().join("app"), fs::Permissions::from_mode(0o755)).unwrap();
     let run = |flags| launch_in(&lab, flags).args(["-w", "node[001-002]", "./app"]).current_dir(&private).finish();
 
-    run("").expect_code(127).expect_stderr("cannot start on node[001-002]: ./app was not found in /root");
-    let outcome = run("--copy").expect_code(0);
+    run("--copy").expect_code(127).expect_stderr("node[001-002]: cannot enter the working directory /tmp/");
+    run("--wdir /root").expect_code(127).expect_stderr("cannot start on node[001-002]: ./app was not found in /root");
+    let outcome = run("--copy --wdir /root").expect_code(0);
     assert!(
         outcome.stdout.lines().filter(|line| line.starts_with("/root /tmp/shakedown-job.")).count() == 2,
         "{outcome}"
@@ -73,4 +74,34 @@ fn a_list_with_slots_drops_no_node_of_another_list() {
     let dry_run = |flags: &str| launch(&format!("--dry-run {flags} true")).current_dir(&folder).finish();
     assert_eq!(dry_run("-w a:2 -w ^rack -w d,e!d -x c").expect_code(0).stdout, "a: ranks 0-1\nb: rank 2\ne: rank 3\n");
     dry_run("-w a:2,^rack").expect_code(2).expect_stderr("a group or a file cannot be named here");
+}
+
+#[test]
+fn mpirun_starts_ranks_where_its_settings_say() {
+    let Some(lab) = plain_lab(2) else { return };
+    let (program, here) = (alias("mpirun", &lab.share()), Command::new("hostname").finish().stdout);
+    let mpirun = |arguments: &[&str]| {
+        let mut command = lab.head(&program);
+        command.env_remove("LD_LIBRARY_PATH").args(arguments).arg("hostname");
+        command
+    };
+    let hosts = lab.write("hosts", "node001 slots=0\nnode002 slots=1\n");
+    let outcome = mpirun(&["-x", "NOT_SET_ANYWHERE"]).env("OMPI_MCA_orte_default_hostfile", hosts).finish();
+    assert_eq!(outcome.expect_code(0).expect_stderr("warning: NOT_SET_ANYWHERE is not set").stdout, "node002\n");
+
+    let outcome = mpirun(&["-l", "-H", "localhost,node001"]).finish().expect_code(0);
+    assert_eq!(outcome.sorted_lines(), [&format!("[0] {}", here.trim()), "[1] node001"]);
+
+    for arguments in ["-p 2222", "-o ProxyCommand=/bin/false"] {
+        let outcome = mpirun(&["-H", "node001", "--connect-timeout=2s", "-mca", "plm_rsh_args", arguments]).finish();
+        outcome.expect_code(255).expect_stderr("cannot reach node001");
+    }
+    lab.expect_nothing_left();
+}
+
+#[test]
+fn a_clean_environment_is_clean_on_this_machine_too() {
+    let mut job = launch("--clean-env -e KEPT sh -c");
+    job.arg("echo $KEPT $DROPPED").envs([("KEPT", "kept"), ("DROPPED", "dropped")]);
+    assert_eq!(job.finish().expect_code(0).stdout, "kept\n");
 }

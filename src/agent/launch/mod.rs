@@ -75,8 +75,8 @@ fn run_job(channel: &Channel, reporter: &Reporter) -> Result<(), Halt> {
                 copies.append(&janitor, program, &name, &bytes)?;
                 reporter.send(&Report::Stored);
             }
-            Some(Order::Prepare { name, job, here }) => {
-                prepared = Some(Prepared::new(&name, job, here, &copies, &janitor)?);
+            Some(Order::Prepare { name, job, here, is_login }) => {
+                prepared = Some(Prepared::new(&name, job, here, is_login, &copies, &janitor)?);
                 reporter.send(&Report::Ready { free_port: if here.index() == 0 { prepare::free_port()? } else { 0 } });
             }
             Some(Order::Start { master_port }) => {

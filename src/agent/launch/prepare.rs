@@ -20,7 +20,7 @@ use super::{Halt, cpus};
 use crate::node::NodeId;
 use crate::placement::Rank;
 use crate::pmix::World;
-use crate::protocol::launch::{Directory, Job, Program};
+use crate::protocol::launch::{Job, Program};
 
 /// A program as this node has it.
 pub struct Located {
@@ -32,6 +32,7 @@ pub struct Located {
 pub struct Prepared {
     pub job: Arc<Job>,
     pub here: NodeId,
+    pub is_login: bool,
     pub ranks: Vec<Rank>,
     /// Those that this node runs, by index in the job.
     pub programs: HashMap<usize, Located>,
@@ -41,7 +42,14 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    pub fn new(name: &str, job: Arc<Job>, here: NodeId, copies: &Copies, janitor: &Janitor) -> Result<Self, Halt> {
+    pub fn new(
+        name: &str,
+        job: Arc<Job>,
+        here: NodeId,
+        is_login: bool,
+        copies: &Copies,
+        janitor: &Janitor,
+    ) -> Result<Self, Halt> {
         let ranks = job.placement.ranks_by_node().swap_remove(here.index());
         let mut programs = HashMap::new();
         for index in ranks.iter().map(|&rank| job.program_of(rank)) {
@@ -70,20 +78,16 @@ impl Prepared {
             }
         }
         let shared_memory = janitor.folder_in(["/dev/shm".into()]).ok();
-        Ok(Self { job, here, ranks, programs, wire_up, shared_memory, oversubscribed })
+        Ok(Self { job, here, is_login, ranks, programs, wire_up, shared_memory, oversubscribed })
     }
 }
 
 fn locate(program: &Program, copy: Option<&PathBuf>) -> Result<Located, String> {
-    let directory = match &program.directory {
-        Directory::Required(path) | Directory::Preferred(path) if is_usable(path.as_ref(), fs::Metadata::is_dir) => {
-            path.into()
-        }
-        Directory::Required(path) => return Err(format!("cannot enter the working directory {}", path.display())),
-        Directory::Preferred(_) => {
-            env::home_dir().filter(|home| is_usable(home, fs::Metadata::is_dir)).unwrap_or("/".into())
-        }
-    };
+    let directory = PathBuf::from(&program.directory);
+    if !is_usable(&directory, fs::Metadata::is_dir) {
+        let advice = "name one that every node has, with --wdir or a job's `directory`";
+        return Err(format!("cannot enter the working directory {}; {advice}", directory.display()));
+    }
     let file = copy.cloned().map_or_else(|| find(program, &directory), Ok)?;
     Ok(Located { libraries: Libraries::of_program(&file, &directory, &program.variables), file, directory })
 }

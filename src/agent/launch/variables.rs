@@ -19,7 +19,9 @@ pub fn remember_login() {
 /// Gives `command` the variables of the node's `local`th rank, apart from those that lead to the PMI servers.
 pub fn set(command: &mut Command, node: &Prepared, local: usize, master_port: u16) {
     let (job, rank) = (&node.job, node.ranks[local]);
-    command.env_clear().envs(LOGIN.iter().cloned());
+    let program = job.program_of(rank);
+    let is_kept = |name| node.is_login || !job.programs[program].withheld.contains(name);
+    command.env_clear().envs(LOGIN.iter().filter(|(name, _)| is_kept(name)).cloned());
 
     // The user may override these.
     command.env("MASTER_ADDR", &job.placement.nodes[0]).env("MASTER_PORT", master_port.to_string());
@@ -34,7 +36,6 @@ pub fn set(command: &mut Command, node: &Prepared, local: usize, master_port: u1
         // A killed rank leaves its segments behind.
         command.env("OMPI_MCA_btl_vader_backing_directory", folder).env("OMPI_MCA_btl_sm_backing_directory", folder);
     }
-    let program = job.program_of(rank);
     command.envs(job.programs[program].variables.iter().cloned()).env("PWD", &node.programs[&program].directory);
 
     let identity: [(&[&str], usize); 6] = [

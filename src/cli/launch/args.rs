@@ -71,7 +71,7 @@ pub struct LaunchArgs {
     #[arg(long, help_heading = "Environment")]
     clean_env: bool,
 
-    /// Run in this directory [default: the current one, or home on a node that lacks it]
+    /// Run in this directory [default: the current one, which every node must have]
     #[arg(long, value_name = "DIR", help_heading = "Environment")]
     wdir: Option<OsString>,
 
@@ -122,7 +122,7 @@ impl LaunchArgs {
         if self.timeout.is_some_and(|limit| limit.0.is_zero()) {
             return Err("--timeout must be more than zero".into());
         }
-        Ok(Request {
+        let mut request = Request {
             hosts: self.hosts().map_err(|error| error.to_string())?,
             per_node: self.ranks_per_node,
             order: self.order.unwrap_or_default(),
@@ -147,8 +147,10 @@ impl LaunchArgs {
             grace: self.kill_after.map(|grace| grace.0),
             allow_singletons: self.allow_singletons,
             dry_run: self.dry_run,
-            ssh: self.connect.options(),
-        })
+            ..Request::default()
+        };
+        request.reach_as(&self.connect);
+        Ok(request)
     }
 
     fn hosts(&self) -> Result<Option<Vec<Host>>, Refusal> {

@@ -67,6 +67,7 @@ fn execute(request: Result<Request, String>, manner: &Manner) -> ExitCode {
         Ok(both) => both,
         Err(message) => return manner.refuse(&message),
     };
+    request.warnings.iter().for_each(|warning| manner.complain(format_args!("warning: {}", printable(warning))));
     // Plain output is the program's own, progress bars and all.
     let is_ours = manner.name == NATIVE && request.style != Style::Plain;
     let mut console = if is_ours { Console::native() } else { Console::raw(manner.name) };

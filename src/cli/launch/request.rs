@@ -10,11 +10,12 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::printer::Style;
-use crate::launch::{DEFAULT_GRACE, Launch, ProgramFile, environment};
+use crate::cli::connect::ConnectArgs;
+use crate::launch::{DEFAULT_GRACE, Launch, ProgramFile, Reach, Route, ThisMachine, environment};
 use crate::placement::{self, Binding, CpuUnit, Host, Order, hosts};
 use crate::protocol::launch::{Job, Program, Variables};
 use crate::targets::{self, slurm};
-use crate::transport::SshOptions;
+use crate::transport::{SshOptions, Via};
 
 #[derive(Debug, Default)]
 pub struct Request {
@@ -38,6 +39,12 @@ pub struct Request {
     pub allow_singletons: bool,
     pub dry_run: bool,
     pub ssh: SshOptions,
+    /// Even this machine's names are reached as a node is.
+    pub logs_in_here: bool,
+    /// Why the job cannot start if it turns out to need SSH, or a Slurm step.
+    pub ssh_refusal: Option<String>,
+    pub slurm_refusal: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 /// One of the job's programs, with what applies to it alone.
@@ -47,10 +54,22 @@ pub struct Section {
     /// Never empty.
     pub command: Vec<OsString>,
     pub variables: Variables,
+    pub clean_environment: Option<bool>,
     pub directory: Option<OsString>,
 }
 
 impl Request {
+    /// With another user, port or ssh_config, this machine's name may lead somewhere else, such as to a container.
+    pub fn reach_as(&mut self, flags: &ConnectArgs) {
+        let SshOptions { user, port, config_file, via, .. } = flags.options();
+        self.logs_in_here = user.is_some() || port.is_some() || config_file.is_some() || via != Via::Auto;
+        self.ssh = flags.apply(self.ssh.clone());
+        // A Slurm step would start on the host, whatever the port leads to.
+        if self.ssh.port.is_some() && self.ssh.via == Via::Auto {
+            self.ssh.via = Via::Ssh;
+        }
+    }
+
     pub fn to_launch(&self) -> Result<Launch, String> {
         let ranks = self.sections.iter().try_fold(0, |sum: u32, section| Some(sum.saturating_add(section.ranks?)));
         if ranks.is_none() && self.sections.len() > 1 {
@@ -61,19 +80,25 @@ impl Request {
         }
         let wish =
             placement::Request { ranks, per_node: self.per_node, order: self.order, oversubscribe: self.oversubscribe };
-        let this_machine = [Host::named("localhost")];
-        let hosts = self.hosts.as_deref().unwrap_or(&this_machine);
-        let placement = placement::place(hosts, wish).map_err(|error| error.to_string())?;
+        let mut hosts = self.hosts.clone().unwrap_or_else(|| vec![Host::named("localhost")]);
+        let here = if self.logs_in_here { None } else { ThisMachine::look().unify(&mut hosts) };
+        let placement = placement::place(&hosts, wish).map_err(|error| error.to_string())?;
+        let reach = Reach::new(&placement.nodes, here, self.ssh.clone());
+        let refusal = placement.nodes.iter().find_map(|node| match reach.route_to(node) {
+            Route::Local => None,
+            Route::Ssh => self.ssh_refusal.clone(),
+            Route::Slurm => self.slurm_refusal.clone(),
+        });
+        refusal.map_or(Ok(()), Err)?;
         let copied = self.sections.iter().filter(|_| self.copy && !self.dry_run);
         Ok(Launch {
-            reach: Some(self.ssh.clone())
-                .filter(|ssh| placement.nodes != ["localhost"] || *ssh != SshOptions::default()),
+            reach,
             copies: copied.map(|section| ProgramFile::read(&section.command[0])).try_collect()?,
             time_limit: self.time_limit,
             grace: self.grace.unwrap_or(DEFAULT_GRACE),
             allow_singletons: self.allow_singletons,
             job: Arc::new(Job {
-                programs: self.sections.iter().map(|section| self.program(section, placement.size())).collect(),
+                programs: self.sections.iter().map(|section| self.program(section, placement.size())).try_collect()?,
                 binding: self.unit.map(|unit| Binding { unit, width: self.units_per_rank.unwrap_or(1) }),
                 pmix_library: self.pmix_library.clone(),
                 placement,
@@ -81,15 +106,19 @@ impl Request {
         })
     }
 
-    fn program(&self, section: &Section, all_ranks: u32) -> Program {
-        let inherited = if self.clean_environment { Vec::new() } else { environment::forwarded() };
-        Program {
+    fn program(&self, section: &Section, all_ranks: u32) -> Result<Program, String> {
+        let mut inherited = environment::forwarded();
+        let is_clean = section.clean_environment.unwrap_or(self.clean_environment);
+        // A login always has a PATH, so a rank that gets no login keeps the launcher's.
+        let withheld = inherited.extract_if(.., |_| is_clean).map(|(name, _)| name).filter(|name| name != "PATH");
+        Ok(Program {
             ranks: section.ranks.unwrap_or(all_ranks),
             path: section.command[0].clone(),
             arguments: section.command[1..].to_vec(),
+            withheld: withheld.collect(),
             variables: [inherited, self.variables.clone(), section.variables.clone()].concat(),
-            directory: environment::directory(section.directory.as_deref().or(self.directory.as_deref())),
-        }
+            directory: environment::directory(section.directory.as_deref().or(self.directory.as_deref()))?,
+        })
     }
 }
 

@@ -1,81 +1,96 @@
-//! The spellings of Hydra and Open MPI. Both take long options with one dash, which clap does not.
+//! The options of Hydra and Open MPI. Both take long options with one dash, which clap does not.
 
-use std::collections::VecDeque;
-use std::env;
+use std::collections::{HashSet, VecDeque};
 use std::ffi::OsString;
-use std::io::{self, Write};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser as _};
 use itertools::Itertools;
 
-use super::printer::Style;
-use super::request::{self, Request, Section};
-use super::{Manner, execute};
+use super::hosts::HostSources;
+use super::login;
+use super::sources::Environment;
 use crate::cli::connect::ConnectArgs;
-use crate::placement::{CpuUnit, Host, Order, hosts};
-use crate::transport::Via;
+use crate::cli::launch::printer::Style;
+use crate::cli::launch::request::{self, Request, Section};
+use crate::placement::{CpuUnit, Order, hosts};
+use crate::transport::{SshOptions, Via};
 
-const USAGE: &str = include_str!("mpiexec-usage.txt");
-
-/// `name` is `mpiexec` or `mpirun`, and `arguments` are those after it.
-pub fn main(name: &str, arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let words: VecDeque<_> = arguments.into_iter().collect();
-    let about = match words.front().and_then(|first| option_name(first.to_str()?)) {
-        Some("h" | "help") => format!("Usage: {name} {USAGE}"),
-        Some("V" | "version") => format!("{name} (shakedown) {}\n", env!("CARGO_PKG_VERSION")),
-        // 110 is what Open MPI gives.
-        _ => return execute(parse(name, words), &Manner { name, timed_out: 110 }),
-    };
-    let _ = io::stdout().write_all(about.as_bytes());
-    ExitCode::SUCCESS
-}
-
-fn option_name(word: &str) -> Option<&str> {
+pub fn option_name(word: &str) -> Option<&str> {
     word.strip_prefix("--").or(word.strip_prefix('-'))
 }
 
 #[derive(Default)]
-struct Parser {
+pub struct Options {
+    pub request: Request,
+    pub hosts: HostSources,
+    /// Intel MPI's pinning is on, whose default layout is not offered here.
+    pub needs_binding: bool,
+    name: String,
     words: VecDeque<OsString>,
-    request: Request,
+    seen: HashSet<String>,
     section: Section,
     order: Option<Order>,
     /// Hydra deals ranks out in turn to hosts that state no slots.
     is_hydra: bool,
-    insists_on_ssh: bool,
     /// The words for [`Reach`].
     reach: Vec<OsString>,
 }
 
 #[derive(clap::Parser)]
-#[command(no_binary_name = true)]
+#[command(no_binary_name = true, args_override_self = true)]
 struct Reach {
     #[command(flatten)]
     connect: ConnectArgs,
 }
 
-fn parse(name: &str, words: VecDeque<OsString>) -> Result<Request, String> {
-    let mut parser = Parser { words, is_hydra: name == "mpiexec", ..Parser::default() };
-    if let Ok(seconds) = env::var("MPIEXEC_TIMEOUT") {
-        parser.request.time_limit = time_limit(&seconds).map_err(|error| format!("MPIEXEC_TIMEOUT: {error}"))?;
+impl Options {
+    pub fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), is_hydra: name == "mpiexec", ..Self::default() }
     }
-    loop {
-        parser.read_options()?;
-        let length = parser.words.iter().position(|word| word == ":").unwrap_or(parser.words.len());
-        parser.section.command = parser.words.drain(..length).collect();
-        if parser.section.command.is_empty() {
-            return Err(format!("no program given; see {name} --help"));
-        }
-        parser.request.sections.push(std::mem::take(&mut parser.section));
-        if parser.words.pop_front().is_none() {
-            return parser.finish();
-        }
-    }
-}
 
-impl Parser {
+    pub fn read_command_line(&mut self, words: VecDeque<OsString>) -> Result<(), String> {
+        self.words = words;
+        loop {
+            self.read_options()?;
+            let length = self.words.iter().position(|word| word == ":").unwrap_or(self.words.len());
+            self.section.command = self.words.drain(..length).collect();
+            if self.section.command.is_empty() {
+                return Err(format!("no program given; see {} --help", self.name));
+            }
+            self.request.sections.push(std::mem::take(&mut self.section));
+            if self.words.pop_front().is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Takes one option and its values, for a setting that means the same.
+    pub fn obey(&mut self, words: &[&str]) -> Result<(), String> {
+        self.words = words[1..].iter().map(OsString::from).collect();
+        self.option(words[0].trim_start_matches('-')).map(drop)
+    }
+
+    pub fn has(&self, option: &str) -> bool {
+        self.seen.contains(option.trim_start_matches('-'))
+    }
+
+    /// What cannot be followed is refused only if the job needs SSH. Jobs on one machine often name `false` as ssh.
+    pub fn read_for_ssh(&mut self, origin: &str, read: impl FnOnce(&mut SshOptions) -> Result<(), String>) {
+        if let Err(error) = read(&mut self.request.ssh) {
+            self.request.ssh_refusal = Some(format!("{origin}: {error}"));
+        }
+    }
+
+    pub fn launcher_command(&mut self, origin: &str, command: &str) {
+        if login::is_system(command, "srun") {
+            self.request.ssh.via = Via::Slurm;
+        } else {
+            self.request.ssh.via = Via::Ssh;
+            self.read_for_ssh(origin, |ssh| login::read_command(ssh, command));
+        }
+    }
+
     fn read_options(&mut self) -> Result<(), String> {
         while let Some(word) = self.words.front().and_then(|word| word.to_str()).map(str::to_owned) {
             let Some(option) = option_name(&word) else { break };
@@ -90,6 +105,7 @@ impl Parser {
             if !self.option(option).map_err(|error| format!("{word}: {error}"))? {
                 return Err(format!("{word} is not a supported option; --help lists those that are"));
             }
+            self.seen.insert(option.to_owned());
             if self.words.len() > words_after {
                 return Err(format!("{word}: this option takes no value"));
             }
@@ -109,12 +125,13 @@ impl Parser {
             "pernode" => self.request.per_node = Some(1),
             "hosts" | "hostlist" | "host" | "H" => {
                 let listed = hosts::parse_list(&self.text()?).map_err(|error| error.to_string())?;
-                self.add_hosts(listed)?;
+                self.hosts_of_job()?.listed.extend(listed);
             }
-            "f" | "hostfile" | "machinefile" | "default-hostfile" => {
-                let listed = request::read_host_file(self.value()?.as_ref())?;
-                self.add_hosts(listed)?;
+            "f" | "hostfile" | "machinefile" => {
+                let file = self.value()?;
+                self.hosts_of_job()?.files.push(file.into());
             }
+            "default-hostfile" => self.hosts.default_file = Some(self.value()?.into()),
             "oversubscribe" => self.request.oversubscribe = true,
             "nooversubscribe" => self.request.oversubscribe = false,
             "rr" | "bynode" => self.order = Some(Order::Cyclic),
@@ -129,23 +146,35 @@ impl Parser {
 
     fn environment(&mut self, option: &str) -> Result<bool, String> {
         match option {
-            "x" => self
-                .value()
-                .and_then(|setting| request::variable(&setting))
-                .map(|pair| self.request.variables.push(pair))?,
+            "x" => {
+                let setting = self.value()?;
+                match request::variable(&setting) {
+                    Ok(pair) => self.request.variables.push(pair),
+                    // As in Open MPI, a bare name that is not set does not stop the job.
+                    Err(unset) if !setting.as_encoded_bytes().contains(&b'=') => self.request.warnings.push(unset),
+                    Err(error) => return Err(error),
+                }
+            }
             "genv" => self.name_and_value().map(|pair| self.request.variables.push(pair))?,
             "env" => self.name_and_value().map(|pair| self.section.variables.push(pair))?,
-            "genvlist" | "envlist" => {
-                let names = self.text()?;
-                self.request
-                    .variables
-                    .extend(names.split(',').filter_map(|name| request::variable(name.as_ref()).ok()));
+            "genvlist" => {
+                let listed = self.listed_variables()?;
+                self.request.variables.extend(listed);
                 self.request.clean_environment = true;
             }
-            "genvnone" | "envnone" => self.request.clean_environment = true,
-            "genvall" | "envall" => self.request.clean_environment = false,
-            "mca" | "gmca" | "omca" | "pmixmca" => {
-                let prefix = if option == "pmixmca" { "PMIX" } else { "OMPI" };
+            "envlist" => {
+                let listed = self.listed_variables()?;
+                self.section.variables.extend(listed);
+                self.section.clean_environment = Some(true);
+            }
+            "genvnone" | "genvall" => self.request.clean_environment = option == "genvnone",
+            "envnone" | "envall" => self.section.clean_environment = Some(option == "envnone"),
+            "mca" | "gmca" | "omca" | "gomca" | "prtemca" | "pmixmca" | "gpmixmca" => {
+                let prefix = match option {
+                    "prtemca" => "PRTE",
+                    "pmixmca" | "gpmixmca" => "PMIX",
+                    _ => "OMPI",
+                };
                 let setting = (format!("{prefix}_MCA_{}", self.text()?).into(), self.value()?);
                 self.request.variables.push(setting);
             }
@@ -163,7 +192,10 @@ impl Parser {
             "tag-output" => self.request.style = Style::Tagged,
             "timeout" => self.request.time_limit = time_limit(&self.text()?)?,
             "stdin" => self.request.no_stdin = self.one_of(&["0", "none"])? == "none",
-            "launcher" | "bootstrap" => self.insists_on_ssh = self.one_of(&["ssh", "slurm"])? == "ssh",
+            "launcher" | "bootstrap" => self.text().map(|launcher| self.launcher(&launcher))?,
+            "launcher-exec" | "bootstrap-exec" => {
+                self.text().map(|command| self.launcher_command(&format!("-{option}"), &command))?
+            }
             "dry-run" => self.request.dry_run = true,
             "allow-singletons" => self.request.allow_singletons = true,
             "pmix-library" => self.request.pmix_library = Some(self.value()?),
@@ -183,12 +215,24 @@ impl Parser {
         Ok(true)
     }
 
-    fn add_hosts(&mut self, listed: Vec<Host>) -> Result<(), String> {
+    /// Ranks on this machine need no launcher, so an unknown one is refused only if there are others.
+    fn launcher(&mut self, launcher: &str) {
+        self.request.ssh.via = if launcher == "slurm" { Via::Slurm } else { Via::Ssh };
+        if !matches!(launcher, "ssh" | "slurm") {
+            self.request.ssh_refusal = Some(format!("the launcher `{launcher}` is not supported; use ssh or slurm"));
+        }
+    }
+
+    fn hosts_of_job(&mut self) -> Result<&mut HostSources, String> {
         if !self.request.sections.is_empty() {
             return Err("hosts apply to the whole job, so name them before the first program".into());
         }
-        self.request.hosts.get_or_insert_default().extend(listed);
-        Ok(())
+        Ok(&mut self.hosts)
+    }
+
+    /// Those of a list of names that are set.
+    fn listed_variables(&mut self) -> Result<Vec<(OsString, OsString)>, String> {
+        Ok(self.text()?.split(',').filter_map(|name| request::variable(name.as_ref()).ok()).collect())
     }
 
     /// `node`, `slot`, `core` or `ppr:N:node`, and after colons `PE=N` or `OVERSUBSCRIBE`.
@@ -213,6 +257,7 @@ impl Parser {
                     (self.request.unit, self.request.units_per_rank) = (Some(CpuUnit::Core), Some(count(cores)?))
                 }
                 None if *modifier == "oversubscribe" => self.request.oversubscribe = true,
+                None if *modifier == "nooversubscribe" => self.request.oversubscribe = false,
                 None => return Err(format!("`{modifier}` is not supported; use PE=N or OVERSUBSCRIBE")),
             }
         }
@@ -224,7 +269,8 @@ impl Parser {
         let policy = policy.to_lowercase();
         let (unit, detail) = policy.split_once(':').unwrap_or((&policy, "overload-allowed"));
         self.request.unit = request::cpu_unit(unit)?;
-        if detail != "overload-allowed" {
+        self.needs_binding = false;
+        if !matches!(detail, "overload-allowed" | "if-supported") {
             self.request.units_per_rank = Some(count(detail)?);
         }
         Ok(())
@@ -253,19 +299,13 @@ impl Parser {
         request::variable(&setting)
     }
 
-    fn finish(mut self) -> Result<Request, String> {
-        if self.request.hosts.is_none() {
-            let file_in = |name| env::var_os(name).map(|file| request::read_host_file(file.as_ref()));
-            let pbs_job = || env::var_os("PBS_JOBID").and_then(|_| file_in("PBS_NODEFILE"));
-            self.request.hosts =
-                file_in("HYDRA_HOST_FILE").or_else(request::allocation).or_else(pbs_job).transpose()?;
+    pub fn finish(mut self, environment: &Environment) -> Result<Request, String> {
+        if self.needs_binding && self.request.unit.is_none() {
+            return Err("I_MPI_PIN: say what to pin ranks to, with I_MPI_PIN_DOMAIN or --bind-to".into());
         }
+        self.request.hosts = self.hosts.choose(environment).transpose()?;
         let first_line = |error: clap::Error| error.to_string().lines().take(1).join("").replacen("error: ", "", 1);
-        self.request.ssh = Reach::try_parse_from(&self.reach).map_err(first_line)?.connect.options();
-        // Ranks on this machine need no launcher.
-        if self.insists_on_ssh && self.request.hosts.iter().flatten().any(|host| host.name != "localhost") {
-            self.request.ssh.via = Via::Ssh;
-        }
+        self.request.reach_as(&Reach::try_parse_from(&self.reach).map_err(first_line)?.connect);
         let states_slots =
             self.request.per_node.is_some() || self.request.hosts.iter().flatten().any(|host| host.slots.is_some());
         let repeats = !self.request.hosts.iter().flatten().map(|host| &host.name).all_unique();
@@ -282,85 +322,4 @@ fn count(text: &str) -> Result<u32, String> {
 fn time_limit(seconds: &str) -> Result<Option<Duration>, String> {
     let seconds: u32 = seconds.trim().parse().map_err(|_| format!("`{seconds}` is not a whole number of seconds"))?;
     Ok((seconds > 0).then(|| Duration::from_secs(seconds.into())))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::launch::Launch;
-    use crate::placement::Binding;
-
-    fn launch(line: &str) -> Result<Launch, String> {
-        let (name, rest) = line.split_once(' ').unwrap();
-        parse(name, rest.split(' ').map(OsString::from).collect())?.to_launch()
-    }
-
-    #[test]
-    fn each_launcher_keeps_its_placement() {
-        for (line, expected) in [
-            ("mpiexec -hosts a,b -n 4 app", "abab"),
-            ("mpirun -hosts a,b -np 4 app", "abab"),
-            ("mpiexec -hosts a,b -n 4 -ppn 2 app", "aabb"),
-            ("mpiexec -hosts a,a,b app", "aab"),
-            ("mpirun -H a:3,b:1 app", "aaab"),
-            ("mpirun --host=a:2,b:2 --map-by node app", "abab"),
-            ("mpirun --host a,b --map-by ppr:2:node app", "aabb"),
-            ("mpirun -H a:1,b:1 --map-by :OVERSUBSCRIBE -n 3 -- app", "aba"),
-        ] {
-            let placement = launch(line).unwrap().job.placement.clone();
-            assert_eq!(
-                (0..placement.size()).map(|rank| placement.host_of(rank)).collect::<String>(),
-                expected,
-                "{line}"
-            );
-        }
-    }
-
-    #[test]
-    fn sections_keep_their_own_arguments_and_variables() {
-        let line = "mpiexec -H a -genvnone -genv A 1 --mca btl tcp -n 1 -env B=2 one -n 9 : -n 2 -wdir /w two";
-        let job = launch(line).unwrap().job;
-        let brief = |index: usize| {
-            let program = &job.programs[index];
-            format!("{} {:?} {:?} {:?}", program.ranks, program.path, program.arguments, program.variables)
-        };
-        assert_eq!(brief(0), r#"1 "one" ["-n", "9"] [("A", "1"), ("OMPI_MCA_btl", "tcp"), ("B", "2")]"#);
-        assert_eq!(brief(1), r#"2 "two" [] [("A", "1"), ("OMPI_MCA_btl", "tcp")]"#);
-        assert_eq!([0, 1, 2].map(|rank| job.program_of(rank)), [0, 1, 1]);
-    }
-
-    #[test]
-    fn both_spellings_of_a_wide_binding_agree() {
-        for line in ["mpiexec -H a -bind-to core:4 app", "mpirun -H a --map-by slot:PE=4 --bind-to core app"] {
-            assert_eq!(launch(line).unwrap().job.binding, Some(Binding { unit: CpuUnit::Core, width: 4 }));
-        }
-    }
-
-    #[test]
-    fn nodes_are_reached_as_the_options_say() {
-        let ssh =
-            launch("mpiexec -launcher ssh -user ops --accept-new-host-keys --port=2 -H a app").unwrap().reach.unwrap();
-        assert_eq!((ssh.via, ssh.user.as_deref(), ssh.port), (Via::Ssh, Some("ops"), Some(2)));
-        assert!(ssh.accept_new_host_keys);
-        assert_eq!(launch("mpiexec -launcher ssh -H localhost app").unwrap().reach, None);
-    }
-
-    #[test]
-    fn what_cannot_be_honoured_is_refused() {
-        for (line, message) in [
-            ("mpirun --rankfile r app", "--rankfile is not a supported option"),
-            ("mpirun --oversubscribe=1 app", "--oversubscribe=1: this option takes no value"),
-            ("mpirun -H a --port x app", "invalid value 'x' for '--port"),
-            ("mpirun -n", "-n: a value is missing"),
-            ("mpirun -n 0 app", "-n: `0` is not a whole number above 0"),
-            ("mpirun -n 1 app :", "no program given"),
-            ("mpirun -H a -n 1 a : b", "with several programs, each needs its own -n"),
-            ("mpirun -n 1 a : -n 1 -H b b", "-H: hosts apply to the whole job"),
-            ("mpirun --map-by ppr:1:socket app", "--map-by: `ppr:1:socket` is not supported"),
-            ("mpirun -H a:2 -n 3 app", "3 ranks do not fit in 2 slots"),
-        ] {
-            let error = launch(line).err().unwrap();
-            assert!(error.starts_with(message), "{line}: {error}");
-        }
-    }
 }
