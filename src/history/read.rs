@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::HistoryError;
+use crate::check::masking::mask_findings;
 use crate::hostset::natural_cmp;
 use crate::judgement::{FORMAT, Judgement};
 use crate::sys::files::open_text;
@@ -46,7 +47,10 @@ fn parse(bytes: &[u8]) -> Result<Judgement, String> {
     let damage = match serde_json::from_slice::<Judgement>(bytes) {
         Ok(record) if record.format != FORMAT => format!("there is no format {}", record.format),
         Ok(record) if !(0.0..LONGEST_RUN_SECONDS).contains(&record.seconds) => "`seconds` is out of range".to_owned(),
-        Ok(record) => return Ok(record),
+        Ok(mut record) => {
+            mask_findings(&record.plan, &mut record.findings);
+            return Ok(record);
+        }
         Err(error) if error.is_eof() => format!("it is cut short, at line {}", error.line()),
         Err(error) => error.to_string(),
     };

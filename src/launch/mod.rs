@@ -5,7 +5,6 @@ pub mod environment;
 mod exchange;
 mod failure;
 pub mod lines;
-mod masking;
 pub mod planned;
 mod preparation;
 mod program_file;

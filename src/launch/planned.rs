@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::lines::Lines;
-use super::masking::Mask;
 use super::{Console, DEFAULT_GRACE, Failure, Launch, Outcome, Output, ProgramFile, Reach, environment};
 use crate::check::job::{JobFigure, Readings};
+use crate::check::masking::Mask;
 use crate::finding::{Check, Finding, Status};
 use crate::hostset;
 use crate::pipe::Pipe;

@@ -75,7 +75,7 @@ fn nothing_that_a_run_writes_holds_the_value_of_a_variable() {
     shakedown("run plan.yaml --retest new.json --dry-run", 0);
 
     // Earlier versions stored the values.
-    lab.write("old.json", read("new.json").replace("(withheld)", SECRET));
+    lab.write("old.json", read("new.json").replace("(withheld)", SECRET).replace("$LICENSE_KEY\"", "made-up-456\""));
     shakedown("run --retest old.json --dry-run", 0);
     shakedown("report old.json --json again.json --html again.html", 1);
     let mut grep = Command::new("grep");

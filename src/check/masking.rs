@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use regex::{Captures, Regex};
 
+use crate::finding::{Check, Finding};
+use crate::plan::Plan;
 use crate::protocol::launch::Variables;
 
 /// Shorter values, such as `1`, are also the job's ordinary words and numbers.
@@ -41,6 +43,19 @@ impl Mask {
             None => text.to_owned(),
             Some(Ok(values)) => values.replace_all(text, |found: &Captures<'_>| &self.replacements[&found[0]]).into(),
             Some(Err(_)) => "(withheld)".to_owned(),
+        }
+    }
+}
+
+/// For a record from an earlier version, which has the values in its plan and may quote them.
+pub fn mask_findings(plan: &Plan, findings: &mut [Finding]) {
+    for job in plan.tests.iter().flat_map(|tests| &tests.jobs) {
+        let values = job.env.variables().into_iter().flatten().map(|(name, value)| (name.into(), value.into()));
+        let (mask, start) = (Mask::new(&values.collect(), &Vec::new()), format!("{}: ", job.name()));
+        for finding in findings.iter_mut().filter(|finding| finding.check == Check::Command) {
+            if let Some(rest) = finding.message.strip_prefix(&start) {
+                finding.message = format!("{start}{}", mask.apply(rest));
+            }
         }
     }
 }
