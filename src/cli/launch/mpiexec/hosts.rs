@@ -8,7 +8,7 @@ use super::sources::{self, Environment};
 use crate::cli::launch::request::{self, read_host_file};
 use crate::hostset;
 use crate::placement::{Host, hosts};
-use crate::targets::read_text;
+use crate::targets::{hostfile, read_text};
 
 type Hosts = Result<Vec<Host>, String>;
 
@@ -63,7 +63,7 @@ impl HostSources {
         let installed = sources::open_mpi_folder(environment).join("openmpi-default-hostfile");
         let file = self.default_file.as_deref().or(installed.exists().then_some(&installed));
         let file = file.filter(|&file| file != Path::new("none"))?;
-        match read_text(file) {
+        match hostfile::read_names(file) {
             Ok(text) if text.lines().all(|line| hostset::bare_line(line).is_empty()) => None,
             Ok(text) => Some(hosts::parse_file(&text).map_err(|error| format!("{}: {error}", file.display()))),
             Err(error) => Some(Err(error.to_string())),
