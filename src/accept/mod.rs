@@ -26,7 +26,7 @@ use crate::evidence::TestName;
 use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
 use crate::inventory::Inventory;
 use crate::judgement::{FORMAT, Judgement, Skipped};
-use crate::survey::{Scope, Survey};
+use crate::survey::{Closing, Scope, Survey};
 use crate::sys::interrupt;
 
 /// Never fails: whatever goes wrong is a finding in the record.
@@ -37,9 +37,10 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Judgement {
     let skipped = run.wait_for_idle_nodes();
     let mut testbed = run.probe();
     let mut memory = Memory::open(setup, &mut testbed.nodes);
-    let survey = run.read_switches(&mut testbed);
+    let mut survey = run.read_switches(&mut testbed);
     run.check_nodes(&testbed);
     let Measured { campaign, jobs, went_down } = run.measure(&testbed, &mut memory);
+    survey.iter_mut().for_each(|survey| survey.read_counters(&mut run.session));
     let (seconds, interrupted) = (run.session.now().as_secs_f64(), interrupt::requested());
     let mut findings = run.disconnect(memory, interrupted);
 
@@ -47,7 +48,8 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Judgement {
     let Conclusion { findings: of_flows, measurements, tests, ports } = campaign.conclude(&went_down);
     findings.extend(of_flows);
     let mut findings = merge_alike(findings);
-    let fabric = survey.and_then(|survey| survey.close(&testbed.inventory.ports, &measurements, &mut findings));
+    let switches = survey
+        .map_or_else(Closing::unseen, |survey| survey.close(&testbed.inventory.ports, &measurements, &mut findings));
     let mut record = Judgement {
         format: FORMAT,
         verdict: Verdict::Incomplete,
@@ -67,12 +69,12 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Judgement {
         rails: testbed.inventory.rails,
         ports,
         left_out: testbed.inventory.left_out,
-        fabric,
+        fabric: switches.summary,
         nodes: testbed.nodes,
         jobs,
         measurements,
     };
-    record.not_tested = omissions::not_tested(&record);
+    record.not_tested = [omissions::not_tested(&record), switches.not_tested].concat();
     record.settle_verdict();
     record
 }
@@ -120,11 +122,12 @@ impl Run<'_> {
         Testbed { plan, tests, wanted: wanted.clone(), nodes, inventory, switches: Default::default(), addresses }
     }
 
-    fn read_switches(&self, testbed: &mut Testbed) -> Option<Survey> {
+    fn read_switches(&mut self, testbed: &mut Testbed) -> Option<Survey> {
         let saved = self.setup.fabric.as_ref()?;
         (self.listener)(Event::Doing("reading the switches"));
         let ssh = self.setup.scenario.is_none().then_some(&self.setup.ssh);
-        let survey = Survey::open(saved, Scope { nodes: &testbed.nodes, ports: &testbed.inventory.ports, ssh });
+        let scope = Scope { nodes: &testbed.nodes, wanted: &testbed.wanted, ports: &testbed.inventory.ports };
+        let survey = Survey::open(saved, scope, ssh, &mut self.session);
         testbed.switches = survey.switches();
         Some(survey)
     }

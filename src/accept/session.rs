@@ -13,15 +13,19 @@ use crate::fleet::{self, Arrival, Fleet, Started};
 use crate::node::NodeId;
 use crate::protocol::frame;
 use crate::protocol::measure::{Address, ROLE, Reply, Request, RunId};
+use crate::survey::Agents;
 use crate::sys::interrupt;
 use crate::tally::grouped;
 use crate::transport::{Failure, Stage};
+use crate::units::Bytes;
 use crate::{hostset, simulate};
 
 /// How long an agent may take over a request that should take no time. One that is stuck in a driver still has a
 /// heartbeat, so the fleet does not notice.
 pub const PATIENCE: Duration = Duration::from_secs(45);
 pub const STOPPED_ANSWERING: &str = "its agent stopped answering";
+/// What is kept of each node's output from one of the plan's commands.
+const LONGEST_OUTPUT: Bytes = Bytes::kib(64);
 const LOOK_AT_THE_NODE: &str = "check whether the node is still up; then read its dmesg and its sshd log";
 
 enum Standing {
@@ -44,6 +48,15 @@ pub struct Session {
     outbox: Vec<Vec<Request>>,
     addressed: Vec<NodeId>,
     newly_lost: Vec<NodeId>,
+}
+
+impl Agents for Session {
+    fn run_on(&mut self, node: NodeId, command: &str, timeout: Duration, most_output: Bytes) -> Option<CommandResult> {
+        let read = |reply| if let Reply::Ran(result) = reply { Some(result) } else { None };
+        let asked = (self.is_present(node) && !interrupt::requested()).then_some(node).into_iter().collect();
+        let request = Request::Run { command: command.to_owned(), timeout, most_output };
+        self.ask(asked, request, timeout, read).swap_remove(node.index())
+    }
 }
 
 impl Session {
@@ -132,8 +145,17 @@ impl Session {
 
     /// Each node's answer, or `None` where it is gone or the run was interrupted.
     fn ask_all<T>(&mut self, request: Request, takes: Duration, read: impl Fn(Reply) -> Option<T>) -> Vec<Option<T>> {
+        self.ask(self.present().collect(), request, takes, read)
+    }
+
+    fn ask<T>(
+        &mut self,
+        mut waiting: Vec<NodeId>,
+        request: Request,
+        takes: Duration,
+        read: impl Fn(Reply) -> Option<T>,
+    ) -> Vec<Option<T>> {
         let mut answers: Vec<Option<T>> = self.names.iter().map(|_| None).collect();
-        let mut waiting: Vec<NodeId> = self.present().collect();
         waiting.iter().for_each(|&node| self.send(node, request.clone()));
         let deadline = self.now() + takes + PATIENCE;
         while !waiting.is_empty() && !interrupt::requested() {
@@ -174,7 +196,7 @@ impl Session {
 
     pub fn run_command(&mut self, command: &str, timeout: Duration) -> Vec<Option<CommandResult>> {
         let read = |reply| if let Reply::Ran(result) = reply { Some(result) } else { None };
-        self.ask_all(Request::Run { command: command.to_owned(), timeout }, timeout, read)
+        self.ask_all(Request::Run { command: command.to_owned(), timeout, most_output: LONGEST_OUTPUT }, timeout, read)
     }
 
     /// Ends the agents, and gives the findings of the `ssh` check.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Journaling;
 use crate::campaign::{Kind, Test, planned_tests};
-use crate::plan::{NodePlan, Pairs, Plan, PlanError};
+use crate::plan::{FabricKey, NodePlan, Pairs, Plan, PlanError};
 use crate::simulate::Scenario;
 use crate::survey::Saved;
 use crate::survey::files::FileError;
@@ -87,9 +87,11 @@ impl Setup {
         let scenario =
             plan.simulate.as_ref().map(|simulation| Scenario::new(simulation, &names, directory)).transpose()?;
         let covers = tests.iter().any(|test| test.pairs() == Some(&Pairs::Cover));
-        let fabric = plan.fabric.clone().or(covers.then(Default::default));
+        if covers && plan.fabric == Some(FabricKey::Off) {
+            return refuse("`pairs: cover` follows the switches' routes, so it cannot go with `fabric: false`");
+        }
         Ok(Self {
-            fabric: fabric.map(|fabric| Saved::load(fabric, covers, directory)).transpose()?,
+            fabric: Saved::load(&plan, covers, directory)?,
             wanted: plan.per_node(&names, &members),
             ssh: ssh_options(&plan, directory),
             is_local: false,

@@ -2,10 +2,13 @@
 
 use super::suite::{default_tests, planned_tests};
 use crate::evidence::TestName;
-use crate::plan::{Pairs, Plan, Switch, Tests};
+use crate::plan::{FabricKey, Pairs, Plan, Switch, Tests};
 
 /// The plan's `tests`, or what leaving them out stands for.
 pub fn spelled_out(plan: &mut Plan) -> &mut Tests {
+    if plan.tests.is_none() {
+        plan.fabric.get_or_insert(FabricKey::Auto);
+    }
     plan.tests.get_or_insert_with(default_tests)
 }
 

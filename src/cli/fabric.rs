@@ -9,13 +9,13 @@ use serde::Serialize;
 use super::connect::ConnectArgs;
 use super::formats::JsonArgs;
 use super::output;
-use crate::finding::{Finding, Verdict, merge_alike};
+use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
 use crate::judgement::FORMAT;
 use crate::node::LocalPort;
-use crate::survey::files::{self, LARGEST_CAPTURE};
-use crate::survey::{Diags, Inspection, Standard};
+use crate::survey::files::{self, Paths};
+use crate::survey::{self, Inspection, Shell};
 use crate::sys::interrupt;
-use crate::topology::{CableList, Capture, Summary};
+use crate::topology::Summary;
 use crate::transport::Ssh;
 use crate::units::{Link, Span};
 use crate::{report, targets};
@@ -82,15 +82,18 @@ fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
 }
 
 fn inspect(args: &Args) -> Result<Inspection, files::FileError> {
-    let capture = args.file.as_ref().map(|path| files::load(path, LARGEST_CAPTURE, Capture::parse)).transpose()?;
-    let cables = args.cables.as_ref().map(|path| files::load(path, LARGEST_CAPTURE, CableList::parse)).transpose()?;
-    let standard = Standard { link: args.link, cables };
-    if let Some(capture) = capture {
-        return Ok(Inspection::of_capture(&capture, &standard));
+    let files =
+        files::read(Paths { capture: args.file.as_deref(), cables: args.cables.as_deref(), ..Paths::default() })?;
+    let live = args.file.is_none().then(|| {
+        interrupt::install();
+        let shell = args.node.clone().map_or(Shell::Local, |node| Shell::Ssh(Ssh::new(&args.connect.options()), node));
+        survey::inspect(shell, args.sudo, &args.device, args.watch.map(|time| time.0))
+    });
+    let mut inspection = Inspection::judge(&files, live.as_ref(), args.link);
+    if interrupt::requested() {
+        inspection.findings.push(Finding::new(Check::FabricLink, Status::Inconclusive, "interrupted"));
     }
-    interrupt::install();
-    let node = args.node.clone().map(|node| (Ssh::new(&args.connect.options()), node));
-    Ok(Inspection::live(Diags { node, sudo: args.sudo }, &args.device, &standard, args.watch.map(|time| time.0)))
+    Ok(inspection)
 }
 
 fn one_node(text: &str) -> Result<String, String> {

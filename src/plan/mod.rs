@@ -29,7 +29,7 @@ use serde::{Deserialize, Serialize};
 pub use commands::NodeCommand;
 pub use devices::{DeviceChoice, DevicePattern};
 pub use expect::{Expect, Firmware, Version};
-pub use fabric::Fabric;
+pub use fabric::{Fabric, FabricKey};
 pub use jobs::{Job, Mark};
 pub use nightly::{Allocate, Day, History, Limits, Regression, Waiver};
 pub use pairs::{Pairs, Rotation};
@@ -78,9 +78,9 @@ pub struct Plan {
     /// Addressing and marking. What is left out is chosen for each pair.
     #[serde(skip_serializing_if = "is_default")]
     pub rdma: Rdma,
-    /// Also judge the switches and cables. `{}` discovers them live.
+    /// Whether to judge the switches and cables. Left out, it is `auto`, or `false` in a plan with `tests`.
     #[serde(skip_serializing_if = "is_default")]
-    pub fabric: Option<Fabric>,
+    pub fabric: Option<FabricKey>,
     /// What to measure. Left out, it is bandwidth between all ordered pairs.
     #[serde(skip_serializing_if = "is_default")]
     pub tests: Option<Tests>,
@@ -161,7 +161,7 @@ impl Plan {
 
     /// Why keys that are each right do not go together, if they do not.
     fn conflict(&self) -> Option<String> {
-        let of_fabric = self.fabric.as_ref().and_then(Fabric::conflict).map(str::to_owned);
+        let of_fabric = self.fabric.as_ref().and_then(FabricKey::conflict).map(str::to_owned);
         let mut waivers = (1..).zip(&self.waivers);
         of_fabric.or_else(|| waivers.find_map(|(number, waiver)| Some(format!("waiver {number} {}", waiver.flaw()?))))
     }

@@ -16,8 +16,8 @@ use super::commands::{CommandExpect, Pattern};
 use super::jobs::{Capture, CommandLine};
 use super::values::Hostlist;
 use super::{
-    Count, Day, DevicePattern, Firmware, MessageSize, OneOrMany, Pairs, Partition, Plan, Switch, Window, may_be_blank,
-    pairs,
+    Count, Day, DevicePattern, Fabric, FabricKey, Firmware, MessageSize, OneOrMany, Pairs, Partition, Plan, Switch,
+    Window, may_be_blank, pairs,
 };
 use crate::units::{Link, LinkSpec, Mtu, PcieLink, Percent, Rate, RateMark, Span};
 
@@ -118,6 +118,9 @@ schemas! {
         // serde gives out an enum's names only in this refusal.
         let refusal = serde_json::from_value::<T>("".into()).err().map(|error| error.to_string()).unwrap_or_default();
         json_schema!({"type": "string", "enum": refusal.split('`').skip(3).step_by(2).collect::<Vec<_>>()})
+    };
+    [] FabricKey => |generator| {
+        json_schema!({"anyOf": [{"type": "boolean"}, {"enum": ["auto"]}, Fabric::json_schema(generator)]})
     };
     [] Pairs => |generator| {
         let pair = json!({"type": "array", "minItems": 2, "maxItems": 2, "examples": [["node01", "node02"]]});

@@ -32,6 +32,7 @@ pub enum Request {
     Run {
         command: String,
         timeout: Duration,
+        most_output: Bytes,
     },
     Open(TransferId, Side),
     Connect(TransferId, Endpoint),

@@ -11,6 +11,7 @@ use crate::facts::{CommandResult, NodeFacts};
 use crate::node::NodeId;
 use crate::plan::Symptom;
 use crate::protocol::measure::{Address, Cue, Endpoint, Route, RunId, Side, TransferId};
+use crate::units::Bytes;
 
 pub struct SimulatedDevice {
     pub node: NodeId,
@@ -32,7 +33,7 @@ impl Device for SimulatedDevice {
         Vec::new()
     }
 
-    fn run(&mut self, _command: &str, _timeout: Duration) -> CommandResult {
+    fn run(&mut self, _command: &str, _timeout: Duration, _most_output: Bytes) -> CommandResult {
         CommandResult::default()
     }
 

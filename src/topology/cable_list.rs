@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::columns::Columns;
 use super::graph::{Kind, Topology};
 use super::{Capture, ReadError, description};
 use crate::facts::Guid;
@@ -62,63 +63,20 @@ fn cables_of(topology: &Topology) -> Vec<ListedCable> {
     listed.collect()
 }
 
-/// What headers call the two ends of a cable.
-const SIDES: [[&str; 2]; 9] = [
-    ["from", "to"],
-    ["source", "destination"],
-    ["source", "target"],
-    ["src", "dst"],
-    ["src", "dest"],
-    ["a", "b"],
-    ["local", "remote"],
-    ["switch", "peer"],
-    ["host", "switch"],
-];
-
-struct Columns {
-    names: [usize; 2],
-    ports: [Option<usize>; 2],
-    link: Option<usize>,
-    /// A column that seems to hold ports, while one end has none.
-    stray: Option<String>,
+/// A `#` also starts a cable's number in a column of labels, and a spreadsheet's errors, such as `#REF!`.
+fn is_comment(columns: &Columns, row: &csv::StringRecord) -> bool {
+    let Some(text) = row[0].strip_prefix(['#', '`']) else { return false };
+    let is_label = !columns.names.contains(&0) && text.parse::<u32>().is_ok();
+    !is_label && !is_spreadsheet_error(&row[0])
 }
 
-impl Columns {
-    fn of(header: &csv::StringRecord) -> Option<Self> {
-        let titles = header.iter().map(|title| title.to_lowercase().replace(|c: char| !c.is_alphanumeric(), ""));
-        let titles = titles.collect_vec();
-        let find = |side: &str, words: &[&str]| {
-            let is_it =
-                |title: &String| words.iter().any(|w| [format!("{side}{w}"), format!("{w}{side}")].contains(title));
-            titles.iter().position(is_it)
-        };
-        SIDES.iter().find_map(|sides| {
-            let [from, to] = sides.map(|side| find(side, &["", "device", "name", "node", "switch"]));
-            let names = [from?, to?];
-            // A bare `port` belongs to the name before it.
-            let beside = |name: usize| Some(name + 1).filter(|&next| titles.get(next).is_some_and(|t| t == "port"));
-            let ports =
-                [0, 1].map(|end| find(sides[end], &["port", "portnumber", "portnum", "portno"]).or(beside(names[end])));
-            let is_stray = |&column: &usize| ports.contains(&None) && !ports.contains(&Some(column));
-            let stray = titles.iter().positions(|title| title.contains("port")).find(is_stray);
-            let (link, stray) = (find("link", &[""]), stray.map(|column| header[column].to_owned()));
-            ports.iter().any(Option::is_some).then_some(Self { names, ports, link, stray })
-        })
+fn read_row(columns: &Columns, header: &csv::StringRecord, row: &csv::StringRecord) -> Result<ListedCable, String> {
+    if Columns::of(row).is_some() {
+        return Err("this header differs from the first; give all rows the same columns".to_owned());
     }
-
-    /// A `#` also starts a cable's number in a column of labels, and a spreadsheet's errors, such as `#REF!`.
-    fn is_comment(&self, row: &csv::StringRecord) -> bool {
-        let Some(text) = row[0].strip_prefix(['#', '`']) else { return false };
-        let is_label = !self.names.contains(&0) && text.parse::<u32>().is_ok();
-        !is_label && !is_spreadsheet_error(&row[0])
-    }
-
-    fn read(&self, row: &csv::StringRecord) -> Result<ListedCable, String> {
-        let cell = |column: Option<usize>| column.and_then(|column| row.get(column)).unwrap_or_default();
-        let [from, to] = [0, 1].map(|end| listed_end(cell(Some(self.names[end])), cell(self.ports[end])));
-        let link = Some(cell(self.link)).filter(|link| !link.is_empty()).map(str::parse::<Link>);
-        Ok(ListedCable { ends: [from?, to?], link: link.transpose().map_err(|error| error.to_string())? })
-    }
+    let cell = |column: Option<usize>| column.and_then(|column| row.get(column)).unwrap_or_default();
+    let [from, to] = [0, 1].map(|end| listed_end(cell(Some(columns.names[end])), cell(columns.ports[end])));
+    Ok(ListedCable { ends: [from?, to?], link: columns.link(header, row)? })
 }
 
 /// `None` when no row is a header under this delimiter.
@@ -126,13 +84,11 @@ fn read_table(text: &str, delimiter: u8) -> Option<Result<Vec<ListedCable>, Read
     let mut reader = csv::ReaderBuilder::new();
     reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
     let mut rows = reader.from_reader(text.as_bytes()).into_records().flatten();
-    let columns = rows.by_ref().find_map(|row| Columns::of(&row))?;
-    if let Some(title) = &columns.stray {
-        let problem = format!("cannot tell which end the column \"{title}\" is about; call it from_port or to_port");
-        return Some(Err(ReadError(problem)));
-    }
+    let (columns, header) = rows.by_ref().find_map(|row| Some((Columns::of(&row)?, row)))?;
     let is_cable = |row: &csv::StringRecord| {
-        row.iter().any(|cell| !cell.is_empty()) && !columns.is_comment(row) && Columns::of(row).is_none()
+        row.iter().any(|cell| !cell.is_empty())
+            && !is_comment(&columns, row)
+            && Columns::of(row).as_ref() != Some(&columns)
     };
     let rows = rows.filter(is_cable).collect_vec();
     let refuse = |row: &csv::StringRecord, problem: &str| {
@@ -147,7 +103,7 @@ fn read_table(text: &str, delimiter: u8) -> Option<Result<Vec<ListedCable>, Read
         {
             Err(refuse(last, "the list seems cut short, since it ends in the middle of this row"))
         }
-        _ => rows.iter().map(|row| columns.read(row).map_err(|problem| refuse(row, &problem))).collect(),
+        _ => rows.iter().map(|row| read_row(&columns, &header, row).map_err(|problem| refuse(row, &problem))).collect(),
     })
 }
 
@@ -194,6 +150,33 @@ mod tests {
             "switch, port, host, port\n# rack 1\n leaf1 , 07,\"n1  mlx5_0\", 1.0\n",
         ] {
             assert_eq!(CableList::parse(text).unwrap().cables, clean, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_column_is_obeyed_or_refused_unless_it_only_describes() {
+        let link = |titles: &str, cells: &str| {
+            let list = CableList::parse(&format!("from,from_port,to,to_port,{titles}\na,1,b,2,{cells}\n"));
+            list.map(|list| list.cables[0].link.map(|link| link.to_string())).map_err(|error| error.0)
+        };
+        for title in ["link", "Speed", "link speed", "LinkSpeed", "rate", "Expected link", "Data rate (Gb/s)"] {
+            assert_eq!(link(title, "NDR200"), Ok(Some("2xNDR".to_owned())), "{title}");
+        }
+        for cells in ["2x,NDR,", "2,NDR200,2xNDR"] {
+            assert_eq!(link("Width,From speed,To speed", cells), Ok(Some("2xNDR".to_owned())), "{cells}");
+        }
+        assert_eq!(link("Rack,Length,Link ID,Cable type,Owner,MTU", "A1,3m,7,HDR,ops,"), Ok(None));
+        for (titles, cells, why) in [
+            ("speed", "200", "is not a link"),
+            ("link,speed", "HDR,NDR", "both 4xHDR and 4xNDR"),
+            ("width", "4x", "needs a speed"),
+            ("Type", "NDR", "\"Type\" holds a link"),
+            ("rack", "A1,NDR", "column 6 holds a link"),
+            ("MTU", "4096", "\"MTU\" cannot be checked"),
+            ("To GUID", "0x12", "cannot be checked"),
+            ("rack", "A1\nto,to_port,from,from_port,speed", "line 3: this header differs"),
+        ] {
+            assert!(link(titles, cells).unwrap_err().contains(why), "{titles}");
         }
     }
 

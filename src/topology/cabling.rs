@@ -12,7 +12,7 @@ use crate::finding::{Check, Finding, Status};
 use crate::text::{counted, some_of};
 use crate::units::Link;
 
-/// More unlisted cables than this are one finding: the list then covers only part of the fabric.
+/// More unlisted cables than this are folded together.
 const MOST_EXTRAS_SHOWN: usize = 20;
 
 pub struct Comparison {
@@ -23,7 +23,7 @@ pub struct Comparison {
 
 pub fn compare(capture: &Capture, list: &CableList) -> Comparison {
     let mut audit = Audit::new(&capture.topology);
-    let mut links = HashMap::new();
+    let mut links = Vec::new();
     let mut absent = Vec::new();
     // Rows that leave ports open go last, so that they take no cable that another row names exactly.
     for row in list.cables.iter().sorted_by_key(|row| row.ends.iter().filter(|end| end.port.is_none()).count()) {
@@ -43,6 +43,7 @@ pub fn compare(capture: &Capture, list: &CableList) -> Comparison {
     for row in unmoved.into_iter().rev() {
         findings.push(audit.moved(row).unwrap_or_else(|| audit.missing(row, capture.is_whole)));
     }
+    findings.extend(audit.extras());
     if findings.is_empty() {
         let message = format!("{} as listed", counted(list.cables.len(), "cable"));
         findings.push(Finding::new(Check::Cabling, Status::Pass, message));
@@ -51,7 +52,8 @@ pub fn compare(capture: &Capture, list: &CableList) -> Comparison {
         let message = "the earlier capture is truncated, so cables that it leaves out were not compared";
         findings.push(Finding::new(Check::Cabling, Status::Inconclusive, message));
     }
-    findings.extend(audit.extras());
+    // A cable that is listed from both ends is held to the higher of the two links.
+    let links = links.into_iter().into_grouping_map().max_by(|_, a, b| a.data_rate().0.total_cmp(&b.data_rate().0));
     Comparison { findings, links }
 }
 
@@ -193,17 +195,22 @@ impl<'t> Audit<'t> {
         self.host_families.contains(&description::family(name))
     }
 
+    /// Nothing tells whether an unlisted cable is in the right place.
     fn extras(&self) -> Vec<Finding> {
-        let warn =
-            |message| Finding::new(Check::Cabling, Status::Warn, message).advise("add to the list what belongs there");
-        let names = self.unclaimed.iter().map(|&cable| self.topology.name_cable(cable));
-        if self.unclaimed.len() > MOST_EXTRAS_SHOWN {
-            return vec![warn(format!("{} extra cables: {}", self.unclaimed.len(), some_of(names)))];
-        }
-        names
-            .zip(&self.unclaimed)
-            .map(|(name, &cable)| self.on_hosts(warn(format!("extra cable: {name}")), &[cable]))
-            .collect()
+        let cables = self.unclaimed.iter().copied();
+        let groups = if self.unclaimed.len() > MOST_EXTRAS_SHOWN {
+            let (of_hosts, others) = cables.partition(|&cable| self.topology.hosts_on(cable).next().is_some());
+            vec![of_hosts, others]
+        } else {
+            cables.map(|cable| vec![cable]).collect_vec()
+        };
+        let unlisted = |cables: &Vec<CableId>| {
+            let names = some_of(cables.iter().map(|&cable| self.topology.name_cable(cable)));
+            let message = format!("the list leaves out {}: {names}", counted(cables.len(), "cable"));
+            let finding = Finding::new(Check::Cabling, Status::Inconclusive, message);
+            self.on_hosts(finding.advise("add to the list what belongs there, and unplug the rest"), cables)
+        };
+        groups.iter().filter(|cables| !cables.is_empty()).map(unlisted).collect()
     }
 
     fn on_hosts(&self, finding: Finding, cables: &[CableId]) -> Finding {
@@ -243,11 +250,19 @@ mod tests {
                 "fail [node001,node006] swapped cables: ",
                 "fail [node003] missing cable: node003 mlx5_0 port 1 <-> leaf1 port 3; nothing on the fabric is called",
                 "fail [node004] misplaced cable: found node004 mlx5_0 port 1 <-> leaf1 port 20, expected node004",
-                "warn [new1] extra cable: new1 mlx5_0 port 1 <-> leaf2 port 9",
+                "inconclusive [new1] the list leaves out 1 cable: new1 mlx5_0 port 1 <-> leaf2 port 9",
             ];
             assert_eq!(found.len(), starts.len(), "{found:#?}");
             assert!(found.iter().zip(starts).all(|(found, start)| found.starts_with(start)), "{found:#?}");
         }
+    }
+
+    #[test]
+    fn a_list_that_lost_most_of_its_rows_settles_nothing() {
+        let tree = FatTree::two_tier(4, 2, 4);
+        let found =
+            compared(&tree.capture(), &tree.cable_list().lines().take(3).map(|row| format!("{row}\n")).join(""));
+        assert!(found.len() == 2 && found.iter().all(|finding| finding.starts_with("inconclusive")), "{found:?}");
     }
 
     #[test]

@@ -11,6 +11,7 @@ use crate::facts::Guid;
 use crate::finding::{Check, Finding, Status};
 use crate::text::{counted, some_of};
 
+const LONGEST_QUOTE: usize = 160;
 const CAPTURE_AGAIN: &str = "capture again with `ibnetdiscover > FILE`, since a terminal wraps and drops lines";
 
 #[derive(Clone, Debug)]
@@ -35,7 +36,28 @@ impl Capture {
             };
             return Err(ReadError(format!("holds no fabric: {why}")));
         }
-        Ok(reader.finish(text))
+        let failed_queries = std::mem::take(&mut reader.failed_queries);
+        let mut capture = reader.finish(text);
+        capture.note_failed_queries(failed_queries);
+        Ok(capture)
+    }
+
+    /// Takes in what `ibnetdiscover` wrote to standard error.
+    pub fn with_complaints(mut self, stderr: &str) -> Self {
+        self.note_failed_queries(stderr.lines().filter(|line| capture_line::is_failed_query(line)).collect());
+        self
+    }
+
+    fn note_failed_queries(&mut self, complaints: Vec<&str>) {
+        let Some(first) = complaints.first() else { return };
+        let first: String = first.trim().chars().take(LONGEST_QUOTE).collect();
+        let message = format!(
+            "{} of the sweep's queries failed, so devices may be missing; the first with: {first}",
+            complaints.len()
+        );
+        let advice = "find the device with `smpquery -D nodeinfo PATH`, restart or unplug it, then sweep again";
+        self.flaws.push(Finding::new(Check::FabricLink, Status::Inconclusive, message).advise(advice));
+        self.is_whole = false;
     }
 }
 
@@ -55,6 +77,7 @@ struct Reader<'t> {
     owner: Option<Mention>,
     next_model: Option<u32>,
     skipped: Vec<(usize, &'t str)>,
+    failed_queries: Vec<&'t str>,
     /// How many of the skipped lines were a cable's.
     lost_ports: usize,
     contradictions: Vec<usize>,
@@ -64,8 +87,12 @@ struct Reader<'t> {
 
 impl<'t> Reader<'t> {
     fn take(&mut self, number: usize, text: &'t str) {
+        // The tool's two outputs can meet in the middle of a line.
+        let is_complaint = capture_line::is_failed_query(text);
+        self.failed_queries.extend(is_complaint.then_some(text));
         let can_end = match capture_line::read(text) {
             Line::Filler => return,
+            Line::Noise if is_complaint => return,
             Line::EmptyPort => true,
             Line::Preamble { model } => {
                 self.owner = None;
@@ -193,12 +220,12 @@ impl<'t> Reader<'t> {
     fn line_flaws(&self) -> Vec<Finding> {
         let mut flaws = Vec::new();
         if let Some((number, text)) = self.skipped.first() {
-            let text: String = text.trim().chars().take(160).collect();
+            let text: String = text.trim().chars().take(LONGEST_QUOTE).collect();
             let mut message = format!("skipped line {number} of the capture, which is not ibnetdiscover data: {text}");
             if self.skipped.len() > 1 {
                 message += &format!("; also {}", some_of(self.skipped[1..].iter().map(|(n, _)| format!("line {n}"))));
             }
-            flaws.push(flaw(message).advise("a timeout there means that a device did not answer and may be missing"));
+            flaws.push(flaw(message));
         }
         let speedless = self.sightings.iter().filter(|sighting| !sighting.shows_speed);
         let speedless = some_of(speedless.map(|sighting| format!("line {}", sighting.line)));
@@ -346,6 +373,27 @@ mod tests {
         assert_eq!(cables(&noisy), cables(&text));
         let line = text[..at].lines().count();
         assert!(Capture::parse(&noisy).unwrap().flaws[0].message.starts_with(&format!("skipped line {line} ")));
+    }
+
+    #[test]
+    fn a_sweep_that_lost_a_device_to_a_timeout_is_not_whole() {
+        let text = FatTree::two_tier(2, 1, 2).capture();
+        let timeout = "src/query_smp.c:195; umad (DR path slid 0; dlid 0; 0,1,9 Attr 0x11:0) bad status 110\n";
+        let clean = || Capture::parse(&text).unwrap();
+        for capture in [Capture::parse(&format!("{timeout}{text}")).unwrap(), clean().with_complaints(timeout)] {
+            assert!(!capture.is_whole);
+            assert_eq!(capture.flaws.iter().map(|flaw| flaw.status).collect_vec(), [Status::Inconclusive]);
+        }
+        assert!(clean().with_complaints(&timeout.replace("0x11:0", "0xff90:1")).is_whole);
+    }
+
+    #[test]
+    fn ports_whose_brackets_a_forum_ate_still_count() {
+        let text = FatTree::two_tier(2, 1, 2).capture();
+        let eaten = regex::Regex::new(r"\[(\d+)\]\([0-9a-f]+\)").unwrap().replace_all(&text, "$1");
+        assert_ne!(eaten, text);
+        assert_eq!(cables(&eaten), cables(&text));
+        assert_eq!(Capture::parse(&eaten).unwrap().flaws, []);
     }
 
     #[test]

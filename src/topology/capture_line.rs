@@ -72,7 +72,8 @@ static PREAMBLE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(vendid|devid|sysimgguid|switchguid|caguid|rtguid)\s*=\s*0x(HEX)"));
 static HEADER: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:Switch|Ca|Rt)\s+\d+\s+"([SHR])-(HEX)""#));
 static BLOCK_PORT: LazyLock<Regex> = LazyLock::new(|| {
-    let port = r"\[(\d+)\](?:\[ext \d+\])?\s*(?:\((HEX)\))?(?:\[ext \d+\])?";
+    // A forum takes `[1](guid)` for a link, and leaves only the number.
+    let port = r"(\[\d+\]|\d+)(?:\[ext \d+\])?\s*(?:\((HEX)\))?(?:\[ext \d+\])?";
     pattern(&format!(r#"^{port}\s*"([SHR])-(HEX)"\s*{port}"#))
 });
 static LISTED_PORT: LazyLock<Regex> = LazyLock::new(|| {
@@ -102,6 +103,14 @@ pub fn read(line: &str) -> Line {
     })
 }
 
+/// Whether the line is the tool's complaint of a query that failed, which can cost it a device.
+pub fn is_failed_query(line: &str) -> bool {
+    // Many devices refuse this vendor attribute, which only tells FDR10 from QDR.
+    ["bad status", "timed out", "DR path"].iter().any(|sign| line.contains(sign))
+        && !line.contains("Attr 0xff90")
+        && !FILLER.is_match(line)
+}
+
 /// Undoes the typography and colours that forums, mail programs and terminals give to a paste.
 fn straighten(line: &str) -> Cow<'_, str> {
     let plain = |c| match c {
@@ -121,7 +130,7 @@ fn block_port(found: &Captures<'_>, comment: &str) -> Option<Line> {
     let socket = |group: usize, lid_in: &str| {
         let lid = lid_in.split_whitespace().skip_while(|word| !word.eq_ignore_ascii_case("lid")).nth(1);
         Some(Socket {
-            number: found[group].parse().ok()?,
+            number: found[group].trim_matches(['[', ']']).parse().ok()?,
             guid: found.get(group + 1).and_then(|guid| guid.as_str().parse::<Guid>().ok()),
             lid: lid.and_then(|lid| lid.parse().ok()).unwrap_or(0),
         })

@@ -21,7 +21,7 @@ struct Rule {
 }
 
 /// Which rise fails. Any other is a warning.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Fails {
     Always,
     AtHighRate,
@@ -55,12 +55,31 @@ pub struct Counters {
     ports: BTreeMap<(Guid, u8), PortCounters>,
     /// Ports that did not answer. The tool leaves those out, just as it does ports with no errors.
     unanswered: usize,
+    switches_asked: usize,
+    ports_asked: usize,
     /// From any start that the readings share.
     pub read_at: Duration,
 }
 
+/// What two readings show.
+pub struct CounterReport {
+    /// Each with the cable that it is about.
+    pub rises: Vec<(CableId, Finding)>,
+    /// Set when only some switches answered.
+    pub partial: Option<Finding>,
+    /// Set when a counter has stopped at its maximum.
+    pub full: Option<Finding>,
+}
+
+impl CounterReport {
+    pub fn pass(&self) -> Option<Finding> {
+        let is_clean = self.rises.is_empty() && self.partial.is_none() && self.full.is_none();
+        is_clean.then(|| Finding::new(Check::Counters, Status::Pass, "no switch port's error counters rose"))
+    }
+}
+
 impl Counters {
-    /// Reads the error listing, the `--counters` listing, or one after the other.
+    /// Reads the error listing or the `--counters` listing, of one subnet or more.
     pub fn parse(text: &str) -> Result<Self, ReadError> {
         if !text.contains("## Summary") {
             return Err(ReadError("ibqueryerrors did not finish".to_owned()));
@@ -74,10 +93,18 @@ impl Counters {
                     }
                 }
                 ["##", failures, "PMA", ..] => counters.unanswered += failures.parse().unwrap_or(1),
+                ["##", "Summary:", switches, ..] => counters.switches_asked += switches.parse().unwrap_or(0),
+                ["##", ports, "ports", "checked,", ..] => counters.ports_asked += ports.parse().unwrap_or(0),
                 _ => {}
             }
         }
         Ok(counters)
+    }
+
+    /// Whether no switch answered, which the tool's exit status does not show.
+    pub fn is_silent(&self) -> bool {
+        // A silent switch fails a query of its abilities, and then one for each port.
+        self.ports.is_empty() && (self.switches_asked == 0 || self.unanswered >= self.ports_asked.max(1))
     }
 
     /// What left a switch by this hop since `before`. `None` if the counter was not read, is full or was cleared.
@@ -88,15 +115,15 @@ impl Counters {
         Some(Bytes(now?.checked_sub(then)?.saturating_mul(4)))
     }
 
-    /// Each finding comes with the cable that it is about, if there is one.
     pub fn judge_since(
         &self,
         before: &Self,
         topology: &Topology,
         is_judged: impl Fn(CableId) -> bool,
-    ) -> Vec<(Option<CableId>, Finding)> {
+    ) -> CounterReport {
         let switches: HashMap<_, _> = topology.switches().map(|(_, switch)| (switch.guid, switch)).collect();
-        let mut findings = Vec::new();
+        let missed = |reading: &Self| switches.len().saturating_sub(reading.switches_asked);
+        let mut rises = Vec::new();
         let (mut full, mut doubtful) = (Vec::new(), Vec::new());
         for (key @ (guid, port), now) in &self.ports {
             let hop = switches.get(guid).and_then(|switch| switch.exit(*port));
@@ -104,36 +131,37 @@ impl Counters {
             let then = before.ports.get(key).map(|then| then.errors).unwrap_or_default();
             let rise = rise(topology, hop, [then, now.errors], self.read_at.saturating_sub(before.read_at));
             // An old total looks like a rise if this is a port that did not answer before.
-            if before.unanswered > 0 && !before.ports.contains_key(key) {
+            if before.unanswered + missed(before) > 0 && !before.ports.contains_key(key) {
                 doubtful.extend(
                     rise.filter(|rise| rise.status == Status::Fail).map(|_| topology.name_end(topology.near(hop))),
                 );
                 continue;
             }
-            findings.extend(rise.map(|finding| (Some(hop.cable()), finding)));
-            let stuck = RULES.iter().enumerate().filter(|&(i, rule)| then[i] == rule.top && now.errors[i] == rule.top);
+            rises.extend(rise.map(|finding| (hop.cable(), finding)));
+            let stuck = RULES
+                .iter()
+                .enumerate()
+                .filter(|&(i, rule)| rule.fails != Fails::Never && then[i] == rule.top && now.errors[i] == rule.top);
             full.extend(
                 stuck.map(|(_, rule)| format!("{} on {}", rule.counter, topology.name_end(topology.near(hop)))),
             );
         }
-        let about_all = |status, message: String| Finding::new(Check::Counters, status, message);
-        if !doubtful.is_empty() {
-            let message = format!("errors on {} may be new: not every switch answered at first", some_of(doubtful));
-            findings
-                .push((None, about_all(Status::Inconclusive, message).advise("clear them with `ibqueryerrors -k`")));
+        let unsettled = |message: String| Finding::new(Check::Counters, Status::Inconclusive, message);
+        let (unanswered, missed) = (self.unanswered.max(before.unanswered), missed(self).max(missed(before)));
+        let gaps = [
+            (unanswered > 0).then(|| format!("{} for switch counters went unanswered", counted(unanswered, "request"))),
+            (missed > 0).then(|| format!("ibqueryerrors did not reach {}", counted(missed, "switch"))),
+            (!doubtful.is_empty()).then(|| format!("errors on {} may be new", some_of(&doubtful))),
+        ];
+        let partial = Some(gaps.into_iter().flatten().join("; ")).filter(|gaps| !gaps.is_empty());
+        let full = (!full.is_empty())
+            .then(|| format!("switch counters are full, so a rise cannot be seen: {}", some_of(full)));
+        CounterReport {
+            rises,
+            partial: partial
+                .map(|gaps| unsettled(gaps).advise("`ibqueryerrors --switch` names the switches that do not answer")),
+            full: full.map(|full| unsettled(full).advise("clear them with `ibqueryerrors -k`")),
         }
-        if findings.is_empty() {
-            findings.push((None, about_all(Status::Pass, "no switch port's error counters rose".to_owned())));
-        }
-        if !full.is_empty() {
-            let message = format!("switch counters are full, so a rise cannot be seen: {}", some_of(full));
-            findings.push((None, about_all(Status::Warn, message).advise("clear them with `ibqueryerrors -k`")));
-        }
-        if let unanswered @ 1.. = self.unanswered.max(before.unanswered) {
-            let message = format!("{} for switch counters went unanswered", counted(unanswered, "request"));
-            findings.push((None, about_all(Status::Warn, message)));
-        }
-        findings
     }
 }
 
@@ -191,8 +219,15 @@ mod tests {
     }
 
     fn judged(before: &Counters, after: &Counters) -> Vec<String> {
-        let findings = after.judge_since(before, &parsed(&FatTree::two_tier(2, 1, 2)), |_| true);
-        findings.iter().map(|(_, f)| format!("{} [{}] {}", f.status, f.nodes.join(","), f.message)).collect()
+        let report = after.judge_since(before, &parsed(&FatTree::two_tier(2, 1, 2)), |_| true);
+        let others = [report.pass(), report.partial, report.full].into_iter().flatten();
+        report
+            .rises
+            .into_iter()
+            .map(|(_, rise)| rise)
+            .chain(others)
+            .map(|f| format!("{} [{}] {}", f.status, f.nodes.join(","), f.message))
+            .collect()
     }
 
     #[test]
@@ -224,12 +259,28 @@ mod tests {
     }
 
     #[test]
-    fn full_counters_and_unanswered_ports_are_warnings() {
+    fn full_counters_and_switches_that_did_not_answer_never_pass() {
         let full = reading(&[(3, "[LinkDownedCounter == 255]")], "");
-        assert!(judged(&full, &full)[1].starts_with("warn [] switch counters are full"));
-        let found = judged(&reading(&[], "##          1 PMA query failures\n"), &full);
-        assert!(found[0].starts_with("inconclusive [] errors on leaf1 port 3 may be new"), "{found:?}");
-        assert_eq!(found[1..], ["warn [] 1 request for switch counters went unanswered"]);
+        assert!(judged(&full, &full)[0].starts_with("inconclusive [] switch counters are full"));
+        assert_eq!(
+            judged(&reading(&[], "##          1 PMA query failures\n"), &full),
+            ["inconclusive [] 1 request for switch counters went unanswered; errors on leaf1 port 3 may be new"]
+        );
+        let summary = |switches, ports, failures| {
+            let text = format!(
+                "## Summary: {switches} nodes checked, 0 bad nodes found\n\
+                 ## {ports} ports checked, 0 ports have errors beyond threshold\n## {failures} PMA query failures\n"
+            );
+            Counters::parse(&text).unwrap()
+        };
+        assert_eq!(
+            judged(&summary(3, 12, 0), &summary(2, 8, 0)),
+            ["inconclusive [] ibqueryerrors did not reach 1 switch"]
+        );
+        assert_eq!(
+            [summary(0, 0, 0), summary(3, 12, 15), summary(3, 12, 5)].map(|it| it.is_silent()),
+            [true, true, false]
+        );
         assert!(Counters::parse("ibqueryerrors: iberror: failed").is_err());
     }
 

@@ -5,41 +5,40 @@ use std::collections::HashSet;
 use super::counters::Counters;
 use super::graph::{CableId, Hop};
 use super::map::{Map, PortPair};
-use crate::finding::{Check, Finding, Status};
-use crate::text::{counted, some_of};
 use crate::units::Bytes;
 
 /// Less than any test sends, and more than management packets add up to.
 const LEAST_TRAFFIC: Bytes = Bytes::mib(4);
 
 pub struct Coverage {
-    pub finding: Finding,
+    /// How many cables join two switches.
+    pub trunks: usize,
     pub uncrossed: Vec<String>,
+    /// What tells.
+    pub source: &'static str,
 }
 
 /// `readings` are the switches' counters before and after. They go first, since tables do not predict adaptive routing.
-pub fn judge(map: &Map, measured: &[PortPair], readings: Option<[&Counters; 2]>) -> Option<Coverage> {
+/// They also count other jobs' traffic, so they only speak for the cables that are `possible` ways of the run's own.
+pub fn of(
+    map: &Map,
+    measured: &[PortPair],
+    possible: &HashSet<CableId>,
+    readings: Option<[&Counters; 2]>,
+) -> Option<Coverage> {
     let trunks = Some(map.trunks()).filter(|trunks| !trunks.is_empty())?;
     let by_tables = || map.routes.as_ref().map(|_| map.trunk_hops(measured).into_iter().map(Hop::cable).collect());
-    let (crossed, source) = match readings.and_then(|readings| by_counters(map, &trunks, readings)) {
+    let (crossed, source) = match readings.and_then(|readings| by_counters(map, possible, readings)) {
         Some(crossed) => (crossed, "the switches' data counters"),
         None => (by_tables()?, "the forwarding tables"),
     };
     let uncrossed = trunks.iter().filter(|cable| !crossed.contains(cable));
-    let uncrossed: Vec<_> = uncrossed.map(|&cable| map.topology.name_cable(cable)).collect();
-    let all = format!("{} between switches", counted(trunks.len(), "cable"));
-    let finding = if uncrossed.is_empty() {
-        Finding::new(Check::FabricLink, Status::Pass, format!("tests crossed all {all}, by {source}"))
-    } else {
-        let message = format!("no test crossed {} of {all}, by {source}: {}", uncrossed.len(), some_of(&uncrossed));
-        Finding::new(Check::FabricLink, Status::Warn, message)
-            .advise("test more nodes, with `pairs: cover` or `all`; a cable that no route uses cannot be tested")
-    };
-    Some(Coverage { finding, uncrossed })
+    let uncrossed = uncrossed.map(|&cable| map.topology.name_cable(cable)).collect();
+    Some(Coverage { trunks: trunks.len(), uncrossed, source })
 }
 
 /// `None` unless the counters settle every cable.
-fn by_counters(map: &Map, trunks: &[CableId], [before, after]: [&Counters; 2]) -> Option<HashSet<CableId>> {
+fn by_counters(map: &Map, trunks: &HashSet<CableId>, [before, after]: [&Counters; 2]) -> Option<HashSet<CableId>> {
     let mut crossed = HashSet::new();
     for &cable in trunks {
         let sent = [0, 1].map(|end| after.sent_since(before, &map.topology, Hop::leaving(cable, end)));
@@ -63,8 +62,9 @@ mod tests {
     #[test]
     fn tables_show_the_cables_that_the_pairs_missed() {
         let map = mapped(&FatTree::two_tier(2, 2, 2));
-        assert_eq!(judge(&map, &all_pairs(&map), None).unwrap().finding.status, Status::Pass);
-        let uncrossed = judge(&map, &[(0, 2)], None).unwrap().uncrossed;
+        let possible = map.trunks().into_iter().collect();
+        assert_eq!(of(&map, &all_pairs(&map), &possible, None).unwrap().uncrossed, [""; 0]);
+        let uncrossed = of(&map, &[(0, 2)], &possible, None).unwrap().uncrossed;
         assert_eq!(uncrossed, ["leaf1 port 4 <-> spine2 port 1", "leaf2 port 4 <-> spine2 port 2"]);
     }
 
@@ -80,8 +80,11 @@ mod tests {
             };
             Counters::parse(&(ports.map(line).join("") + "## Summary")).unwrap()
         };
-        let message =
-            |before, after| judge(&map, &[(0, 2)], Some([&reading(before), &reading(after)])).unwrap().finding.message;
+        let possible = map.trunks().into_iter().collect();
+        let message = |before, after| {
+            let coverage = of(&map, &[(0, 2)], &possible, Some([&reading(before), &reading(after)])).unwrap();
+            format!("{}: {}", coverage.source, coverage.uncrossed[0])
+        };
         assert!(message(0, 1 << 30).contains("data counters: leaf1 port 3 <-> spine1"));
         assert!(message(0xffff_ffff, 0xffff_ffff).contains("forwarding tables: leaf1 port 4 <-> spine2"));
     }

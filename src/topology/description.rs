@@ -8,13 +8,20 @@ const VENDOR_WORDS: [&str; 5] =
 pub fn host(description: &str) -> Option<&str> {
     let lower = description.to_lowercase();
     let unnamed = VENDOR_WORDS.iter().any(|word| lower.contains(word)) || lower.starts_with("localhost");
-    description.split(' ').next().filter(|name| !name.is_empty() && !unnamed)
+    // Before a host has a name, its descriptions start with nothing, or with the kernel's `(none)`.
+    let is_name = |name: &&str| name.starts_with(char::is_alphanumeric) && !is_adapter(&lower);
+    description.split(' ').next().filter(is_name).filter(|_| !unnamed)
 }
 
-/// Whether the text is a host followed by one of its adapters, as drivers name them.
+/// Whether the text is a host followed by one of its adapters.
 pub fn names_an_adapter(text: &str) -> bool {
-    let adapter = text.split(' ').nth(1).unwrap_or_default().to_lowercase();
-    ["mlx", "hca-", "qib", "hfi", "ibp", "ibs"].iter().any(|driver| adapter.starts_with(driver))
+    text.split(' ').nth(1).is_some_and(|word| is_adapter(&word.to_lowercase()))
+}
+
+/// Whether the text is one word that names an adapter as drivers do.
+fn is_adapter(lower: &str) -> bool {
+    let rest = ["mlx", "hca-", "qib", "hfi", "ibp", "ibs"].iter().find_map(|driver| lower.strip_prefix(driver));
+    rest.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()) && !rest.contains(' '))
 }
 
 /// A host's name without its numbers. Hosts that were bought together usually share it.
@@ -42,5 +49,11 @@ mod tests {
         for text in ["MT4129 ConnectX7 Mellanox Technologies", "QLogic Infiniband HCA", "localhost mlx5_0", ""] {
             assert_eq!(host(text), None, "{text}");
         }
+    }
+
+    #[test]
+    fn a_host_that_has_no_name_yet_is_not_named_after_its_adapter() {
+        assert_eq!(["HCA-1", "(none) HCA-1", "mlx5_0", "ibp59s0"].map(host), [None; 4]);
+        assert_eq!(["ibs1 mlx5_0", "ibstore"].map(host), [Some("ibs1"), Some("ibstore")]);
     }
 }

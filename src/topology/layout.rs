@@ -5,16 +5,17 @@ use std::collections::{BTreeMap, HashMap};
 use itertools::Itertools;
 
 use super::description;
-use super::graph::{DeviceId, Hop, Kind, Topology};
+use super::graph::{CableId, DeviceId, Hop, Kind, Topology};
 use super::tiers::Tiers;
 use crate::finding::{Check, Finding, Status};
 use crate::hostset::natural_cmp;
 use crate::tally::{commonest, grouped};
 use crate::text::{counted, some_of};
 
-pub fn judge(topology: &Topology) -> Vec<Finding> {
+/// Leaves are left out unless `is_judged` picks one of their cables.
+pub fn judge(topology: &Topology, is_judged: impl Fn(CableId) -> bool) -> Vec<Finding> {
     let mut findings = stray_rails(topology);
-    findings.extend(short_leaves(topology));
+    findings.extend(short_leaves(topology, &is_judged));
     findings
 }
 
@@ -81,7 +82,7 @@ impl Leaf {
     }
 }
 
-fn short_leaves(topology: &Topology) -> Vec<Finding> {
+fn short_leaves(topology: &Topology, is_judged: &impl Fn(CableId) -> bool) -> Vec<Finding> {
     let tiers = Tiers::of(topology);
     let leaves = tiers.at(1).map(|id| Leaf {
         id,
@@ -92,7 +93,8 @@ fn short_leaves(topology: &Topology) -> Vec<Finding> {
     let findings = models.values().flat_map(|leaves| {
         let usual = commonest(leaves.iter().map(Leaf::uplinks));
         let full = leaves.iter().filter(|leaf| Some(leaf.uplinks()) == usual).collect_vec();
-        leaves.iter().filter_map(move |leaf| short_leaf(topology, leaf, &full))
+        let judged = leaves.iter().filter(|leaf| topology[leaf.id].exits().any(|hop| is_judged(hop.cable())));
+        judged.filter_map(move |leaf| short_leaf(topology, leaf, &full))
     });
     findings.sorted_by(|a, b| a.message.cmp(&b.message)).collect()
 }
@@ -129,7 +131,10 @@ mod tests {
     use super::*;
 
     fn warnings(tree: &FatTree) -> Vec<String> {
-        judge(&parsed(tree)).iter().map(|finding| format!("{}: {}", finding.nodes.join(","), finding.message)).collect()
+        judge(&parsed(tree), |_| true)
+            .iter()
+            .map(|finding| format!("{}: {}", finding.nodes.join(","), finding.message))
+            .collect()
     }
 
     /// Five hosts on leaf1 and five on leaf2, with second rails on leaf3 and leaf4.
@@ -169,7 +174,7 @@ mod tests {
     fn two_hosts_that_traded_a_cable_are_both_named() {
         let mut tree = two_rails();
         tree.swap(("leaf3", 2), ("leaf4", 2));
-        let named = judge(&parsed(&tree)).into_iter().flat_map(|finding| finding.nodes);
+        let named = judge(&parsed(&tree), |_| true).into_iter().flat_map(|finding| finding.nodes);
         assert_eq!(named.collect_vec(), ["gpu1", "gpu6"]);
     }
 

@@ -12,7 +12,7 @@ use crate::node::PortName;
 /// A sender and a receiver, each by its position among the run's ports.
 pub type PortPair = (usize, usize);
 
-/// What a run knows of the switches. Empty when its plan has no `fabric`.
+/// What a run knows of the switches. Empty when it did not see them.
 #[derive(Default)]
 pub struct Switches {
     pub map: Option<Map>,

@@ -4,6 +4,7 @@ mod cable_list;
 mod cabling;
 mod capture;
 mod capture_line;
+mod columns;
 mod counters;
 pub mod coverage;
 mod description;
@@ -22,6 +23,7 @@ pub mod slurm;
 mod summary;
 pub mod suspects;
 mod tiers;
+mod ways;
 
 pub use cable_list::CableList;
 pub use capture::Capture;
@@ -30,6 +32,7 @@ pub use graph::{CableId, Hop, Topology};
 pub use map::{Map, PortPair, Switches};
 pub use routes::Routes;
 pub use summary::Summary;
+pub use ways::Ways;
 
 use crate::finding::Finding;
 use crate::units::Link;
@@ -44,25 +47,34 @@ fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(text.lines().flat_map(|line| line.split('\r')))
 }
 
+/// What a fabric is held to, besides itself.
+#[derive(Clone, Copy, Default)]
+pub struct Standard<'s> {
+    /// The least that any cable may run at.
+    pub link: Option<Link>,
+    /// The flag or plan key that sets `link`.
+    pub link_key: &'s str,
+    pub list: Option<&'s CableList>,
+    /// A link that the fabric is known to be built for, though its chips could do more.
+    pub intended: Option<Link>,
+    /// Hosts' cables that are judged elsewhere, and here only against what the chips at their ends can do.
+    pub tested_hosts: &'s [CableId],
+}
+
 /// Judges where the cables go, and how fast those that `is_judged` picks run. A named host's cable is in any case held
-/// to what `list` says of it.
-pub fn judge(
-    capture: &Capture,
-    link: Option<Link>,
-    list: Option<&CableList>,
-    is_judged: impl Fn(CableId) -> bool,
-) -> Vec<Finding> {
+/// to what the list says of it. The capture's own flaws are left to the caller.
+pub fn judge(capture: &Capture, standard: Standard<'_>, is_judged: impl Fn(CableId) -> bool) -> Vec<Finding> {
     let topology = &capture.topology;
-    let mut findings = capture.flaws.clone();
-    let mut marks = links::Marks { every: link, ..Default::default() };
-    match list {
+    let mut findings = Vec::new();
+    let mut marks = links::Marks { standard, ..Default::default() };
+    match standard.list {
         Some(list) => {
             let comparison = cabling::compare(capture, list);
             findings.extend(comparison.findings);
             *(if list.is_capture { &mut marks.earlier } else { &mut marks.listed }) = comparison.links;
         }
         // In a partial capture every leaf may look short.
-        None if capture.is_whole => findings.extend(layout::judge(topology)),
+        None if capture.is_whole => findings.extend(layout::judge(topology, &is_judged)),
         None => {}
     }
     let misses_list = |id| {
@@ -85,7 +97,9 @@ pub mod tests {
     }
 
     fn failures(now: &str, list: &str) -> usize {
-        let findings = judge(&Capture::parse(now).unwrap(), None, Some(&CableList::parse(list).unwrap()), |_| true);
+        let list = CableList::parse(list).unwrap();
+        let standard = Standard { list: Some(&list), ..Standard::default() };
+        let findings = judge(&Capture::parse(now).unwrap(), standard, |_| true);
         findings.iter().filter(|finding| finding.status == Status::Fail).count()
     }
 

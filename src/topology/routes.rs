@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::ReadError;
-use super::graph::{Hop, Topology};
+use super::graph::{DeviceId, Hop, Topology};
 use crate::facts::Guid;
 
 /// Marks a LID that a table has no entry for, as the switches themselves do.
@@ -21,7 +21,7 @@ pub struct Routes {
 impl Routes {
     /// Reads the output of `dump_fts`, or of `ibroute` for any number of switches.
     pub fn parse(topology: &Topology, text: &str) -> Result<Self, ReadError> {
-        let switches: HashMap<_, _> = topology.switches().map(|(id, switch)| (switch.guid, id)).collect();
+        let switches = by_guid(topology);
         let mut tables = vec![Vec::new(); topology.devices.len()];
         let mut current = None;
         for line in text.lines().map(str::trim_start) {
@@ -32,15 +32,16 @@ impl Routes {
                 table.resize(table.len().max(lid + 1), NO_PORT);
                 table[lid] = port;
             } else if line.contains(" of switch ") {
-                let guid = line.split_once(" guid ").and_then(|(_, rest)| rest.split(' ').next()?.parse::<Guid>().ok());
-                current = guid.filter(|_| line.contains("Unicast")).and_then(|guid| switches.get(&guid)).map(|id| id.0);
+                current = owner(line, &switches).map(|id| id.0);
             }
         }
-        if tables.iter().all(Vec::is_empty) {
-            let problem = "holds no forwarding table of this fabric's switches; expected the output of `dump_fts`";
-            return Err(ReadError(problem.to_owned()));
-        }
-        Ok(Self { tables })
+        if tables.iter().all(Vec::is_empty) { Err(no_table()) } else { Ok(Self { tables }) }
+    }
+
+    /// Refuses text that is not about this fabric, and reads no further than it must.
+    pub fn check(topology: &Topology, text: &str) -> Result<(), ReadError> {
+        let switches = by_guid(topology);
+        text.lines().find_map(|line| owner(line, &switches)).map(drop).ok_or_else(no_table)
     }
 
     /// Fills `path` with the hops from one host port to another, each given as the hop that leaves it.
@@ -55,6 +56,20 @@ impl Routes {
         path.extend(std::iter::successors(Some(from), onward).take(MOST_HOPS));
         path.last() == Some(&to.reversed())
     }
+}
+
+fn no_table() -> ReadError {
+    ReadError("holds no forwarding table of this fabric's switches; expected the output of `dump_fts`".to_owned())
+}
+
+fn by_guid(topology: &Topology) -> HashMap<Guid, DeviceId> {
+    topology.switches().map(|(id, switch)| (switch.guid, id)).collect()
+}
+
+/// The switch whose unicast table this line opens.
+fn owner(line: &str, switches: &HashMap<Guid, DeviceId>) -> Option<DeviceId> {
+    let guid = line.split_once(" guid ")?.1.split(' ').next()?.parse().ok()?;
+    switches.get(&guid).copied().filter(|_| line.contains("Unicast"))
 }
 
 /// `0x0002 019`, where the LID is hex and the port decimal.

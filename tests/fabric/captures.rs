@@ -84,12 +84,14 @@ fn cables_are_compared_with_a_list() {
 }
 
 #[test]
-fn a_truncated_capture_is_incomplete_and_noise_is_a_warning() {
+fn a_truncated_capture_or_a_timeout_is_incomplete_and_other_noise_is_a_warning() {
     let capture = FatTree::two_tier(3, 2, 2).capture();
     let cut = capture.lines().take(20).collect::<Vec<_>>().join("\n");
     assert!(findings(&judge(&cut, &[]).expect_code(3).json(), "warn")[0].contains("ends at line 20"));
     judge(&capture[..capture.rfind("vendid").unwrap()], &[]).expect_code(3);
     let noisy = capture.replacen("[2]", "src/query_smp.c:197; umad (DR path 0,1,9) bad status 110\n[2]", 1);
+    judge(&noisy, &[]).expect_code(3);
+    let noisy = capture.replacen("[2]", "this is the one that I mean:\n[2]", 1);
     assert!(findings(&judge(&noisy, &[]).expect_code(0).json(), "warn")[0].contains("skipped line 11"));
 }
 

@@ -49,6 +49,11 @@ fn says(report: &Value, status: &str, text: &str) {
     );
 }
 
+#[track_caller]
+fn omits(report: &Value, text: &str) {
+    assert!(report["not_tested"].to_string().contains(text), "{}", report["not_tested"]);
+}
+
 #[test]
 fn cover_crosses_every_cable_with_few_pairs() {
     let report = report(&tree(), &[SAVED, "simulate: {}", "tests: {bandwidth: {pairs: cover}}"], 0);
@@ -61,7 +66,8 @@ fn cover_crosses_every_cable_with_few_pairs() {
 #[test]
 fn cables_that_no_pair_crossed_are_listed() {
     let report = report(&tree(), &[SAVED, "simulate: {}", "tests: {bandwidth: {pairs: [[node001, node006]]}}"], 0);
-    says(&report, "warn", "no test crossed 14 of 16 cables between switches");
+    omits(&report, "14 of 16 cables between switches");
+    assert_eq!(findings(&report, "warn"), [""; 0]);
     assert_eq!(report["fabric"]["uncrossed"].as_array().unwrap().len(), 14);
 }
 
@@ -132,18 +138,37 @@ fn a_hosts_cable_is_held_to_the_link_in_the_list() {
 }
 
 #[test]
-fn a_capture_of_another_fabric_cannot_meet_the_plans_link() {
+fn a_capture_of_another_fabric_or_with_stale_routes_settles_nothing() {
     let other = tree().numbered_from(0x7000);
-    says(&report(&other, &["simulate: {}", "fabric: {capture: capture.txt}"], 0), "warn", "does not show 16 tested");
-    report(&other, &["simulate: {}", "fabric: {capture: capture.txt, link: HDR}"], 3);
+    let report_of_other = report(&other, &["simulate: {}", "fabric: {capture: capture.txt}"], 3);
+    says(&report_of_other, "inconclusive", "does not show 16 tested");
+    let renumbered = tree().numbered_from(SIMULATED_GUIDS.wrapping_sub(1));
+    says(&report(&renumbered, &["simulate: {}", SAVED, "exclude: node016"], 3), "inconclusive", "routes are stale");
 }
 
 #[test]
-fn a_run_goes_on_without_switches_and_says_what_it_could_not_see() {
-    let blind = report(&tree(), &["simulate: {}", "tests: {bandwidth: {pairs: cover}}"], 0);
-    says(&blind, "warn", "could not see the switches' cables, routes or counters");
-    says(&blind, "warn", "a ring");
-    says(&report(&tree(), &["simulate: {}", "fabric: {link: HDR}"], 3), "inconclusive", "could not see");
+fn a_fabric_that_is_evenly_below_its_chips_is_incomplete_until_the_plan_states_its_link() {
+    let mut newer = tree();
+    for number in 1..=4 {
+        ["leaf", "spine"].iter().for_each(|role| newer.set_model(&format!("{role}{number}"), 0xd2f2));
+    }
+    (1..=16).for_each(|number| newer.set_model(&format!("node{number:03} mlx5_0"), 0x1021));
+    let unsettled = report(&newer, &["simulate: {}", SAVED], 3);
+    says(&unsettled, "inconclusive", "32 cables at 4xHDR where the models at both ends can do 4xNDR");
+    assert!(unsettled["findings"][0]["advice"].as_str().unwrap().starts_with("set fabric.link "));
+    report(&newer, &["simulate: {}", "fabric: {capture: capture.txt, link: HDR}"], 0);
+    report(&newer, &["simulate: {}", SAVED, "expect: {link: HDR}"], 0);
+}
+
+#[test]
+fn a_run_that_asks_for_switches_goes_on_without_them_and_is_incomplete() {
+    let cover = "tests: {bandwidth: {pairs: cover}}";
+    let blind = report(&tree(), &["simulate: {}", cover], 3);
+    says(&blind, "inconclusive", "could not see the switches");
+    says(&blind, "inconclusive", "a ring");
+    says(&report(&tree(), &["simulate: {}", "fabric: true"], 3), "inconclusive", "could not see");
+    omits(&report(&tree(), &["simulate: {}"], 0), "the switches");
+    simulate(&tree(), &["simulate: {}", cover, "fabric: false"], &[]).expect_code(2).expect_stderr("fabric: false");
     simulate(&tree(), &["simulate: {}", "fabric: {capture: plan.yaml}"], &[])
         .expect_code(2)
         .expect_stderr("holds no fabric");
@@ -164,7 +189,7 @@ fn a_live_run_reads_routes_and_counters_from_the_switches() {
     let mut run = sim.shakedown();
     let report = sim.run_while_setting(run.args(["run", "plan.yaml", "--json", "-"]), &settings).expect_code(1).json();
     says(&report, "fail", "counters [node003] LinkErrorRecoveryCounter rose by 2 on leaf2 port 1");
-    says(&report, "warn", "no test crossed 3 of 4 cables between switches, by the switches' data counters");
+    omits(&report, "3 of 4 cables between switches (no test crossed them, by the switches' data counters)");
     says(&report, "pass", "the master subnet manager runs on node001");
     assert!(sim.calls().contains("node001 dump_fts"), "{}", sim.calls());
     assert_eq!(report["ports"][2]["switch"], "leaf2");

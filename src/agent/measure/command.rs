@@ -11,17 +11,18 @@ use crate::agent::reaper;
 use crate::facts::CommandResult;
 use crate::sys::fd::{read_available, wait_readable};
 use crate::sys::interrupt::CHECK_EVERY;
+use crate::units::Bytes;
 
-const LONGEST_OUTPUT: usize = 64 << 10;
+const READ_SIZE: usize = 64 << 10;
 
 /// Nothing that the command started outlives it.
-pub fn run(command: &str, timeout: Duration) -> CommandResult {
-    let result = run_shell(command, timeout);
+pub fn run(command: &str, timeout: Duration, most_output: Bytes) -> CommandResult {
+    let result = run_shell(command, timeout, most_output.0 as usize);
     reaper::sweep();
     result.unwrap_or_else(|error| CommandResult { output: format!("sh did not start: {error}"), ..Default::default() })
 }
 
-fn run_shell(command: &str, timeout: Duration) -> io::Result<CommandResult> {
+fn run_shell(command: &str, timeout: Duration, most_output: usize) -> io::Result<CommandResult> {
     let (reader, writer) = io::pipe()?;
     rustix::io::ioctl_fionbio(&reader, true)?;
     let mut shell = Command::new("sh")
@@ -34,9 +35,9 @@ fn run_shell(command: &str, timeout: Duration) -> io::Result<CommandResult> {
 
     let (start, mut pipe, mut output, mut truncated) = (Instant::now(), Some(reader), Vec::new(), false);
     let status = loop {
-        read_available(&mut pipe, LONGEST_OUTPUT, &mut output);
-        truncated |= output.len() > LONGEST_OUTPUT;
-        output.truncate(LONGEST_OUTPUT);
+        read_available(&mut pipe, READ_SIZE, &mut output);
+        truncated |= output.len() > most_output;
+        output.truncate(most_output);
         let status = shell.try_wait()?.filter(|_| pipe.is_none());
         reaper::collect_orphans(shell.id());
         let wait = timeout.saturating_sub(start.elapsed()).min(CHECK_EVERY);
@@ -60,6 +61,11 @@ mod tests {
     use super::*;
 
     const LONG: Duration = Duration::from_secs(60);
+    const LONGEST_OUTPUT: usize = 64 << 10;
+
+    fn run(command: &str, timeout: Duration) -> CommandResult {
+        super::run(command, timeout, Bytes(LONGEST_OUTPUT as u64))
+    }
 
     #[test]
     fn both_streams_and_the_status_come_back() {

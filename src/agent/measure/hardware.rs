@@ -16,6 +16,7 @@ use crate::evidence::{Fault, FaultKind};
 use crate::facts::{CommandResult, DeviceFacts, NodeFacts};
 use crate::protocol::measure::{Address, Endpoint, Route, RunId, Side, TransferId};
 use crate::sysfs;
+use crate::units::Bytes;
 use crate::verbs::{Context, VerbsError};
 
 pub struct Hardware {
@@ -85,8 +86,8 @@ impl Device for Hardware {
         interfaces.filter(|found| !found.is_link_local()).map(address).collect()
     }
 
-    fn run(&mut self, command: &str, timeout: Duration) -> CommandResult {
-        command::run(command, timeout)
+    fn run(&mut self, command: &str, timeout: Duration, most_output: Bytes) -> CommandResult {
+        command::run(command, timeout, most_output)
     }
 
     fn open(&mut self, id: TransferId, side: Side) -> Result<(Box<dyn Connection>, Endpoint), Fault> {

@@ -20,6 +20,7 @@ use crate::evidence::Fault;
 use crate::facts::{CommandResult, NodeFacts};
 use crate::protocol::frame;
 use crate::protocol::measure::{Address, Cue, Endpoint, Progress, Reply, Request, RunId, Side, TransferId};
+use crate::units::Bytes;
 
 /// What a node measures with: its real adapters and sockets, or simulated ones.
 pub trait Device {
@@ -32,7 +33,7 @@ pub trait Device {
 
     fn addresses(&self) -> Vec<Address>;
 
-    fn run(&mut self, command: &str, timeout: Duration) -> CommandResult;
+    fn run(&mut self, command: &str, timeout: Duration, most_output: Bytes) -> CommandResult;
 
     fn open(&mut self, id: TransferId, side: Side) -> Result<(Box<dyn Connection>, Endpoint), Fault>;
 }
@@ -73,7 +74,9 @@ impl<D: Device> Agent<D> {
             }
             Request::Probe => Reply::Facts(Box::new(self.device.probe())),
             Request::ListAddresses => Reply::Addresses(self.device.addresses()),
-            Request::Run { command, timeout } => Reply::Ran(self.device.run(&command, timeout)),
+            Request::Run { command, timeout, most_output } => {
+                Reply::Ran(self.device.run(&command, timeout, most_output))
+            }
             Request::Open(id, side) => Reply::Transfer(id, self.open(id, side)),
             Request::Connect(id, peer) => {
                 let connected = self.connections.get_mut(&id)?.connect(peer);

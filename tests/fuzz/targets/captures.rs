@@ -20,7 +20,7 @@ fuzz_target!(|bytes: &[u8]| {
     assert_eq!((cables(&saved.topology), saved.is_whole), (cables(fabric), capture.is_whole));
 
     Summary::of(fabric, &[]);
-    topology::judge(&capture, None, list.as_ref(), |_| true);
+    topology::judge(&capture, topology::Standard { list: list.as_ref(), ..Default::default() }, |_| true);
     if let Ok(routes) = Routes::parse(fabric, second) {
         paths_are_unbroken(fabric, &routes);
     }

@@ -1,0 +1,10 @@
+//! Runs the tools and reads the files. Nothing here judges.
+
+mod diags;
+pub mod files;
+mod live;
+mod places;
+
+pub use diags::{Agents, Shell};
+pub use live::{Tools, inspect};
+pub use places::before_run;

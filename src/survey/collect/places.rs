@@ -1,0 +1,90 @@
+//! Finds a machine on which the tools show a run's fabric, and reads the fabric from there.
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::diags::{Agents, Diags, Shell};
+use super::live::{Patience, Tools};
+use crate::facts::LinkLayer;
+use crate::inventory::FabricPort;
+use crate::survey::observed::{Cause, Live, ToolError};
+use crate::survey::{Request, Scope};
+use crate::topology::Capture;
+use crate::transport::{Ssh, SshOptions};
+
+/// What a tool gets when the plan did not ask for it. It grows with the run, whose own time does too.
+const LEAST_PATIENCE: Duration = Duration::from_secs(4);
+const PATIENCE_PER_PORT: Duration = Duration::from_millis(20);
+
+pub fn before_run(
+    request: &Request,
+    scope: Scope<'_>,
+    ssh: &SshOptions,
+    agents: &mut dyn Agents,
+) -> Result<(Tools, Live), ToolError> {
+    let facts = |port: &FabricPort| port.facts(scope.nodes).1;
+    let ports = scope.ports.iter().filter(|port| facts(port).link_layer == LinkLayer::InfiniBand).collect_vec();
+    let each = LEAST_PATIENCE + PATIENCE_PER_PORT * ports.len() as u32;
+    let patience = if request.is_required { Patience::FULL } else { Patience { each, in_all: each * 2 } };
+    let mut errors: Vec<ToolError> = Vec::new();
+    for shell in shells(request, &ports, scope, ssh) {
+        let is_local = matches!(shell, Shell::Local);
+        // What was too slow on one node would be on the next.
+        if !is_local && errors.iter().any(|error| error.cause == Cause::CutOff) {
+            continue;
+        }
+        let diags = Diags { shell, sudo: request.settings.sudo };
+        let own = ports.iter().filter(|port| !is_local && port.name.node == diags.place());
+        let own = own.map(|port| (port.name.local(), facts(port).guid())).collect_vec();
+        let (mut tools, mut live) = match Tools::sweep(diags, &own, patience, agents) {
+            Ok(found) => found,
+            Err(error) => {
+                errors.push(error);
+                continue;
+            }
+        };
+        let lids = tested_lids(&live, scope);
+        if lids.is_none() && request.settings.node.is_none() {
+            let message = format!("the sweep from {} shows none of the tested ports", live.place);
+            errors.push(ToolError::new(Cause::Failed, message, "set fabric.node to a machine that can manage them"));
+            continue;
+        }
+        live.tables = lids.map(|lids| tools.tables(lids, agents));
+        live.counters.push(tools.counters(true, agents));
+        live.managers = tools.managers(agents);
+        return Ok((tools, live));
+    }
+    let no_port = || ToolError::nothing_to_ask("no tested port is InfiniBand", "use `fabric: auto`, or topology_conf");
+    Err(errors.into_iter().next().unwrap_or_else(no_port))
+}
+
+/// Where to try, in turn.
+fn shells(request: &Request, ports: &[&FabricPort], scope: Scope<'_>, ssh: &SshOptions) -> Vec<Shell> {
+    let login = |node: &String| Shell::Ssh(Ssh::new(ssh), node.clone());
+    match &request.settings.node {
+        Some(node) if node == "localhost" => return vec![Shell::Local],
+        Some(node) => return vec![login(node)],
+        None => {}
+    }
+    // An agent's answers are limited in size, so a plan that needs them all logs in where it can.
+    let names = scope.nodes.iter().map(|node| node.name.clone()).collect_vec();
+    let logs_in = request.is_required && !crate::fleet::uses_slurm(&names, ssh);
+    let on_node = |port: &&FabricPort| match logs_in {
+        true => login(&port.name.node),
+        false => Shell::Agent(port.node, port.name.node.clone()),
+    };
+    // The first node may be the faulty one.
+    let nodes = ports.first().into_iter().chain(ports.last()).unique_by(|port| port.node).map(on_node);
+    nodes.chain((!ports.is_empty() && !request.settings.sudo).then_some(Shell::Local)).collect()
+}
+
+/// `None` when the sweep is of another fabric.
+fn tested_lids(live: &Live, scope: Scope<'_>) -> Option<RangeInclusive<u16>> {
+    let guids: HashSet<_> = scope.ports.iter().filter_map(|port| port.facts(scope.nodes).1.guid()).collect();
+    let topology = Capture::parse(&live.sweep.stdout).ok()?.topology;
+    let ends = topology.host_exits().map(|hop| topology.near(hop)).filter(|end| guids.contains(&end.guid));
+    ends.map(|end| end.lid).minmax().into_option().map(|(first, last)| first..=last)
+}
