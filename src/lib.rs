@@ -41,6 +41,7 @@ mod waiver;
 
 // System: the only `unsafe`.
 mod clock;
+mod fabric_files;
 mod history;
 mod journal;
 #[allow(unsafe_code)]

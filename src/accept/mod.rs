@@ -11,6 +11,8 @@ mod transfer;
 mod turn;
 mod watch;
 
+use std::rc::Rc;
+
 use jiff::Timestamp;
 pub use resume::Journaling;
 use resume::Memory;
@@ -26,7 +28,7 @@ use crate::evidence::TestName;
 use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
 use crate::inventory::Inventory;
 use crate::judgement::{FORMAT, Judgement, Skipped};
-use crate::survey::{Closing, Scope, Survey};
+use crate::survey::{Access, Closing, Scope, Survey};
 use crate::sys::interrupt;
 
 /// Never fails: whatever goes wrong is a finding in the record.
@@ -125,9 +127,12 @@ impl Run<'_> {
     fn read_switches(&mut self, testbed: &mut Testbed) -> Option<Survey> {
         let saved = self.setup.fabric.as_ref()?;
         (self.listener)(Event::Doing("reading the switches"));
-        let ssh = self.setup.scenario.is_none().then_some(&self.setup.ssh);
+        let access = match self.setup.scenario {
+            Some(_) => self.session.simulated_tools.clone().map(|tools| Access::StandIn(Rc::new(tools))),
+            None => Some(Access::Ssh(&self.setup.ssh)),
+        };
         let scope = Scope { nodes: &testbed.nodes, wanted: &testbed.wanted, ports: &testbed.inventory.ports };
-        let survey = Survey::open(saved, scope, ssh, &mut self.session);
+        let survey = Survey::open(saved, scope, access, &mut self.session);
         testbed.switches = survey.switches();
         Some(survey)
     }

@@ -42,6 +42,7 @@ enum Standing {
 pub struct Session {
     fleet: Box<dyn Fleet>,
     clock: Box<dyn Clock>,
+    pub simulated_tools: Option<simulate::SimulatedTools>,
     names: Vec<String>,
     standings: Vec<Standing>,
     /// Requests wait here until the next poll, so that each node gets one frame.
@@ -62,9 +63,10 @@ impl Agents for Session {
 impl Session {
     pub fn start(setup: &Setup, listener: Listener<'_>) -> Self {
         let (names, clock) = (&setup.names, Instant::now());
-        let real = |Started { fleet, failures }| (fleet as Box<dyn Fleet>, Box::new(clock) as Box<dyn Clock>, failures);
+        let real =
+            |Started { fleet, failures }| (fleet as Box<dyn Fleet>, Box::new(clock) as Box<dyn Clock>, failures, None);
         let progress = |_, _: Option<&Failure>| listener(Event::Connected { nodes: names.len() });
-        let (fleet, clock, failures) = match &setup.scenario {
+        let (fleet, clock, failures, simulated_tools) = match &setup.scenario {
             Some(scenario) => simulate::start(scenario),
             None if setup.is_local => real(fleet::start_local(ROLE)),
             None => real(fleet::start(names, &setup.ssh, ROLE, &progress)),
@@ -72,7 +74,16 @@ impl Session {
         let mut standings: Vec<_> = names.iter().map(|_| Standing::Present).collect();
         failures.into_iter().for_each(|(node, failure)| standings[node.index()] = Standing::NotStarted(failure));
         let outbox = vec![Vec::new(); names.len()];
-        Self { fleet, clock, names: names.clone(), standings, outbox, addressed: Vec::new(), newly_lost: Vec::new() }
+        Self {
+            fleet,
+            clock,
+            simulated_tools,
+            names: names.clone(),
+            standings,
+            outbox,
+            addressed: Vec::new(),
+            newly_lost: Vec::new(),
+        }
     }
 
     pub fn now(&self) -> Duration {

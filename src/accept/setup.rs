@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::Journaling;
 use crate::campaign::{Kind, Test, planned_tests};
+use crate::fabric_files::FileError;
 use crate::plan::{FabricKey, NodePlan, Pairs, Plan, PlanError};
-use crate::simulate::Scenario;
+use crate::simulate::{Scenario, ScenarioError};
 use crate::survey::Saved;
-use crate::survey::files::FileError;
 use crate::targets::{self, TargetError, slurm};
 use crate::text::printable;
 use crate::transport::SshOptions;
@@ -30,6 +30,12 @@ pub enum SetupError {
 
 impl From<TargetError> for SetupError {
     fn from(error: TargetError) -> Self {
+        Self::Nodes(error.to_string())
+    }
+}
+
+impl From<ScenarioError> for SetupError {
+    fn from(error: ScenarioError) -> Self {
         Self::Nodes(error.to_string())
     }
 }
@@ -62,7 +68,10 @@ impl Setup {
         Self::new(load_plan(path)?, path.parent().unwrap_or(Path::new("")), only, without).map_err(in_file)
     }
 
-    pub fn new(plan: Plan, directory: &Path, only: &[String], without: &[String]) -> Result<Self, SetupError> {
+    pub fn new(mut plan: Plan, directory: &Path, only: &[String], without: &[String]) -> Result<Self, SetupError> {
+        if let Some(simulation) = plan.simulate.as_ref().filter(|_| plan.nodes.is_empty()) {
+            plan.nodes = Scenario::captured_hosts(simulation, directory)?;
+        }
         let listed = targets::resolve(&plan.nodes, NONE, directory)?;
         let chosen = match slurm::allocation() {
             _ if !only.is_empty() => targets::resolve(only, NONE, Path::new(""))?,
@@ -84,8 +93,11 @@ impl Setup {
             refuse_strangers(&tests, &members, &listed.iter().chain(&chosen).collect())?;
         }
         refuse_too_many_pairs(&tests, names.len())?;
-        let scenario =
-            plan.simulate.as_ref().map(|simulation| Scenario::new(simulation, &names, directory)).transpose()?;
+        let scenario = plan
+            .simulate
+            .as_ref()
+            .map(|simulation| Scenario::new(simulation, &names, &listed, directory))
+            .transpose()?;
         let covers = tests.iter().any(|test| test.pairs() == Some(&Pairs::Cover));
         if covers && plan.fabric == Some(FabricKey::Off) {
             return refuse("`pairs: cover` follows the switches' routes, so it cannot go with `fabric: false`");

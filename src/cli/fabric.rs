@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::connect::ConnectArgs;
 use super::formats::JsonArgs;
 use super::output;
+use crate::fabric_files::FileError;
 use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
 use crate::judgement::FORMAT;
 use crate::node::LocalPort;
@@ -81,7 +82,7 @@ fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
     Ok(output::after_saving(verdict, args.output.show(&text, &report)))
 }
 
-fn inspect(args: &Args) -> Result<Inspection, files::FileError> {
+fn inspect(args: &Args) -> Result<Inspection, FileError> {
     let files =
         files::read(Paths { capture: args.file.as_deref(), cables: args.cables.as_deref(), ..Paths::default() })?;
     let live = args.file.is_none().then(|| {

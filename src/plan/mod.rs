@@ -35,7 +35,7 @@ pub use nightly::{Allocate, Day, History, Limits, Regression, Waiver};
 pub use pairs::{Pairs, Rotation};
 pub use schema::schema;
 pub use settings::{Partition, Rdma, Ssh};
-pub use simulation::{PlantedFault, Simulation, Symptom};
+pub use simulation::{Direction, PlantedFault, Simulation, Symptom};
 pub use suite::*;
 pub use values::{Hostlists, OneOrMany};
 pub use yaml::from_yaml;
@@ -162,8 +162,11 @@ impl Plan {
     /// Why keys that are each right do not go together, if they do not.
     fn conflict(&self) -> Option<String> {
         let of_fabric = self.fabric.as_ref().and_then(FabricKey::conflict).map(str::to_owned);
+        let of_simulation = || Some(format!("simulate: {}", self.simulate.as_ref()?.conflict()?));
         let mut waivers = (1..).zip(&self.waivers);
-        of_fabric.or_else(|| waivers.find_map(|(number, waiver)| Some(format!("waiver {number} {}", waiver.flaw()?))))
+        of_fabric
+            .or_else(of_simulation)
+            .or_else(|| waivers.find_map(|(number, waiver)| Some(format!("waiver {number} {}", waiver.flaw()?))))
     }
 
     /// One entry for each of `nodes`. `members` holds the resolved names of each of the plan's groups.

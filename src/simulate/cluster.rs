@@ -1,104 +1,138 @@
-//! The simulated hardware: what it reports, and what it can really carry.
+//! The simulated hardware, and what it can really carry.
 
 use std::collections::HashMap;
-use std::net::Ipv6Addr;
 
-use itertools::iproduct;
+use itertools::Itertools;
 
+use super::channel::{Channel, ChannelIndex, Counts, Crossing, UNLIMITED, opposite};
+use super::router::Router;
 use super::scenario::{Planted, Scenario};
 use crate::ceiling::Ceiling;
-use crate::facts::{
-    DeviceFacts, Gid, GidKind, Guid, Memlock, NodeFacts, PciFacts, PciHop, PhysicalState, Pkey, PortFacts, PortState,
-};
 use crate::node::NodeId;
-use crate::plan::Symptom;
-use crate::units::{Gbps, Lanes, Link, LinkSpec, Mtu, PcieLink, Rate, Speed};
+use crate::plan::{Direction, Symptom};
+use crate::topology::Hop;
+use crate::units::{Gbps, Link, LinkSpec, Mtu, PcieLink, Rate, Speed};
 
-/// What healthy cards reach of their ceiling.
+/// What healthy cards and cables reach of their ceiling.
 const EFFICIENCY: f64 = 0.99;
-const UNLIMITED: Gbps = Gbps(f64::INFINITY);
-const SUBNET_PREFIX: u128 = 0xfe80 << 112;
 
 /// A port's position among all ports, by node and then by card.
 pub type PortIndex = usize;
 
 #[derive(Clone)]
 pub struct Port {
-    link: Link,
-    pcie: Option<PcieLink>,
-    firmware: String,
-    /// The rail that its cable leads to.
-    pub rail: usize,
-    /// What it can send and receive.
-    pub rates: [Gbps; 2],
-    symptoms: Vec<Symptom>,
-    pub symbol_errors: u64,
+    pub node: usize,
+    /// What it sends on. It receives on the opposite one.
+    pub channel: ChannelIndex,
+    /// Its cable, where switches can be seen.
+    pub exit: Option<Hop>,
+    /// The rail that its cable leads to, where they cannot.
+    rail: usize,
+    pub pcie: Option<PcieLink>,
+    pub firmware: Option<String>,
+}
+
+/// All that a fault can change.
+#[derive(Clone)]
+pub struct Hardware {
+    pub ports: Vec<Port>,
+    /// The cables, then the nodes, then the leaves that cannot be seen.
+    pub channels: Vec<Channel>,
+    /// One for each cable, and so for each two channels.
+    links: Vec<Link>,
+    pub paths: HashMap<(PortIndex, PortIndex), Gbps>,
 }
 
 pub struct Cluster {
-    names: Vec<String>,
-    cards: usize,
+    pub names: Vec<String>,
+    /// Each node's first port, and then the number of ports.
+    first_ports: Vec<PortIndex>,
     nodes_per_leaf: usize,
-    slot: Option<PcieLink>,
-    usual_uplink: Gbps,
-    pub ports: Vec<Port>,
-    pub node_rates: Vec<Gbps>,
-    /// By rail and leaf, where one differs.
-    uplinks: HashMap<(usize, usize), Gbps>,
-    pub paths: HashMap<(PortIndex, PortIndex), Gbps>,
+    pub slot: Option<PcieLink>,
+    healthy: Hardware,
+    pub hardware: Hardware,
+    /// By channel.
+    pub counts: Vec<Counts>,
+    /// `None` where no switch can be seen.
+    pub router: Option<Router>,
     newly_down: Vec<NodeId>,
 }
 
 impl Cluster {
+    /// It has no routes until it is first given its faults.
     pub fn new(scenario: &Scenario) -> Self {
-        let (settings, nodes) = (&scenario.settings, scenario.names.len());
-        let cards = settings.rails.map_or(1, |count| count.0 as usize);
-        let link = settings.link.unwrap_or(Link { lanes: Lanes(4), speed: Speed::Hdr });
+        let Scenario { settings, names, wiring, .. } = scenario;
+        let cables =
+            wiring.iter().flat_map(|wiring| wiring.topology.cables().map(|(_, cable)| cable.link)).collect_vec();
+        let fastest = cables.iter().flatten().copied().max_by_key(|link| (link.speed, link.lanes.0));
+        let link = fastest.unwrap_or(settings.usual_link());
         // A slot that keeps up with the link.
         let generation = 4 + u8::from(link.speed >= Speed::Ndr) + u8::from(link.speed >= Speed::Xdr);
         let slot = settings.pcie.or(PcieLink::new(generation, 16));
-        let port = |index: usize| Port {
-            link,
-            pcie: slot,
-            firmware: "20.39.1002".to_owned(),
-            rail: index % cards,
-            rates: [healthy_rate(link, slot); 2],
-            symptoms: Vec::new(),
-            symbol_errors: 0,
+
+        let (mut ports, mut first_ports) = (Vec::new(), vec![0]);
+        for (node, name) in names.iter().enumerate() {
+            let exits = wiring.as_ref().map(|wiring| &wiring.hosts[name]);
+            for rail in 0..exits.map_or(settings.rail_count(), Vec::len) {
+                let exit = exits.map(|exits| exits[rail]);
+                let channel = exit.map_or(2 * ports.len(), Hop::index);
+                ports.push(Port { node, channel, exit, rail, pcie: slot, firmware: None });
+            }
+            first_ports.push(ports.len());
+        }
+        let links = match wiring {
+            Some(_) => cables.iter().map(|shown| shown.unwrap_or(link)).collect(),
+            None => vec![link; ports.len()],
         };
+        let nodes_per_leaf = settings.nodes_per_leaf.map_or(names.len(), |count| count.0 as usize);
+        let unseen_leaves = if wiring.is_some() { 0 } else { names.len().div_ceil(nodes_per_leaf) };
+        let uplinks =
+            vec![settings.uplink.as_ref().map_or(UNLIMITED, Rate::gbps); unseen_leaves * settings.rail_count()];
+        let rates = links.iter().map(|&link| healthy_rate(link, None)).chain(names.iter().map(|_| UNLIMITED));
+        let mut channels = rates.chain(uplinks).flat_map(|rate| [Channel::healthy(rate); 2]).collect_vec();
+        for port in &ports {
+            let channel = Channel::healthy(healthy_rate(links[port.channel / 2], slot));
+            (channels[port.channel], channels[opposite(port.channel)]) = (channel, channel);
+        }
+        let healthy = Hardware { ports, channels, links, paths: HashMap::new() };
         Self {
-            names: scenario.names.clone(),
-            cards,
-            nodes_per_leaf: settings.nodes_per_leaf.map_or(nodes, |count| count.0 as usize),
+            names: names.clone(),
+            first_ports,
+            nodes_per_leaf,
             slot,
-            usual_uplink: settings.uplink.as_ref().map_or(UNLIMITED, Rate::gbps),
-            ports: (0..nodes * cards).map(port).collect(),
-            node_rates: vec![UNLIMITED; nodes],
-            uplinks: HashMap::new(),
-            paths: HashMap::new(),
+            counts: vec![Counts::default(); healthy.channels.len()],
+            hardware: healthy.clone(),
+            healthy,
+            router: wiring.clone().map(|wiring| Router::new(wiring, settings.adaptive)),
             newly_down: Vec::new(),
         }
     }
 
+    pub fn ports_of(&self, node: NodeId) -> std::ops::Range<PortIndex> {
+        self.first_ports[node.index()]..self.first_ports[node.index() + 1]
+    }
+
     pub fn port(&self, node: NodeId, card: usize) -> PortIndex {
-        node.index() * self.cards + card
+        self.first_ports[node.index()] + card
     }
 
-    pub fn node_of(&self, port: PortIndex) -> usize {
-        port / self.cards
+    pub fn link(&self, channel: ChannelIndex) -> Link {
+        self.hardware.links[channel / 2]
     }
 
-    /// Its rail, and its leaf on that rail.
-    pub fn leaf_of(&self, port: PortIndex) -> (usize, usize) {
-        (self.ports[port].rail, self.node_of(port) / self.nodes_per_leaf)
+    /// What a node sends on, over all of its ports.
+    fn node_channel(&self, node: usize) -> ChannelIndex {
+        2 * (self.hardware.links.len() + node)
     }
 
-    pub fn uplink(&self, leaf: (usize, usize)) -> Gbps {
-        self.uplinks.get(&leaf).copied().unwrap_or(self.usual_uplink)
+    /// What a port's leaf sends to the others on, where switches cannot be seen.
+    fn uplink_channel(&self, port: &Port) -> ChannelIndex {
+        let leaves = self.names.len().div_ceil(self.nodes_per_leaf);
+        self.node_channel(self.names.len()) + 2 * (port.rail * leaves + port.node / self.nodes_per_leaf)
     }
 
     pub fn has(&self, port: PortIndex, symptom: Symptom) -> bool {
-        self.ports[port].symptoms.contains(&symptom)
+        self.hardware.channels[self.hardware.ports[port].channel].symptoms.has(symptom)
     }
 
     pub fn node_has(&self, node: NodeId, symptom: Symptom) -> bool {
@@ -109,77 +143,72 @@ impl Cluster {
         std::mem::take(&mut self.newly_down)
     }
 
-    pub fn plant(&mut self, Planted { fault, nodes, to }: &Planted) {
-        let rate = |rate: &Option<Rate>| rate.as_ref().map(Rate::gbps);
-        let cards = (0..self.cards).filter(|&card| fault.rail.is_none_or(|rail| rail == card));
-        for (&node, card) in iproduct!(nodes, cards) {
-            let index = self.port(node, card);
-            if !fault.to.is_empty() {
-                let paths: Vec<_> = to.iter().map(|&to| (index, self.port(to, card))).collect();
-                self.paths.extend(paths.into_iter().map(|path| (path, rate(&fault.rate).unwrap_or_default())));
-                continue;
+    /// Adds what lies between two ports. Gives the number of switches on the way, or `None` if there is no way.
+    pub fn route(&mut self, from: PortIndex, to: PortIndex, path: &mut Vec<Crossing>) -> Option<u32> {
+        let (from, to) = (&self.hardware.ports[from], &self.hardware.ports[to]);
+        let nodes = [self.node_channel(from.node), opposite(self.node_channel(to.node))];
+        path.extend([from.channel, opposite(to.channel), nodes[0], nodes[1]].map(Crossing::whole));
+        if let (Some(router), Some(from), Some(to)) = (&mut self.router, from.exit, to.exit) {
+            return router.route([from, to], &self.hardware.channels, path);
+        }
+        let (up, down) = (self.uplink_channel(from), self.uplink_channel(to));
+        if up == down {
+            return Some(1);
+        }
+        path.extend([up, opposite(down)].map(Crossing::whole));
+        (from.rail == to.rail).then_some(3)
+    }
+
+    /// From now on it has these faults and no others.
+    pub fn set_faults<'p>(&mut self, faults: impl Iterator<Item = &'p Planted>) {
+        self.hardware = self.healthy.clone();
+        for planted in faults {
+            planted.hops.iter().for_each(|hop| self.plant_in_cable(planted, hop.index(), None));
+            for &node in &planted.nodes {
+                let is_meant = |card: &usize| planted.fault.rail.is_none_or(|rail| rail == *card);
+                (0..self.ports_of(node).len())
+                    .filter(is_meant)
+                    .for_each(|card| self.plant_in_card(planted, node, card));
             }
-            self.uplinks.extend(rate(&fault.uplink).map(|rate| (self.leaf_of(index), rate)));
-            self.node_rates[node.index()] = rate(&fault.node_rate).unwrap_or(self.node_rates[node.index()]);
-            self.newly_down.extend((fault.symptom == Some(Symptom::NoSsh)).then_some(node));
-            let port = &mut self.ports[index];
-            (port.link, port.pcie) = (fault.link.unwrap_or(port.link), fault.pcie.or(port.pcie));
-            port.firmware = fault.firmware.clone().unwrap_or(port.firmware.clone());
-            port.symptoms.extend(fault.symptom);
-            if fault.symptom == Some(Symptom::SwappedRails) && card < 2 && self.cards > 1 {
-                port.rail = 1 - card;
-            }
-            let healthy = healthy_rate(port.link, port.pcie);
-            for (current, own) in port.rates.iter_mut().zip([&fault.send_rate, &fault.receive_rate]) {
-                *current = current.min(healthy).min(rate(own).or(rate(&fault.rate)).unwrap_or(UNLIMITED));
-            }
+        }
+        if let Some(router) = &mut self.router {
+            router.update(&self.hardware.channels);
         }
     }
 
-    pub fn facts(&self, node: NodeId) -> NodeFacts {
-        NodeFacts {
-            host_name: self.names[node.index()].clone(),
-            kernel: "simulated".to_owned(),
-            memlock: Some(Memlock::Unlimited),
-            devices: (0..self.cards).map(|card| self.device_facts(self.port(node, card), card)).collect(),
-            ..NodeFacts::default()
+    /// `sending` leaves the end that the fault names, which has `pcie` behind it if it is a card.
+    fn plant_in_cable(&mut self, Planted { fault, .. }: &Planted, sending: ChannelIndex, pcie: Option<PcieLink>) {
+        let link = &mut self.hardware.links[sending / 2];
+        *link = fault.link.unwrap_or(*link);
+        for (channel, direction) in [(sending, Direction::Send), (opposite(sending), Direction::Receive)] {
+            let channel = &mut self.hardware.channels[channel];
+            channel.rate = channel.rate.min(healthy_rate(*link, pcie));
+            channel.suffer(fault, direction);
         }
     }
 
-    fn device_facts(&self, index: PortIndex, card: usize) -> DeviceFacts {
-        let (port, guid) = (&self.ports[index], index as u64 + 1);
-        let hop = |address| PciHop { address, current: port.pcie, max: self.slot };
-        let path = vec![hop(format!("0000:{:02x}:00.0", card + 1)), hop(format!("0000:00:{:02x}.0", card + 1))];
-        let is_up = !self.has(index, Symptom::LinkDown);
-        let address = Ipv6Addr::from_bits(SUBNET_PREFIX | u128::from(guid));
-        DeviceFacts {
-            name: format!("sim_{card}"),
-            model: "simulated".to_owned(),
-            board_id: "simulated".to_owned(),
-            firmware: port.firmware.clone(),
-            // By name, so that it is the same card in a run of fewer nodes.
-            node_guid: Some(Guid(
-                self.names[self.node_of(index)]
-                    .bytes()
-                    .fold(card as u64 + 1, |sum, byte| sum.wrapping_mul(257) ^ u64::from(byte)),
-            )),
-            pci: Some(PciFacts { address: path[0].address.clone(), path, ..PciFacts::default() }),
-            ports: vec![PortFacts {
-                number: 1,
-                state: if is_up { PortState::Active } else { PortState::Down },
-                physical_state: if is_up { PhysicalState::LinkUp } else { PhysicalState::Polling },
-                link: Some(port.link),
-                rate: Some(port.link.nominal_rate()),
-                mtu: Some(Mtu::LARGEST),
-                lid: index as u32 + 2,
-                sm_lid: 1,
-                gids: vec![Gid { index: 0, address, kind: GidKind::V1, netdev: None, prefix_length: None }],
-                pkeys: vec![Pkey { index: 0, key: 0xffff }],
-                counters: [("symbol_error".to_owned(), port.symbol_errors)].into(),
-                ..PortFacts::default()
-            }],
-            ..DeviceFacts::default()
+    fn plant_in_card(&mut self, planted @ Planted { fault, to, .. }: &Planted, node: NodeId, card: usize) {
+        let (index, cards) = (self.port(node, card), self.ports_of(node).len());
+        if !fault.to.is_empty() {
+            let sinks = to.iter().filter_map(|&to| self.ports_of(to).nth(card)).collect_vec();
+            let rate = fault.rate.as_ref().map(Rate::gbps).unwrap_or_default();
+            return self.hardware.paths.extend(sinks.into_iter().map(|sink| ((index, sink), rate)));
         }
+        let uplink = self.uplink_channel(&self.hardware.ports[index]);
+        for (rate, channel) in [(&fault.uplink, uplink), (&fault.node_rate, self.node_channel(node.index()))] {
+            if let Some(rate) = rate {
+                self.hardware.channels[channel..][..2].fill(Channel::healthy(rate.gbps()));
+            }
+        }
+        self.newly_down.extend((fault.symptom == Some(Symptom::NoSsh)).then_some(node));
+        let port = &mut self.hardware.ports[index];
+        port.pcie = fault.pcie.or(port.pcie);
+        port.firmware = fault.firmware.clone().or(port.firmware.take());
+        if fault.symptom == Some(Symptom::SwappedRails) && card < 2 && cards > 1 {
+            port.rail = 1 - card;
+        }
+        let (channel, pcie) = (port.channel, port.pcie);
+        self.plant_in_cable(planted, channel, pcie);
     }
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Shared;
 use super::cluster::PortIndex;
+use super::facts::card_of;
 use super::world::Running;
 use crate::agent::measure::{Connection, Device};
 use crate::evidence::{Fault, FaultKind, Role};
@@ -39,9 +40,7 @@ impl Device for SimulatedDevice {
 
     fn open(&mut self, id: TransferId, side: Side) -> Result<(Box<dyn Connection>, Endpoint), Fault> {
         let card = match &side.route {
-            Route::Rdma(path) => {
-                path.port.device.trim_start_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(0)
-            }
+            Route::Rdma(path) => card_of(&path.port.device).unwrap_or(0),
             Route::Tcp(_) => 0,
         };
         let port = self.world.borrow().cluster.port(self.node, card);
@@ -79,7 +78,6 @@ impl Connection for SimulatedConnection {
     }
 
     fn close(self: Box<Self>) -> bool {
-        let cluster = &self.world.borrow().cluster;
-        self.side.role == Role::Sink && self.ports.iter().any(|&port| cluster.has(port, Symptom::Corrupts))
+        self.side.role == Role::Sink && self.world.borrow_mut().corrupted.remove(&self.id)
     }
 }

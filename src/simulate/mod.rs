@@ -1,8 +1,17 @@
-//! A cluster in memory. Only the fleet, the device and the clock are replaced: agents, protocol and judging are real.
+//! A cluster in memory. The fleet, the device, the clock and the switches' tools are replaced, and all else is real.
 
+mod channel;
 mod cluster;
 mod device;
+mod facts;
+mod names;
+mod round;
+mod router;
 mod scenario;
+#[cfg(test)]
+mod tests;
+mod tools;
+mod wiring;
 mod world;
 
 use std::cell::RefCell;
@@ -10,7 +19,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use device::SimulatedDevice;
-pub use scenario::Scenario;
+pub use scenario::{Scenario, ScenarioError};
+pub use tools::SimulatedTools;
 use world::World;
 
 use crate::agent::measure::Agent;
@@ -24,8 +34,8 @@ use crate::transport::{Failure, Stage};
 type Shared = Rc<RefCell<World>>;
 type Refusals = Vec<(NodeId, Failure)>;
 
-/// The agents, their clock, and the nodes that refuse a connection.
-pub fn start(scenario: &Scenario) -> (Box<dyn Fleet>, Box<dyn Clock>, Refusals) {
+/// The agents, their clock, the nodes that refuse a connection, and the tools that read the switches if there are any.
+pub fn start(scenario: &Scenario) -> (Box<dyn Fleet>, Box<dyn Clock>, Refusals, Option<SimulatedTools>) {
     let world = Rc::new(RefCell::new(World::new(scenario)));
     let nodes = (0..scenario.names.len()).map(NodeId::at);
     let is_up = |node: NodeId| !world.borrow().cluster.node_has(node, Symptom::NoSsh);
@@ -34,7 +44,12 @@ pub fn start(scenario: &Scenario) -> (Box<dyn Fleet>, Box<dyn Clock>, Refusals) 
     let refusals =
         nodes.filter(|&node| !is_up(node)).map(|node| (node, Failure::new(Stage::Connect, "connection refused")));
     let fleet = SimulatedFleet { agents: agents.collect(), world: world.clone(), arrivals: Vec::new() };
-    (Box::new(fleet), Box::new(world.clone()), refusals.collect())
+    (
+        Box::new(fleet),
+        Box::new(world.clone()),
+        refusals.collect(),
+        scenario.wiring.is_some().then(|| SimulatedTools(world.clone())),
+    )
 }
 
 impl Clock for Shared {

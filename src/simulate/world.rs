@@ -1,14 +1,15 @@
-//! Simulated time, and what flows get when they share the fabric.
+//! Simulated time, and how each transfer ends.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
 use super::cluster::{Cluster, PortIndex};
+use super::round::{Passage, Round};
 use super::scenario::{Planted, Scenario};
-use crate::evidence::{Delay, Fault, FaultKind, Reading, Role};
+use crate::evidence::{Delay, Fault, FaultKind, Reading};
 use crate::meter::SHORTEST_WINDOW;
 use crate::node::NodeId;
 use crate::plan::Symptom;
@@ -20,8 +21,8 @@ const GIVING_UP: Duration = Duration::from_secs(2);
 const MESSAGES_PER_SECOND: f64 = 15e6;
 const ONE_TCP_STREAM: Gbps = Gbps(13.0);
 const ONE_SWITCH: Duration = Duration::from_nanos(1100);
-const THREE_SWITCHES: Duration = Duration::from_nanos(1400);
-const ERRORS_PER_WINDOW: u64 = 20;
+const EACH_FURTHER_SWITCH: Duration = Duration::from_nanos(150);
+const ROUND_TRIP: Duration = Duration::from_nanos(2800);
 
 /// A transfer, as its timing end knows it.
 pub struct Running {
@@ -33,21 +34,18 @@ pub struct Running {
     pub is_tcp: bool,
 }
 
-#[derive(PartialEq, Eq, Hash)]
-enum Resource {
-    Port(PortIndex),
-    Node(usize),
-    Uplink((usize, usize)),
-}
-
 pub struct World {
     pub cluster: Cluster,
     pub now: Duration,
     real_start: Option<Instant>,
     noise: f64,
     random: fastrand::Rng,
-    /// Latest first.
-    coming_faults: Vec<Planted>,
+    /// In the order that they begin.
+    faults: Vec<Planted>,
+    /// When a fault next begins or ends.
+    next_change: Option<Duration>,
+    round: Round,
+    pub corrupted: BTreeSet<TransferId>,
     /// Started since the last poll, and so one round.
     starting: Vec<Running>,
     in_step: HashMap<TransferId, Reading>,
@@ -63,7 +61,10 @@ impl World {
             real_start: settings.real_time.then(Instant::now),
             noise: settings.noise.map_or(0.0, |noise| noise.fraction()),
             random: fastrand::Rng::with_seed(settings.seed),
-            coming_faults: scenario.faults.iter().cloned().sorted_by_key(|planted| planted.fault.after).rev().collect(),
+            faults: scenario.faults.iter().cloned().sorted_by_key(|planted| planted.fault.after).collect(),
+            next_change: Some(Duration::ZERO),
+            round: Round::default(),
+            corrupted: BTreeSet::new(),
             starting: Vec::new(),
             in_step: HashMap::new(),
             replies: BTreeMap::new(),
@@ -74,10 +75,10 @@ impl World {
 
     fn plant_due_faults(&mut self) {
         let now = self.now;
-        while let Some(due) =
-            self.coming_faults.pop_if(|planted| planted.fault.after.is_none_or(|after| after.0 <= now))
-        {
-            self.cluster.plant(&due);
+        if self.next_change.is_some_and(|change| change <= now) {
+            self.cluster.set_faults(self.faults.iter().filter(|planted| planted.fault.is_active(now)));
+            let changes = self.faults.iter().flat_map(|planted| [planted.fault.after, planted.fault.until]).flatten();
+            self.next_change = changes.map(|change| change.0).filter(|&change| change > now).min();
         }
     }
 
@@ -115,80 +116,58 @@ impl World {
         std::mem::replace(&mut self.replies, later).into_values().flatten().collect()
     }
 
-    /// Each flow gets an equal share of every resource that it crosses, and runs at the least of them.
     fn settle_round(&mut self) {
-        let round = std::mem::take(&mut self.starting);
-        let users = round.iter().flat_map(|transfer| self.resources(transfer)).map(|(resource, _)| resource).counts();
-        for transfer in &round {
-            let shares = self.resources(transfer).map(|(resource, rate)| rate * (1.0 / users[&resource] as f64));
-            let rate = shares.fold(self.own_limit(transfer), Gbps::min);
-            let (after, progress) = self.outcome(transfer, rate);
+        let mut transfers = std::mem::take(&mut self.starting);
+        self.round.begin(&mut self.cluster, transfers.iter().map(|transfer| transfer.ports));
+        for (flow, transfer) in transfers.drain(..).enumerate() {
+            let (after, progress) = self.outcome(flow, &transfer);
             self.report(after, transfer.timer, transfer.id, progress);
         }
+        self.starting = transfers;
     }
 
-    /// What a transfer crosses in its direction, and what each can carry.
-    fn resources(&self, transfer: &Running) -> impl Iterator<Item = ((Resource, Role), Gbps)> {
-        let (cluster, ports) = (&self.cluster, transfer.ports);
-        let leaves = ports.map(|port| cluster.leaf_of(port));
-        Role::BOTH.into_iter().flat_map(move |role| {
-            let (port, leaf) = (ports[role as usize], leaves[role as usize]);
-            let node = cluster.node_of(port);
-            let crossed = [
-                Some((Resource::Port(port), cluster.ports[port].rates[role as usize])),
-                Some((Resource::Node(node), cluster.node_rates[node])),
-                Some((Resource::Uplink(leaf), cluster.uplink(leaf))).filter(|_| leaves[0] != leaves[1]),
-            ];
-            let limits = crossed.into_iter().flatten().filter(|(_, rate)| rate.0.is_finite());
-            limits.map(move |(resource, rate)| ((resource, role), rate))
-        })
-    }
-
-    fn has(&self, transfer: &Running, symptom: Symptom) -> bool {
-        transfer.ports.iter().any(|&port| self.cluster.has(port, symptom))
-    }
-
-    /// What holds a transfer back even when it is alone.
-    fn own_limit(&self, transfer: &Running) -> Gbps {
-        let ([from, to], traffic) = (transfer.ports, transfer.traffic);
-        let (source, sink) = (&self.cluster.ports[from], &self.cluster.ports[to]);
-        let is_cut = [Symptom::LinkDown, Symptom::Unreachable].iter().any(|&symptom| self.has(transfer, symptom));
-        let crawls = traffic.relaxed_ordering && self.has(transfer, Symptom::SlowWithRelaxedOrdering);
+    /// What the fabric gives a transfer, less what holds it back even when it is alone.
+    fn rate(&self, transfer: &Running, passage: &Passage) -> Gbps {
+        let ([from, to], traffic, hardware) = (transfer.ports, transfer.traffic, &self.cluster.hardware);
+        let crawls = traffic.relaxed_ordering && passage.symptoms[0].has(Symptom::SlowWithRelaxedOrdering);
         let limits = [
-            (is_cut || source.rail != sink.rail).then_some(Gbps(0.0)),
-            self.cluster.paths.get(&(from, to)).copied(),
-            crawls.then(|| source.rates[0] * 0.1),
+            hardware.paths.get(&(from, to)).copied(),
+            crawls.then(|| hardware.channels[hardware.ports[from].channel].rate * 0.1),
             transfer.is_tcp.then(|| ONE_TCP_STREAM * f64::from(traffic.lanes)),
         ];
-        limits.into_iter().flatten().fold(source.rates[0], Gbps::min)
+        limits.into_iter().flatten().fold(passage.rate, Gbps::min)
     }
 
-    fn outcome(&mut self, transfer: &Running, rate: Gbps) -> (Duration, Progress) {
+    fn outcome(&mut self, flow: usize, transfer: &Running) -> (Duration, Progress) {
         let failed = |kind| (GIVING_UP, Progress::Failed(Fault::new(kind, "no answer after every retry")));
+        let passage = self.round.passage(&self.cluster, flow);
+        let (rate, [there, back]) = (self.rate(transfer, &passage), passage.symptoms);
+        let Traffic { pattern, size, .. } = transfer.traffic;
         if rate == Gbps(0.0) {
             return failed(FaultKind::Unreachable);
         }
-        if transfer.traffic.size.0 > 1024 && self.has(transfer, Symptom::LosesLargeMessages) {
+        let met_by_messages = if matches!(pattern, Pattern::PingPong { .. }) { there.with(back) } else { there };
+        if size.0 > 1024 && met_by_messages.has(Symptom::LosesLargeMessages) {
             return failed(FaultKind::LargeMessages);
         }
-        for port in transfer.ports {
-            self.cluster.ports[port].symbol_errors +=
-                ERRORS_PER_WINDOW * u64::from(self.cluster.has(port, Symptom::SymbolErrors));
+        if there.has(Symptom::Corrupts) {
+            self.corrupted.insert(transfer.id);
         }
         let luck = 1.0 + self.noise * (2.0 * self.random.f64() - 1.0);
-        match transfer.traffic.pattern {
+        match pattern {
             Pattern::PingPong { iterations } => {
-                let [from, to] = transfer.ports.map(|port| self.cluster.leaf_of(port));
-                let switches = if from == to { ONE_SWITCH } else { THREE_SWITCHES };
-                let on_the_wire = Duration::from_secs_f64(transfer.traffic.size.0 as f64 * 8e-9 / rate.0);
+                self.round.count(&mut self.cluster, flow, [size.0 as f64 * f64::from(iterations); 2]);
+                let switches = ONE_SWITCH + EACH_FURTHER_SWITCH * passage.switches.saturating_sub(1);
+                let on_the_wire = Duration::from_secs_f64(size.0 as f64 * 8e-9 / rate.0);
                 let median = (switches + on_the_wire).mul_f64(luck);
                 let delay = Delay { median, p99: median.mul_f64(1.2), max: median * 4 };
-                ((THREE_SWITCHES * 2 * iterations).min(GIVING_UP), Progress::Done(Reading::Delay(delay)))
+                ((ROUND_TRIP * iterations).min(GIVING_UP), Progress::Done(Reading::Delay(delay)))
             }
             Pattern::Stream { window, in_step } => {
                 let window = window.unwrap_or(SHORTEST_WINDOW);
-                let rate = rate.min(Gbps(MESSAGES_PER_SECOND * transfer.traffic.size.0 as f64 * 8e-9));
-                let reading = Reading::Rate { rate: rate * luck, window };
+                let rate = rate.min(Gbps(MESSAGES_PER_SECOND * size.0 as f64 * 8e-9)) * luck;
+                self.round.count(&mut self.cluster, flow, [rate.0 * 1e9 / 8.0 * window.as_secs_f64(), 0.0]);
+                let reading = Reading::Rate { rate, window };
                 if !in_step {
                     return (window, Progress::Done(reading));
                 }

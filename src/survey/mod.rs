@@ -10,20 +10,20 @@ mod observed;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use collect::{Agents, Shell, files, inspect};
+pub use collect::{Access, Agents, Shell, files, inspect};
 pub use judge::{Closing, Inspection};
 pub use observed::Files;
 
 use self::collect::Tools;
 use self::judge::Opening;
 use self::observed::{Live, ToolError};
+use crate::fabric_files::FileError;
 use crate::facts::Node;
 use crate::finding::Finding;
 use crate::inventory::FabricPort;
 use crate::judgement::Measurement;
-use crate::plan::{Fabric, FabricKey, NodePlan, Plan};
+use crate::plan::{Fabric, FabricKey, NodePlan, Plan, Simulation};
 use crate::topology::Switches;
-use crate::transport::SshOptions;
 
 /// What a plan wants to know of the switches.
 pub struct Request {
@@ -42,11 +42,12 @@ pub struct Saved {
 
 impl Saved {
     /// `None` when the plan does not look at the switches. `dir` is the plan's directory.
-    pub fn load(plan: &Plan, covers: bool, dir: &Path) -> Result<Option<Self>, files::FileError> {
+    pub fn load(plan: &Plan, covers: bool, dir: &Path) -> Result<Option<Self>, FileError> {
+        let has_made_switches = plan.simulate.as_ref().is_some_and(Simulation::has_switches);
         let (settings, is_required) = match &plan.fabric {
             Some(FabricKey::On(settings)) => (settings.clone(), true),
             Some(FabricKey::Off) => return Ok(None),
-            None if plan.tests.is_some() && !covers => return Ok(None),
+            None if plan.tests.is_some() && !covers && !has_made_switches => return Ok(None),
             Some(FabricKey::Auto) | None => (Fabric::default(), covers),
         };
         let in_dir = |path: &Option<_>| path.as_ref().map(|path| dir.join(".").join(path));
@@ -75,13 +76,14 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// `ssh` is `None` where the nodes are simulated.
-    pub fn open(saved: &Saved, scope: Scope<'_>, ssh: Option<&SshOptions>, agents: &mut dyn Agents) -> Self {
+    /// `access` is `None` in a simulation that has no switches.
+    pub fn open(saved: &Saved, scope: Scope<'_>, access: Option<Access<'_>>, agents: &mut dyn Agents) -> Self {
         let Saved { request, files } = saved;
         let found = request.settings.is_live().then(|| {
-            let ssh =
-                ssh.ok_or_else(|| ToolError::nothing_to_ask("a simulation has no switches", "give fabric.capture"))?;
-            collect::before_run(request, scope, ssh, agents)
+            let access = access.ok_or_else(|| {
+                ToolError::nothing_to_ask("a simulation has no switches", "give simulate.spines or fabric.capture")
+            })?;
+            collect::before_run(request, scope, &access, agents)
         });
         let live = found.as_ref().map(|found| found.as_ref().map(|(_, live)| live));
         Self { opening: Opening::judge(request, files, live, scope), live: found.and_then(Result::ok) }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::capture_line::{self, Line, Mention, Shown, Socket};
-use super::graph::{Cable, CableId, Device, DeviceId, End, Hop, Kind, Topology};
+use super::graph::{CableId, Device, DeviceId, End, Hop, Kind, Topology};
 use super::{ReadError, description, numbered_lines};
 use crate::facts::Guid;
 use crate::finding::{Check, Finding, Status};
@@ -197,12 +197,7 @@ impl<'t> Reader<'t> {
         };
         let near_side = usize::from(order(near) > order(far));
         let ends = if near_side == 0 { [near, far] } else { [far, near] };
-        for (side, end) in ends.iter().enumerate() {
-            let (exits, port) = (&mut self.topology.devices[end.device.0].exits, usize::from(end.port));
-            exits.resize(exits.len().max(port + 1), None);
-            exits[port] = Some(Hop::leaving(id, side));
-        }
-        self.topology.cables.push(Cable { ends, link: None });
+        self.topology.join(ends, None);
         self.sightings.push(Sighting { line, listed_by: [false; 2], shows_speed: false });
         Hop::leaving(id, near_side)
     }

@@ -1,5 +1,6 @@
 //! The switches and cables that no host can see: reading them, judging them, and tracing routes through them.
 
+mod build;
 mod cable_list;
 mod cabling;
 mod capture;
@@ -28,7 +29,7 @@ mod ways;
 pub use cable_list::CableList;
 pub use capture::Capture;
 pub use counters::Counters;
-pub use graph::{CableId, Hop, Topology};
+pub use graph::{CableId, Device, DeviceId, End, Hop, Kind, Topology};
 pub use map::{Map, PortPair, Switches};
 pub use routes::Routes;
 pub use summary::Summary;

@@ -19,6 +19,24 @@ pub struct Routes {
 }
 
 impl Routes {
+    /// Tables that lead nowhere yet.
+    pub fn empty(topology: &Topology) -> Self {
+        Self { tables: vec![Vec::new(); topology.devices.len()] }
+    }
+
+    pub fn set(&mut self, switch: DeviceId, lid: u16, port: u8) {
+        let (table, lid) = (&mut self.tables[switch.0], usize::from(lid));
+        if table.len() <= lid {
+            table.resize(lid + 1, NO_PORT);
+        }
+        table[lid] = port;
+    }
+
+    /// Where a switch sends what is addressed to `lid`.
+    pub fn port(&self, switch: DeviceId, lid: u16) -> Option<u8> {
+        self.tables[switch.0].get(usize::from(lid)).copied().filter(|&port| port != NO_PORT)
+    }
+
     /// Reads the output of `dump_fts`, or of `ibroute` for any number of switches.
     pub fn parse(topology: &Topology, text: &str) -> Result<Self, ReadError> {
         let switches = by_guid(topology);

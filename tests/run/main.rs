@@ -10,5 +10,6 @@ mod planted_faults;
 mod real_verbs;
 mod report;
 mod resume;
+mod simulated_switches;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,11 +1,13 @@
 //! Runs one of the infiniband-diags tools, on this machine or on a node. They only read from the fabric.
 
 use std::process::Command;
+use std::rc::Rc;
 use std::time::Duration;
 
-use super::files::LARGEST_TABLES;
+use crate::fabric_files::LARGEST_TABLES;
 use crate::facts::CommandResult;
 use crate::node::{LocalPort, NodeId};
+use crate::simulate::SimulatedTools;
 use crate::survey::observed::{Answer, Cause, Printed, ToolError};
 use crate::transport::{Deadline, End, Output, Ssh, Stream};
 use crate::units::Bytes;
@@ -28,11 +30,24 @@ impl Agents for () {
     }
 }
 
+/// Answers in place of the tools, as they would.
+pub trait StandIn {
+    fn run(&self, node: &str, tool: &[&str], port: Option<&LocalPort>) -> Answer;
+}
+
+impl StandIn for SimulatedTools {
+    fn run(&self, node: &str, tool: &[&str], port: Option<&LocalPort>) -> Answer {
+        let ran = self.answer(node, tool, port);
+        answer(&End::Exited(ran.status), Printed { stdout: ran.stdout, stderr: ran.stderr })
+    }
+}
+
 /// Where the tools run, and how they get there.
 pub enum Shell {
     Local,
     Ssh(Ssh, String),
     Agent(NodeId, String),
+    StandIn(Rc<dyn StandIn>, String),
 }
 
 pub struct Diags {
@@ -44,13 +59,14 @@ impl Diags {
     pub fn place(&self) -> &str {
         match &self.shell {
             Shell::Local => "this machine",
-            Shell::Ssh(_, name) | Shell::Agent(_, name) => name,
+            Shell::Ssh(_, name) | Shell::Agent(_, name) | Shell::StandIn(_, name) => name,
         }
     }
 
     /// Runs a tool through one port, or through the first that is up.
     pub fn run(&self, tool: &[&str], port: Option<&LocalPort>, limit: Duration, agents: &mut dyn Agents) -> Answer {
         let answer = self.script(tool, port).and_then(|script| match &self.shell {
+            Shell::StandIn(tools, node) => tools.run(node, tool, port),
             _ if limit.is_zero() => Err(ToolError::new(Cause::CutOff, "was left no time", "")),
             Shell::Local => Stream::local(Command::new("/bin/sh").args(["-c", &script]))
                 .map_err(|error| ToolError::new(Cause::Failed, format!("did not start: {error}"), ""))

@@ -7,4 +7,4 @@ mod places;
 
 pub use diags::{Agents, Shell};
 pub use live::{Tools, inspect};
-pub use places::before_run;
+pub use places::{Access, before_run};

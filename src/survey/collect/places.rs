@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
+use std::rc::Rc;
 use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::diags::{Agents, Diags, Shell};
+use super::diags::{Agents, Diags, Shell, StandIn};
 use super::live::{Patience, Tools};
 use crate::facts::LinkLayer;
 use crate::inventory::FabricPort;
@@ -19,10 +20,16 @@ use crate::transport::{Ssh, SshOptions};
 const LEAST_PATIENCE: Duration = Duration::from_secs(4);
 const PATIENCE_PER_PORT: Duration = Duration::from_millis(20);
 
+/// How a run gets to the tools, besides through its agents.
+pub enum Access<'a> {
+    Ssh(&'a SshOptions),
+    StandIn(Rc<dyn StandIn>),
+}
+
 pub fn before_run(
     request: &Request,
     scope: Scope<'_>,
-    ssh: &SshOptions,
+    access: &Access<'_>,
     agents: &mut dyn Agents,
 ) -> Result<(Tools, Live), ToolError> {
     let facts = |port: &FabricPort| port.facts(scope.nodes).1;
@@ -30,7 +37,7 @@ pub fn before_run(
     let each = LEAST_PATIENCE + PATIENCE_PER_PORT * ports.len() as u32;
     let patience = if request.is_required { Patience::FULL } else { Patience { each, in_all: each * 2 } };
     let mut errors: Vec<ToolError> = Vec::new();
-    for shell in shells(request, &ports, scope, ssh) {
+    for shell in shells(request, &ports, scope, access) {
         let is_local = matches!(shell, Shell::Local);
         // What was too slow on one node would be on the next.
         if !is_local && errors.iter().any(|error| error.cause == Cause::CutOff) {
@@ -62,7 +69,15 @@ pub fn before_run(
 }
 
 /// Where to try, in turn.
-fn shells(request: &Request, ports: &[&FabricPort], scope: Scope<'_>, ssh: &SshOptions) -> Vec<Shell> {
+fn shells(request: &Request, ports: &[&FabricPort], scope: Scope<'_>, access: &Access<'_>) -> Vec<Shell> {
+    // The first node may be the faulty one.
+    let ends = ports.first().into_iter().chain(ports.last()).unique_by(|port| port.node);
+    let ssh = match access {
+        Access::Ssh(ssh) => ssh,
+        Access::StandIn(tools) => {
+            return ends.map(|port| Shell::StandIn(tools.clone(), port.name.node.clone())).collect();
+        }
+    };
     let login = |node: &String| Shell::Ssh(Ssh::new(ssh), node.clone());
     match &request.settings.node {
         Some(node) if node == "localhost" => return vec![Shell::Local],
@@ -76,9 +91,7 @@ fn shells(request: &Request, ports: &[&FabricPort], scope: Scope<'_>, ssh: &SshO
         true => login(&port.name.node),
         false => Shell::Agent(port.node, port.name.node.clone()),
     };
-    // The first node may be the faulty one.
-    let nodes = ports.first().into_iter().chain(ports.last()).unique_by(|port| port.node).map(on_node);
-    nodes.chain((!ports.is_empty() && !request.settings.sudo).then_some(Shell::Local)).collect()
+    ends.map(on_node).chain((!ports.is_empty() && !request.settings.sudo).then_some(Shell::Local)).collect()
 }
 
 /// `None` when the sweep is of another fabric.
