@@ -14,6 +14,11 @@ groups:
         expr: shakedown_findings{check="regression", status="warn", source!="SIMULATED"} > 0
         annotations:
           summary: Something has changed since the last fabric test
+      - alert: FabricFaultLongWaived
+        expr: shakedown_part_waived{source!="SIMULATED"} == 1
+        for: 30d
+        annotations:
+          summary: "{{ $labels.code }} on {{ $labels.part }} has been waived for a month"
       - alert: FabricTestIsStale
         expr: absent(time() - shakedown_run_timestamp_seconds{source!="SIMULATED"} < 2 * 86400)
         annotations:

@@ -67,6 +67,8 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Judgement {
         retest_of: None,
         trend: Vec::new(),
         plan: testbed.plan,
+        plan_file: setup.plan_file.clone(),
+        nodes_overridden: setup.nodes_overridden,
         tests,
         rails: testbed.inventory.rails,
         ports,

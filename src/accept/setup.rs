@@ -42,7 +42,11 @@ impl From<ScenarioError> for SetupError {
 
 pub struct Setup {
     pub plan: Plan,
+    /// Without its directory.
+    pub plan_file: Option<String>,
     pub names: Vec<String>,
+    /// The command line or Slurm chose `names`, in place of the plan.
+    pub nodes_overridden: bool,
     /// What the plan says of each node.
     pub wanted: Vec<NodePlan>,
     pub ssh: SshOptions,
@@ -65,7 +69,9 @@ impl Setup {
             SetupError::Nodes(why) => SetupError::Nodes(printable(&format!("{}: {why}", path.display())).into_owned()),
             error => error,
         };
-        Self::new(load_plan(path)?, path.parent().unwrap_or(Path::new("")), only, without).map_err(in_file)
+        let setup = Self::new(load_plan(path)?, path.parent().unwrap_or(Path::new("")), only, without);
+        let plan_file = path.file_name().map(|name| name.to_string_lossy().into_owned());
+        Ok(Self { plan_file, ..setup.map_err(in_file)? })
     }
 
     pub fn new(mut plan: Plan, directory: &Path, only: &[String], without: &[String]) -> Result<Self, SetupError> {
@@ -109,6 +115,8 @@ impl Setup {
             is_local: false,
             journaling: Journaling::Off,
             turn: 0,
+            plan_file: None,
+            nodes_overridden: !only.is_empty() || !without.is_empty() || plan.nodes.is_empty(),
             directory: directory.to_owned(),
             plan,
             names,

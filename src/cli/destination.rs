@@ -1,6 +1,5 @@
 //! The files that results go to: checked before the work, and written whole after it.
 
-use std::error::Error;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
@@ -20,16 +19,21 @@ pub fn is_stdout(path: &Path) -> bool {
 }
 
 /// So that a long run does not end with nowhere to put its result, nor write it over one of its `inputs`.
-pub fn check(outputs: &[&Path], inputs: &[Option<&Path>]) -> Result<(), Box<dyn Error>> {
+pub fn check(outputs: &[&Path], inputs: &[Option<&Path>]) -> anyhow::Result<()> {
     let resolved = |path: &Path| fs::canonicalize(path).or_else(|_| path::absolute(path)).unwrap_or_default();
     let (printed, files): (Vec<&Path>, Vec<&Path>) = outputs.iter().partition(|path| is_stdout(path));
     let inputs = inputs.iter().flatten().copied().filter(|path| path.is_file()).unique_by(|path| resolved(path));
     let kept = files.iter().copied().filter(|path| *path != Path::new("/dev/null"));
     let twice = kept.chain(inputs).duplicates_by(|path| resolved(path)).next();
     if let Some(twice) = twice.or(printed.get(1).copied()) {
-        return Err(format!("{} is named twice; give each output a file of its own", twice.display()).into());
+        anyhow::bail!("{} is named twice; give each output a file of its own", twice.display());
     }
-    Ok(files.iter().try_for_each(|path| try_out(path).map_err(|error| cannot_write(path.display(), &error)))?)
+    files.iter().try_for_each(|path| {
+        try_out(path).map_err(|error| {
+            let message = cannot_write(path.display(), &error);
+            anyhow::Error::new(error).context(message)
+        })
+    })
 }
 
 /// An existing file is left as it is.

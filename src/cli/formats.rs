@@ -1,6 +1,5 @@
 //! The flags that ask for a result in other formats than the table.
 
-use std::error::Error;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -21,7 +20,7 @@ pub struct JsonArgs {
 }
 
 impl JsonArgs {
-    pub fn check(&self, inputs: &[Option<&Path>]) -> Result<(), Box<dyn Error>> {
+    pub fn check(&self, inputs: &[Option<&Path>]) -> anyhow::Result<()> {
         destination::check(self.json.as_deref().as_slice(), inputs)
     }
 
@@ -79,7 +78,7 @@ impl FormatArgs {
         self.wanted().any(|(path, _)| is_stdout(path))
     }
 
-    pub fn check(&self, inputs: &[Option<&Path>]) -> Result<(), Box<dyn Error>> {
+    pub fn check(&self, inputs: &[Option<&Path>]) -> anyhow::Result<()> {
         destination::check(&self.wanted().map(|(path, _)| path).collect_vec(), inputs)
     }
 

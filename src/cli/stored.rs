@@ -1,14 +1,15 @@
 //! `report`, `diff` and `history`: runs that are already on disk.
 
-use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+
+use anyhow::{Context, Error, Result, bail};
 
 use super::formats::{FormatArgs, JsonArgs};
 use super::output;
 use super::shell::complain;
 use crate::finding::Verdict;
-use crate::history::{self, History, HistoryError};
+use crate::history::{self, History};
 use crate::hostset;
 use crate::judgement::Judgement;
 use crate::report::diff::Diff;
@@ -24,7 +25,7 @@ struct Shelf {
 }
 
 impl Shelf {
-    fn open(&self, run: &Path) -> Result<Judgement, HistoryError> {
+    fn open(&self, run: &Path) -> Result<Judgement> {
         history::open(run, Path::new(""), self.history.as_deref().map(History::at).as_ref(), &warn)
     }
 }
@@ -76,7 +77,7 @@ pub struct HistoryArgs {
     output: JsonArgs,
 }
 
-pub fn warn(error: HistoryError) {
+pub fn warn(error: Error) {
     complain("shakedown", format!("warning: skipped {error}"));
 }
 
@@ -84,9 +85,9 @@ pub fn report(args: &ReportArgs) -> ExitCode {
     output::exit(render(args))
 }
 
-fn render(args: &ReportArgs) -> Result<Verdict, Box<dyn Error>> {
+fn render(args: &ReportArgs) -> Result<Verdict> {
     if args.failed && args.output.uses_stdout() {
-        return Err("--failed prints to stdout, so the other formats need files".into());
+        bail!("--failed prints to stdout, so the other formats need files");
     }
     args.output.check(&[Some(&args.run)])?;
     let record = args.shelf.open(&args.run)?;
@@ -104,11 +105,11 @@ pub fn diff(args: &DiffArgs) -> ExitCode {
     output::exit(compare(args))
 }
 
-fn compare(args: &DiffArgs) -> Result<Verdict, Box<dyn Error>> {
+fn compare(args: &DiffArgs) -> Result<Verdict> {
     args.output.check(&[Some(&args.before), Some(&args.after)])?;
     let (before, after) = (args.shelf.open(&args.before)?, args.shelf.open(&args.after)?);
     if before.simulated != after.simulated {
-        return Err("one of these runs is SIMULATED and the other is real, so they cannot be compared".into());
+        bail!("one of these runs is SIMULATED and the other is real, so they cannot be compared");
     }
     let diff = Diff::new(&before, &after, args.tolerance);
     Ok(output::after_saving(diff.verdict, args.output.show(&diff.text(output::look()), &diff)))
@@ -118,12 +119,13 @@ pub fn history(args: &HistoryArgs) -> ExitCode {
     output::exit(list(args).map(|()| Verdict::Pass))
 }
 
-fn list(args: &HistoryArgs) -> Result<(), Box<dyn Error>> {
-    let dir = args.shelf.history.as_deref().ok_or("say where the runs are, with --history DIR or SHAKEDOWN_HISTORY")?;
+fn list(args: &HistoryArgs) -> Result<()> {
+    let dir =
+        args.shelf.history.as_deref().context("say where the runs are, with --history DIR or SHAKEDOWN_HISTORY")?;
     let runs = History::at(dir).runs(&warn)?;
     let listing = Listing::new(runs.iter().map(|run| (run.id.as_str(), &run.summary)), args.node.as_deref());
     if let Some(node) = args.node.as_ref().filter(|_| listing.is_empty()) {
-        return Err(printable(&format!("no run in {} has a node {node}", dir.display())).into());
+        bail!("{}", printable(&format!("no run in {} has a node {node}", dir.display())));
     }
     Ok(args.output.show(&listing.text(output::look()), &listing)?)
 }

@@ -1,6 +1,7 @@
 //! What a check concluded, and the verdict that follows from all of them.
 
 mod code;
+mod compare;
 mod figures;
 mod part;
 
@@ -10,6 +11,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 pub use code::Code;
+pub(crate) use compare::is_same_group;
 pub use figures::{Bound, Expected, Observed, Value};
 pub use part::{Part, PartKind};
 

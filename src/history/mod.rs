@@ -2,6 +2,7 @@
 
 mod read;
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs::{self, Permissions};
 use std::io::{self, BufWriter, Write};
@@ -9,6 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use anyhow::{Error, Result, anyhow};
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -24,18 +26,12 @@ const UNFINISHED: &str = ".unfinished-";
 const ABANDONED_AFTER: Duration = Duration::from_secs(86_400);
 const ID_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct HistoryError(String, #[source] Option<io::Error>);
-
-impl HistoryError {
-    fn about(path: &Path, why: impl Display) -> Self {
-        Self(printable(&format!("{}: {why}", path.display())).into_owned(), None)
-    }
+fn about(path: &Path, why: impl Display) -> Error {
+    anyhow!("{}", printable(&format!("{}: {why}", path.display())))
 }
 
 /// Told of each file that had to be passed over.
-pub type Warn<'a> = &'a dyn Fn(HistoryError);
+pub type Warn<'a> = &'a dyn Fn(Error);
 
 pub struct Stored {
     pub id: String,
@@ -49,6 +45,7 @@ struct Cached<S> {
     summary: S,
 }
 
+type Unreadable = (String, Error);
 type Stamp = (String, u64, SystemTime);
 
 pub struct History {
@@ -65,19 +62,23 @@ impl History {
     }
 
     /// Makes the directory, and shows that a run could be stored in it.
-    pub fn prepare(&self) -> Result<(), HistoryError> {
+    pub fn prepare(&self) -> Result<()> {
         let tried = fs::create_dir_all(&self.dir).and_then(|()| unfinished_in(&self.dir));
         tried.map(drop).map_err(|error| self.cannot_write(&error))
     }
 
-    fn cannot_write(&self, error: &io::Error) -> HistoryError {
-        let HistoryError(message, _) =
-            HistoryError::about(&self.dir, format!("cannot write the history here: {error}"));
-        HistoryError(message, Some(error.kind().into()))
+    fn cannot_write(&self, error: &io::Error) -> Error {
+        let message = about(&self.dir, format!("cannot write the history here: {error}"));
+        Error::new(io::Error::from(error.kind())).context(message)
     }
 
     fn path(&self, id: &str) -> PathBuf {
         self.dir.join(format!("{id}.json"))
+    }
+
+    /// Where a run's observations are, beside its JSON.
+    pub fn record_path(&self, id: &str) -> PathBuf {
+        self.dir.join(format!("{id}.record"))
     }
 
     fn summary_path(&self, id: &str) -> PathBuf {
@@ -85,22 +86,28 @@ impl History {
     }
 
     /// Every run that can be read, oldest first.
-    pub fn runs(&self, warn: Warn<'_>) -> Result<Vec<Stored>, HistoryError> {
-        let entries = fs::read_dir(&self.dir)
-            .map_err(|error| HistoryError::about(&self.dir, format!("cannot read the history: {error}")))?;
+    pub fn runs(&self, warn: Warn<'_>) -> Result<Vec<Stored>> {
+        let (runs, unreadable) = self.read_all()?;
+        unreadable.into_iter().for_each(|(_, error)| warn(error));
+        Ok(runs)
+    }
+
+    /// Also gives the id of each run that cannot be read, with the reason.
+    fn read_all(&self) -> Result<(Vec<Stored>, Vec<Unreadable>)> {
+        let entries =
+            fs::read_dir(&self.dir).map_err(|error| about(&self.dir, format!("cannot read the history: {error}")))?;
         let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
         let ids =
             names.filter(|name| !name.starts_with('.')).filter_map(|name| Some(name.strip_suffix(".json")?.to_owned()));
-        let stored = ids.sorted().filter_map(|id| match self.summary(&id) {
-            Ok(summary) => Some(Stored { id, summary }),
+        let read = ids.sorted().filter_map(|id| match self.summary(&id) {
+            Ok(summary) => Some(Ok(Stored { id, summary })),
             // Another run may have just pruned it.
             Err(_) if !self.path(&id).is_file() => None,
-            Err(error) => {
-                warn(error);
-                None
-            }
+            Err(error) => Some(Err((id, error))),
         });
-        Ok(stored.sorted_by_key(|run| run.summary.started).collect())
+        let (mut runs, unreadable): (Vec<_>, _) = read.partition_result();
+        runs.sort_by_key(|run| run.summary.started);
+        Ok((runs, unreadable))
     }
 
     fn stamp(&self, id: &str) -> io::Result<Stamp> {
@@ -111,8 +118,8 @@ impl History {
         Ok((env!("CARGO_PKG_VERSION").to_owned(), metadata.len(), metadata.modified()?))
     }
 
-    fn summary(&self, id: &str) -> Result<Summary, HistoryError> {
-        let stamp = self.stamp(id).map_err(|error| HistoryError::about(&self.path(id), error))?;
+    fn summary(&self, id: &str) -> Result<Summary> {
+        let stamp = self.stamp(id).map_err(|error| about(&self.path(id), error))?;
         let cached = fs::read(self.summary_path(id)).ok();
         let cached = cached.and_then(|bytes| serde_json::from_slice::<Cached<Summary>>(&bytes).ok());
         if let Some(cached) = cached.filter(|cached| cached.stamp == stamp) {
@@ -138,11 +145,11 @@ impl History {
     }
 
     /// Stores a run under the time at which it started, and gives it back as it would be read.
-    pub fn store(&self, record: &Judgement) -> Result<Stored, HistoryError> {
+    pub fn store(&self, record: &Judgement) -> Result<Stored> {
         let cannot_write = |error| self.cannot_write(&error);
         let mut file = self.write(record).map_err(cannot_write)?;
         file.as_file().sync_all().map_err(cannot_write)?;
-        let time = record.started.strftime(ID_FORMAT).to_string();
+        let time = id_at(record.started);
         let (mut id, mut twins) = (time.clone(), 1);
         while let Err(refused) = file.persist_noclobber(self.path(&id)) {
             if refused.error.kind() != io::ErrorKind::AlreadyExists {
@@ -156,14 +163,16 @@ impl History {
         Ok(Stored { id, summary })
     }
 
-    /// Removes all but the last `keep` of `runs`. Those that started at the times in `spared` stay, and so do files
-    /// that were put here under other names.
-    pub fn prune(&self, runs: &[&Stored], keep: usize, spared: &[Timestamp], warn: Warn<'_>) {
-        for run in runs.iter().rev().skip(keep).filter(|run| !spared.contains(&run.summary.started)) {
-            if run.id.starts_with(&run.summary.started.strftime(ID_FORMAT).to_string()) {
-                for path in [self.path(&run.id), self.summary_path(&run.id)] {
+    /// Removes all but the last `keep` runs of the plan that made `newest`. Those that started at the times in `spared`
+    /// stay, and so do files that were put here under other names.
+    pub fn prune(&self, earlier: &[Stored], newest: &Stored, keep: usize, spared: &HashSet<Timestamp>, warn: Warn<'_>) {
+        let is_own = |run: &Summary| run.workload == newest.summary.workload && run.shares_plan_file(&newest.summary);
+        let own = earlier.iter().filter(|run| is_own(&run.summary)).chain([newest]);
+        for run in own.rev().skip(keep).filter(|run| !spared.contains(&run.summary.started)) {
+            if run.id.starts_with(&id_at(run.summary.started)) {
+                for path in [self.record_path(&run.id), self.path(&run.id), self.summary_path(&run.id)] {
                     let failure = fs::remove_file(&path).err().filter(|error| error.kind() != io::ErrorKind::NotFound);
-                    failure.into_iter().for_each(|error| warn(HistoryError::about(&path, error)));
+                    failure.into_iter().for_each(|error| warn(about(&path, error)));
                 }
             }
         }
@@ -175,43 +184,59 @@ impl History {
         }
     }
 
-    fn find(&self, name: &str, warn: Warn<'_>) -> Result<PathBuf, HistoryError> {
+    /// The run with `back` newer ones. Scripts act on the answer, so neither a simulated run nor, where a newer one is
+    /// damaged, an older run stands in.
+    fn counting_back(&self, back: usize, name: &str, warn: Warn<'_>) -> Result<Option<Stored>> {
+        let (mut runs, unreadable) = self.read_all()?;
+        if runs.iter().any(|run| !run.summary.simulated) {
+            runs.retain(|run| !run.summary.simulated);
+        }
+        let run = runs.into_iter().rev().nth(back);
+        let found = run.as_ref().map(|run| id_at(run.summary.started)).unwrap_or_default();
+        for (id, error) in unreadable {
+            if id.starts_with(|c: char| c.is_ascii_digit()) && id >= found {
+                return Err(anyhow!("{error}; `{name}` does not pass over it, so name a run by its id"));
+            }
+            warn(error);
+        }
+        Ok(run)
+    }
+
+    fn find(&self, name: &str, warn: Warn<'_>) -> Result<PathBuf> {
         if self.path(name).exists() {
             return Ok(self.path(name));
         }
-        let runs = self.runs(warn)?;
         let found = match ["latest", "previous"].iter().position(|word| name.eq_ignore_ascii_case(word)) {
-            Some(back) => runs.iter().rev().nth(back).into_iter().collect_vec(),
-            None => runs.iter().filter(|run| run.id.starts_with(name)).collect(),
+            Some(back) => Vec::from_iter(self.counting_back(back, name, warn)?),
+            None => self.runs(warn)?.into_iter().filter(|run| run.id.starts_with(name)).collect(),
         };
-        let why = match found[..] {
+        let why = match &found[..] {
             [run] => return Ok(self.path(&run.id)),
             [] => format!("there is no run \"{name}\" here, nor a file of that name; `shakedown history` lists them"),
             _ => format!("\"{name}\" could mean {} runs, such as {} and {}", found.len(), found[0].id, found[1].id),
         };
-        Err(HistoryError::about(&self.dir, why))
+        Err(about(&self.dir, why))
     }
 }
 
+fn id_at(started: Timestamp) -> String {
+    started.strftime(ID_FORMAT).to_string()
+}
+
 /// Reads a file, taken from `directory`, or else the history's run of that name.
-pub fn open(
-    run: &Path,
-    directory: &Path,
-    history: Option<&History>,
-    warn: Warn<'_>,
-) -> Result<Judgement, HistoryError> {
+pub fn open(run: &Path, directory: &Path, history: Option<&History>, warn: Warn<'_>) -> Result<Judgement> {
     let file = directory.join(run);
     match history {
         _ if file.is_dir() && history.is_none() => {
-            Err(HistoryError::about(&file, "this is a directory; name a run in it, as in `latest --history DIR`"))
+            Err(about(&file, "this is a directory; name a run in it, as in `latest --history DIR`"))
         }
         _ if file.exists() && !file.is_dir() => read::record(&file),
         Some(history) => read::record(&history.find(&run.to_string_lossy(), warn)?),
-        None => Err(HistoryError::about(&file, "no such file; to name a stored run, add --history DIR")),
+        None => Err(about(&file, "no such file; to name a stored run, add --history DIR")),
     }
 }
 
 /// A hidden file that is to be renamed into place, with the permissions of any new file.
-pub fn unfinished_in(dir: &Path) -> io::Result<NamedTempFile> {
+fn unfinished_in(dir: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(UNFINISHED).permissions(Permissions::from_mode(0o666)).tempfile_in(dir)
 }

@@ -1,12 +1,14 @@
 //! Reads one record, or says what is wrong with it.
 
+use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::Path;
 
 use serde::Deserialize;
 
-use super::HistoryError;
+use super::about;
 use crate::check::masking::mask_findings;
+use crate::finding::{Code, Finding, Verdict};
 use crate::hostset::natural_cmp;
 use crate::judgement::{FORMAT, Judgement};
 use crate::sys::files::open_text;
@@ -24,9 +26,9 @@ struct Envelope {
     version: Option<String>,
 }
 
-pub fn record(path: &Path) -> Result<Judgement, HistoryError> {
-    let bytes = read(path).map_err(|error| HistoryError::about(path, error))?;
-    parse(&bytes).map_err(|why| HistoryError::about(path, why))
+pub fn record(path: &Path) -> anyhow::Result<Judgement> {
+    let bytes = read(path).map_err(|error| about(path, error))?;
+    parse(&bytes).map_err(|why| about(path, why))
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
@@ -47,10 +49,7 @@ fn parse(bytes: &[u8]) -> Result<Judgement, String> {
     let damage = match serde_json::from_slice::<Judgement>(bytes) {
         Ok(record) if record.format != FORMAT => format!("there is no format {}", record.format),
         Ok(record) if !(0.0..LONGEST_RUN_SECONDS).contains(&record.seconds) => "`seconds` is out of range".to_owned(),
-        Ok(mut record) => {
-            mask_findings(&record.plan, &mut record.findings);
-            return Ok(record);
-        }
+        Ok(record) => return completed(record),
         Err(error) if error.is_eof() => format!("it is cut short, at line {}", error.line()),
         Err(error) => error.to_string(),
     };
@@ -64,4 +63,22 @@ fn parse(bytes: &[u8]) -> Result<Judgement, String> {
         }
         _ => format!("this is damaged, or not a run's JSON record: {damage}"),
     })
+}
+
+fn completed(mut record: Judgement) -> Result<Judgement, String> {
+    if record.verdict == Verdict::Pass {
+        record.settle_verdict();
+        if record.verdict != Verdict::Pass {
+            return Err(format!("this is damaged: its verdict is pass, and what it holds gives {}", record.verdict));
+        }
+    }
+    mask_findings(&record.plan, &mut record.findings);
+    let from_before_parts = |finding: &&mut Finding| finding.code == Code::Unrecorded && finding.parts.is_empty();
+    for finding in record.findings.iter_mut().filter(from_before_parts) {
+        let (ports, nodes) = (std::mem::take(&mut finding.ports), finding.nodes.clone());
+        let with_ports: HashSet<&String> = ports.iter().map(|port| &port.node).collect();
+        let named = finding.clone().on_ports(&ports).on_nodes(nodes.iter().filter(|node| !with_ports.contains(node)));
+        *finding = Finding { nodes, ..named };
+    }
+    Ok(record)
 }

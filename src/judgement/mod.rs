@@ -50,6 +50,12 @@ pub struct Judgement {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trend: Vec<TrendPoint>,
     pub plan: Plan,
+    /// The name of the plan's file, which tells apart the plans that share a history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan_file: Option<String>,
+    /// The command line or Slurm chose the nodes, in place of the plan.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub nodes_overridden: bool,
     pub tests: Vec<TestRecord>,
     /// Each rail's name, by its number.
     pub rails: Vec<String>,

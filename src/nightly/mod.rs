@@ -6,6 +6,7 @@ mod prepared;
 mod regression_tests;
 mod retest;
 
+use std::collections::HashSet;
 use std::error::Error;
 use std::path::Path;
 
@@ -18,7 +19,7 @@ pub use prepared::{Lookback, PreparedRun};
 use crate::accept::{self, Setup};
 use crate::event::Listener;
 use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
-use crate::history::{self, History, HistoryError, Stored, Warn};
+use crate::history::{self, History, Stored, Warn};
 use crate::judgement::{Judgement, Skipped, moment};
 use crate::plan::{Day, Plan, Waiver};
 use crate::regression::{FEWEST_RUNS, Past, Summary};
@@ -37,6 +38,7 @@ pub struct Series {
     runs: Vec<Stored>,
     pinned: Option<Summary>,
     waivers: Vec<waiver::Resolved>,
+    excluded: HashSet<String>,
     pub skipped: Vec<Skipped>,
     pub retest_of: Option<Timestamp>,
 }
@@ -68,7 +70,8 @@ impl Series {
             Ok(waiver::Resolved::new(waiver, nodes, &setup.names))
         };
         let (pinned, waivers) = (pinned.transpose()?, plan.waivers.iter().map(resolve).try_collect()?);
-        Ok(Self { plan: plan.clone(), history, runs, pinned, waivers, skipped: Vec::new(), retest_of: None })
+        let excluded = targets::resolve(&plan.exclude, &[""; 0], &setup.directory)?.into_iter().collect();
+        Ok(Self { plan: plan.clone(), history, runs, pinned, waivers, excluded, skipped: Vec::new(), retest_of: None })
     }
 
     pub fn has_standard(&self) -> bool {
@@ -105,14 +108,13 @@ impl Series {
             runs: self.runs.iter().map(|run| &run.summary).collect(),
             pinned: self.pinned.as_ref().map(|run| (run, "the baseline")),
             since: since.map(|midnight| midnight.timestamp()),
+            excluded: Some(&self.excluded),
         }
     }
 
     fn waived(&self, record: &Judgement) -> Vec<Finding> {
         let today = Day(record.started.to_zoned(TimeZone::system()).date());
-        let alone = record.failed_between_nodes().into_iter().filter(|measurement| !measurement.is_under_load());
-        let pairs = alone.map(|measurement| (&*measurement.from, &*measurement.to)).collect_vec();
-        merge_alike(waiver::apply(record.findings.clone(), &pairs, &self.waivers, today))
+        merge_alike(waiver::apply(record.findings.clone(), &self.waivers, today))
     }
 
     fn note_omissions(&self, record: &mut Judgement) {
@@ -134,17 +136,17 @@ impl Series {
         record.not_tested.splice(..0, rest.into_iter().chain((!skipped.is_empty()).then_some(skipped)));
     }
 
-    pub fn prepare(&self) -> Result<(), HistoryError> {
+    pub fn prepare(&self) -> Result<(), anyhow::Error> {
         self.history.as_ref().map_or(Ok(()), History::prepare)
     }
 
-    pub fn store(&self, record: &Judgement, warn: Warn<'_>) -> Result<(), HistoryError> {
+    pub fn store(&self, record: &Judgement, warn: Warn<'_>) -> Result<(), anyhow::Error> {
         let Some(history) = &self.history else { return Ok(()) };
         let stored = history.store(record)?;
         let keep = self.plan.history.keep.map_or(KEEP, |count| count.0 as usize);
         let mut past = self.past();
         past.runs.push(&stored.summary);
-        history.prune(&self.runs.iter().chain([&stored]).collect_vec(), keep, &past.standard_runs(), warn);
+        history.prune(&self.runs, &stored, keep, &past.standard_runs(&stored.summary), warn);
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use super::{Series, allocation, retest};
 use crate::accept::{Setup, load_plan};
 use crate::event::Listener;
 use crate::finding::{Check, Status, Verdict};
-use crate::history::{self, History, HistoryError, Warn};
+use crate::history::{self, History, Warn};
 use crate::judgement::Judgement;
 use crate::plan::Plan;
 
@@ -87,7 +87,7 @@ impl PreparedRun {
         &self,
         listener: Listener<'_>,
         warn: Warn<'_>,
-    ) -> Result<(Judgement, Result<(), HistoryError>), HistoryError> {
+    ) -> Result<(Judgement, Result<(), anyhow::Error>), anyhow::Error> {
         self.series.prepare()?;
         let record = self.series.run(&self.setup, listener);
         let stored = self.series.store(&record, warn);

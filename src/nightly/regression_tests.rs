@@ -6,10 +6,11 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::accept::{self, Setup};
-use crate::finding::{Check, Finding, Status, Verdict, merge_alike};
+use crate::evidence::TestName;
+use crate::finding::{Check, Code, Finding, Part, Status, Verdict, merge_alike};
 use crate::judgement::Judgement;
 use crate::plan::{Plan, Regression};
-use crate::regression::{Past, Summary, diff};
+use crate::regression::{Floor, Past, Summary, diff};
 use crate::units::Gbps;
 
 fn night(nodes: &str, tests: &str, seed: usize, faults: &str) -> Judgement {
@@ -53,17 +54,134 @@ fn a_fall_with_no_witness_blames_nobody() {
 #[test]
 fn nodes_behind_a_slow_uplink_are_not_blamed_on_a_sampled_night() {
     let fault = "{nodes: 'n[05-08]', to: 'n[01-04,09-12]', rate: 186 Gb/s}";
-    assert_eq!(outcome(&healthy("{}"), "{pairs: {rings: 1}}", fault), ["pass "]);
+    assert_eq!(outcome(&healthy("{}"), "{pairs: {rings: 1}}", fault), ["fail "]);
+    let sample = "{pairs: {sample: 24, seed: 1}}";
+    let findings =
+        diff(&night("n[01-12]", sample, 0, ""), &night("n[01-12]", sample, 1, "{nodes: n05, uplink: 180 Gb/s}"), None);
+    assert_eq!(Verdict::of(&findings), Verdict::Fail);
+    assert!(findings.iter().all(|finding| finding.nodes.is_empty()), "{findings:?}");
 }
 
 #[test]
-fn failed_runs_retests_and_other_settings_set_no_standard() {
+fn interrupted_runs_retests_and_other_settings_set_no_standard() {
     let slow = "{nodes: n05, rate: 186 Gb/s}";
     assert_eq!(outcome(&healthy("{size: 1MiB}"), "{}", slow), ["skip "]);
     let runs = healthy("{}");
     let spoilt = |spoil: fn(&mut Summary)| runs.iter().cloned().update(spoil).collect_vec();
-    assert_eq!(outcome(&spoilt(|run| run.verdict = Verdict::Fail), "{}", slow), ["skip "]);
+    assert_eq!(outcome(&spoilt(|run| run.interrupted = true), "{}", slow), ["skip "]);
     assert_eq!(outcome(&spoilt(|run| run.is_retest = true), "{}", slow), ["skip "]);
+}
+
+/// The floor of the first port as a sender.
+fn floor(runs: &[Summary], now: &Judgement, test: TestName) -> Option<Floor> {
+    let past = Past { runs: runs.iter().collect(), ..Past::default() };
+    let test = now.tests.iter().find(|record| record.test == test).unwrap();
+    let ports = now.ports.iter().map(|port| &port.name).collect_vec();
+    past.floors(test, &now.plan.rdma, &ports, &Regression::default())[0][0].clone()
+}
+
+fn nights(faults: &str) -> Vec<Summary> {
+    (0..3).map(|seed| Summary::of(&night("n[01-12]", "{}", seed, faults))).collect()
+}
+
+#[test]
+fn every_flow_is_held_to_the_usual_worst_of_its_port() {
+    let now = night("n[01-12]", "{}", 9, "");
+    let any = |faults| floor(&nights(faults), &now, TestName::Bandwidth).unwrap().any;
+    assert!((188.0..192.0).contains(&any("")), "a path that loses 5% is caught");
+    assert!((176.0..184.0).contains(&any("{nodes: n01, to: n09, rate: 187 Gb/s}")), "one that always did is not");
+    assert!(any("{nodes: n01, to: n09, rate: 50 Gb/s}") > 188.0, "one that failed sets no standard");
+    assert_eq!(floor(&healthy("{pairs: ring}"), &now, TestName::Bandwidth).unwrap().any, 0.0, "nor do unmet paths");
+}
+
+#[test]
+fn a_failing_run_sets_a_standard_for_the_ports_that_it_did_not_blame() {
+    let now = night("n[01-12]", "{}", 9, "");
+    let others = floor(&nights("{nodes: n02, rate: 50 Gb/s}"), &now, TestName::Bandwidth).unwrap();
+    assert!(others.usual > 196.0 && others.any > 188.0, "{others:?}");
+    assert!(floor(&nights("{nodes: n01, rate: 50 Gb/s}"), &now, TestName::Bandwidth).is_none());
+}
+
+#[test]
+fn every_test_of_pairs_has_floors_and_latency_has_a_wide_one() {
+    let now = night("n[1-4]", "{}, read: {}, send: {}, bidirectional: {}, latency: {}", 0, "");
+    let runs = vec![Summary::of(&now); 3];
+    let share = |test| floor(&runs, &now, test).map(|floor| (100.0 * floor.best / floor.usual).round()).unwrap();
+    let tests = [TestName::Bandwidth, TestName::Read, TestName::Send, TestName::Bidirectional, TestName::Latency];
+    assert_eq!(tests.map(share), [97.0, 97.0, 97.0, 97.0, 67.0]);
+}
+
+#[test]
+fn a_drift_after_an_upgrade_does_not_lower_the_standard() {
+    let run = |faults: &str| night("n[1-3]", "{}", 0, &format!("{{nodes: 'n[1-3]', {faults}}}"));
+    let levels = [("link: 4xEDR", 12), ("link: 4xHDR", 10), ("rate: 193 Gb/s", 10), ("rate: 189 Gb/s", 10)];
+    let runs = levels.iter().flat_map(|&(faults, nights)| vec![Summary::of(&run(faults)); nights]).collect_vec();
+    let usual = |runs| floor(runs, &run("link: 4xHDR"), TestName::Bandwidth).unwrap().usual;
+    assert_eq!(usual(&runs), usual(&runs[12..22]));
+}
+
+/// What `diff` says when two healthy runs are given these failures: each one's status and parts.
+fn compared(before: &[Finding], after: &[Finding], nodes_after: &str) -> Vec<String> {
+    let with = |nodes, failures: &[Finding]| {
+        let mut record = night(nodes, "{}", 0, "");
+        record.findings.extend_from_slice(failures);
+        record
+    };
+    let findings = diff(&with("n[1-8]", before), &with(nodes_after, after), None);
+    let planted = findings.iter().filter(|finding| finding.message.ends_with("planted"));
+    planted.map(|finding| format!("{} {}", finding.status, finding.parts.iter().join(", "))).collect()
+}
+
+fn failure(code: Code, part: Part) -> Finding {
+    let failure =
+        Finding { check: Check::Path, test: Some(TestName::Bandwidth), ..Finding::of(code, Status::Fail, "planted") };
+    failure.on_parts([part])
+}
+
+fn port(node: &str, device: &str) -> Part {
+    Part::port(&crate::node::PortName { node: node.into(), device: device.into(), port: 1 })
+}
+
+#[test]
+fn diff_tells_failures_apart_by_code_and_part() {
+    let [first, second] = ["sim_0", "sim_1"].map(|device| failure(Code::PortSlower, port("n3", device)));
+    let (one, both) = ([first.clone()], [first.clone(), second]);
+    assert_eq!(compared(&one, &both, "n[1-8]"), ["fail port n3/sim_1:1"]);
+    assert_eq!(compared(&one, &[Finding { message: "reworded, planted".into(), ..first }], "n[1-8]"), [""; 0]);
+    let other_kind = [failure(Code::BaselineUnfit, port("n3", "sim_0"))];
+    assert_eq!(compared(&one, &other_kind, "n[1-8]"), ["fail port n3/sim_0:1", "pass port n3/sim_0:1"]);
+    let whole_node = [failure(Code::PairsSlower, Part::node("n3"))];
+    assert_eq!(compared(&whole_node, &one, "n[1-8]"), [""; 0], "a partial repair");
+    assert_eq!(compared(&one, &whole_node, "n[1-8]"), ["fail node n3"]);
+}
+
+#[test]
+fn diff_calls_mended_only_what_was_tested_again() {
+    let uplink = |nodes: &[&str]| [failure(Code::PairsSlower, Part::uplink(nodes))];
+    let leaf = uplink(&["n5", "n6", "n7", "n8"]);
+    assert_eq!(compared(&leaf, &[], "n[1-8]"), ["pass uplink n[5-8]"]);
+    assert_eq!(compared(&leaf, &[], "n[5-8]"), ["skip uplink n[5-8]"]);
+    assert_eq!(compared(&leaf, &uplink(&["n5", "n6", "n8"]), "n[1-8]"), [""; 0], "n7 was down");
+    let path = [failure(Code::PairsSlower, Part::path(&port("n1", "sim_0"), &port("n8", "sim_0")))];
+    assert_eq!(compared(&path, &[], "n[1-8]"), ["pass path n1/sim_0:1>n8/sim_0:1"]);
+    assert_eq!(compared(&path, &[], "n[1-7]"), ["skip path n1/sim_0:1>n8/sim_0:1"]);
+}
+
+#[test]
+fn a_failure_from_before_there_were_codes_is_the_same_as_its_successor() {
+    let old = |check| Finding::new(check, Status::Fail, "planted");
+    let cable =
+        Finding { check: Check::FabricLink, ..failure(Code::PairsSlower, Part::cable([("leaf2", 35), ("spine3", 2)])) };
+    let new = [cable, failure(Code::PortSlower, port("n3", "sim_0"))];
+    assert_eq!(compared(&[old(Check::Uplink), old(Check::Path).on_node("n3")], &new, "n[1-8]"), [""; 0]);
+}
+
+#[test]
+fn a_repair_is_no_regression() {
+    let broken = night("n[1-8]", "{}", 0, "{nodes: n3, link: 1xHDR}, {nodes: n4, symptom: link-down}");
+    let findings = diff(&broken, &night("n[1-8]", "{}", 1, ""), None);
+    assert!(findings.iter().all(|finding| finding.status >= Status::Skip), "{findings:?}");
+    assert!(findings.iter().any(|f| f.nodes == ["n4"] && f.message.starts_with("no longer failing")), "{findings:?}");
 }
 
 #[test]
@@ -105,7 +223,7 @@ fn the_runs_that_show_a_drift_are_never_deleted() {
     let good = Summary::of(&night("n[1-3]", "{}", 0, ""));
     let at = |second| Timestamp::from_second(second).unwrap();
     let runs = (0..50).map(|second| Summary { started: at(second), ..good.clone() }).collect_vec();
-    let kept = |since| Past { runs: runs.iter().collect(), pinned: None, since }.standard_runs();
+    let kept = |since| Past { runs: runs.iter().collect(), since, ..Past::default() }.standard_runs(&runs[49]);
     itertools::assert_equal(kept(None).into_iter().sorted(), (0..10).chain(40..50).map(at));
     itertools::assert_equal(kept(Some(at(20))).into_iter().sorted(), (20..30).chain(40..50).map(at));
 }
@@ -156,7 +274,6 @@ fn changed_facts_are_named() {
         "n4 sim_0: the link changed from 4xHDR to 1xHDR",
         "n5 sim_0: PCIe changed from gen4 x16 to gen3 x16",
         "n6 sim_0: the link flapped (link_downed +2)",
-        "n8 missing",
         " the second run did not test n8",
     ];
     found.zip_eq(expected).for_each(|(found, expected)| assert!(found.starts_with(expected), "{found}"));

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::schema::NameOf;
 use super::{Count, Hostlists, OneOrMany, is_default};
-use crate::finding::Check;
+use crate::finding::{Check, Code};
 use crate::units::{Percent, Rate, Span, serde_as_text};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,11 +24,11 @@ pub struct History {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "settings such as {baseline: accepted.json, tolerance: 3%}")]
 pub struct Regression {
-    /// A record, or a run in the history. Left out, the history's passing runs stand in.
+    /// A record, or a run in the history. Left out, the history's runs stand in.
     pub baseline: Option<PathBuf>,
     /// The least fall that counts. A noisy port is allowed more. Left out, it is 3%.
     pub tolerance: Option<Percent>,
-    /// Runs before this day set no standard, which is how a lower level is accepted.
+    /// Runs before this day set no standard, which is how a lower level, or something that has gone, is accepted.
     pub since: Option<Day>,
     /// A changed fact, such as new firmware, fails its one run instead of warning.
     pub fail_on_change: bool,
@@ -36,15 +36,20 @@ pub struct Regression {
 
 /// A known failure that is to be a warning for a while.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a waiver with `nodes`, `check`, `reason` and `expires`")]
+#[serde(deny_unknown_fields, expecting = "a waiver with `nodes`, `check` or `code`, `reason` and `expires`")]
 pub struct Waiver {
-    /// Whose failure is waived. Left out, it is for a failure that blames no node.
+    /// Whose failure is waived. Left out, `matching` has to name the part.
     #[serde(default, skip_serializing_if = "is_default")]
     pub nodes: Hostlists,
-    /// The checks whose failures are waived.
+    /// The checks whose failures are waived, other than those worse than a slow part.
+    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "OneOrMany<NameOf<Check>>")]
     pub check: OneOrMany<Check>,
-    /// Text that the finding's message must hold.
+    /// The kinds of failure that are waived, such as `port.gone`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "OneOrMany<NameOf<Code>>")]
+    pub code: OneOrMany<Code>,
+    /// The parts that are waived: a port, a group of nodes, a pair, a cable, or any part's id.
     #[serde(default, skip_serializing_if = "is_default")]
     pub matching: String,
     /// Shown in the report.
@@ -58,8 +63,10 @@ impl Waiver {
     pub fn flaw(&self) -> Option<&'static str> {
         if self.reason.trim().is_empty() {
             Some("needs a `reason`")
-        } else if self.nodes.is_empty() && self.matching.trim().is_empty() {
-            Some("needs `nodes`, or for a failure that blames no node, `matching` with some of its message")
+        } else if self.check.is_empty() && self.code.iter().all(|&code| code == Code::Unrecorded) {
+            Some("needs a `check` or a `code`")
+        } else if self.nodes.is_empty() && self.matching.trim().is_empty() && self.code.is_empty() {
+            Some("needs `nodes`, or `matching` with the name of a part")
         } else {
             None
         }

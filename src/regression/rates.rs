@@ -1,118 +1,131 @@
-//! Ports that have become slower. A fall is laid at a port's door only if its partners have shown that they can do better.
+//! What has become slower in a run that cannot be asked to measure again.
 
 use itertools::Itertools;
 
-use super::standard::{FEWEST_RUNS, Standard, Usual};
-use super::summary::{Figures, Reading, readings};
-use crate::evidence::Role;
-use crate::finding::{Check, Finding, Status};
+use super::Floor;
+use super::figures::{Reading, Scoring, by_port, readings};
+use crate::evidence::{Role, TestName};
+use crate::finding::{Code, Finding, Status};
 use crate::hostset;
-use crate::judgement::{Judgement, moment};
-use crate::tally::{grouped, median};
+use crate::judgement::Judgement;
+use crate::tally::median;
 use crate::text::counted;
-use crate::units::Gbps;
 
-const ONE_FELL: &str = "confirm it with `run --retest`; check that the node is idle, and what has changed on it; \
-                        then reseat the cable and the card";
-const MANY_FELL: &str = "look for what they share: a firmware, driver, BIOS or switch change, or other traffic; \
-                         to accept the new level, set regression.since";
-
-/// A port that is below its floor in one role.
-struct Fall<'a> {
-    port: usize,
-    role: Role,
-    rate: Gbps,
-    usual: &'a Usual,
-    floor: Gbps,
-    partners: Vec<usize>,
+struct Comparison<'a> {
+    record: &'a Judgement,
+    test: TestName,
+    scoring: Scoring,
+    floors: &'a [[Option<Floor>; 2]],
+    flows: Vec<[Vec<&'a Reading>; 2]>,
 }
 
-impl Fall<'_> {
-    fn percent(&self) -> f64 {
-        100.0 * (1.0 - self.rate / self.usual.rate)
-    }
-}
-
-pub fn judge(record: &Judgement, now: &Figures, standard: &Standard<'_>) -> Vec<Finding> {
-    let names = record.ports.iter().map(|port| &port.name).collect_vec();
-    let (floors, readings) = (standard.floors(now, &names), readings(record, now.test));
-    let mut by_port = vec![[Vec::<&Reading>::new(), Vec::new()]; names.len()];
-    readings.iter().for_each(|reading| (0..2).for_each(|role| by_port[reading.ports[role]][role].push(reading)));
-
-    let (mut falls, mut judged, mut unjudged) = (Vec::new(), Vec::new(), Vec::new());
-    for (port, role) in (0..names.len()).cartesian_product(Role::BOTH) {
-        let Some(rate) = now.of(names[port], role) else { continue };
-        let Some((usual, floor)) = &floors[port][role as usize] else {
-            unjudged.push(&names[port].node);
-            continue;
-        };
-        judged.push(port);
-        if rate < *floor {
-            let telling = by_port[port][role as usize].iter().filter(|reading| reading.tells_of[role as usize]);
-            let partners = telling.map(|reading| reading.ports[role.other() as usize]).collect();
-            falls.push(Fall { port, role, rate, usual, floor: *floor, partners });
-        }
-    }
-    judged.dedup();
-
-    let has_reached = |port: usize, role: Role, rate| by_port[port][role as usize].iter().any(|r| r.rate >= rate);
-    let falls = grouped(falls.into_iter().map(|fall| (fall.port, fall)));
-    let is_to_blame = |own: &[Fall<'_>]| {
-        let has_witness =
-            |fall: &Fall<'_>, role| fall.partners.iter().any(|&other| has_reached(other, role, fall.floor));
-        // In a ring no partner has a second flow in its role. A port that fell both ways, between two that each fell
-        // only towards it, is still the one thing that they have in common.
-        let is_between = own.len() == 2 && own.iter().all(|fall| has_witness(fall, fall.role));
-        is_between || own.iter().any(|fall| has_witness(fall, fall.role.other()))
+/// `floors` are those of the record's ports.
+pub fn judge(record: &Judgement, test: TestName, floors: &[[Option<Floor>; 2]]) -> Vec<Finding> {
+    let Some(scoring) = Scoring::of(test) else { return Vec::new() };
+    let readings = readings(record, test);
+    let comparison = Comparison { record, test, scoring, floors, flows: by_port(&readings, floors.len(), scoring) };
+    let fallen = readings.iter().filter(|flow| comparison.has_fallen(flow)).collect_vec();
+    let avoiding = |ports: &[usize]| {
+        fallen.iter().copied().filter(|flow| !flow.ports.iter().any(|port| ports.contains(port))).collect_vec()
     };
-    let (blamed, others): (Vec<_>, Vec<_>) = falls.values().partition(|own| is_to_blame(own));
-    let is_blamed = |port: &usize| blamed.binary_search_by_key(port, |own| own[0].port).is_ok();
-    let open = others.into_iter().flatten().filter(|fall| !fall.partners.iter().all(is_blamed)).collect_vec();
+    let suspects = (0..floors.len()).filter(|&port| comparison.is_suspect(port)).collect_vec();
+    // In a sample, all of a port's flows may cross one uplink. Then other flows fall too.
+    let is_only_fall = suspects.len() == 1 && avoiding(&suspects).is_empty();
+    let blamed = suspects.into_iter().filter(|&port| is_only_fall || comparison.met_everyone(port)).collect_vec();
 
-    let mut findings = blamed.iter().map(|own| blame(record, now, own, standard)).collect_vec();
-    findings.extend(unexplained(record, now, &open, judged.len()));
-    if findings.is_empty() && !judged.is_empty() {
-        let message = format!("{}: none of {} has become slower", now.test, counted(judged.len(), "port"));
-        findings.push(Finding::new(Check::Regression, Status::Pass, message));
+    let mut findings = blamed.iter().map(|&port| comparison.blame(port)).collect_vec();
+    findings.extend(comparison.unexplained(&avoiding(&blamed)));
+    let judged = (0..floors.len()).filter(|&port| Role::BOTH.iter().any(|&r| comparison.best(port, r).is_some()));
+    if let (true, ports @ 1..) = (findings.is_empty(), judged.count()) {
+        let message = format!("{test}: none of {} has become slower", counted(ports, "port"));
+        findings.push(Finding::of(Code::HistoryHeld, Status::Pass, message));
     }
-    if !unjudged.is_empty() {
-        // A baseline that was asked for, and has none of these ports, is that of another cluster.
-        let status = if standard.pinned.is_some() && judged.is_empty() { Status::Inconclusive } else { Status::Skip };
-        let why = match standard.pinned {
-            Some((_, name)) => format!("{name} has no figure for them"),
-            None => format!("that takes {FEWEST_RUNS} passing runs with these test settings"),
+    findings.into_iter().update(|finding| finding.test = Some(test)).collect()
+}
+
+impl Comparison<'_> {
+    fn telling(&self, port: usize, role: Role) -> impl Iterator<Item = &Reading> {
+        self.flows[port][role as usize].iter().copied().filter(move |flow| flow.tells_of(port))
+    }
+
+    fn best(&self, port: usize, role: Role) -> Option<(f64, &Floor)> {
+        let best = self.telling(port, role).map(|flow| flow.score).reduce(f64::max);
+        best.zip(self.floors[port][role as usize].as_ref())
+    }
+
+    /// The roles in which even its best flow is too slow.
+    fn falls(&self, port: usize) -> impl Iterator<Item = (Role, f64, &Floor)> {
+        let both = Role::BOTH.into_iter().filter_map(move |role| Some((role, self.best(port, role)?)));
+        both.filter(|(_, (best, floor))| *best < floor.best).map(|(role, (best, floor))| (role, best, floor))
+    }
+
+    fn has_fallen(&self, flow: &Reading) -> bool {
+        let [from, to] = Role::BOTH.map(|role| self.floors[flow.ports[role as usize]][role as usize].as_ref());
+        let is_end_down = |role: Role| {
+            let port = flow.ports[role as usize];
+            let is_low = self.floors[port][role as usize].as_ref().is_some_and(|floor| flow.score < floor.best);
+            is_low && flow.tells_of(port) && self.falls(port).any(|fall| fall.0 == role)
         };
-        let message = format!("{} of {} was not checked for regression: {why}", now.test, hostset::fold(unjudged));
-        findings.push(Finding::new(Check::Regression, status, message));
+        from.zip(to).is_some_and(|(from, to)| flow.score < from.any.min(to.any))
+            || Role::BOTH.into_iter().any(is_end_down)
     }
-    findings
-}
 
-fn blame(record: &Judgement, now: &Figures, own: &[Fall<'_>], standard: &Standard<'_>) -> Finding {
-    let (name, first) = (&record.ports[own[0].port].name, &own[0]);
-    let describe = |fall: &Fall<'_>| {
-        let verb = if fall.role == Role::Source { "sends" } else { "receives" };
-        format!("{verb} {} ({:.1}% down from {})", fall.rate, fall.percent(), fall.usual.rate)
-    };
-    let (falls, allowed) = (own.iter().map(describe).join(" and "), 100.0 * (1.0 - first.floor / first.usual.rate));
-    let mut message =
-        format!("{}: {} {falls}, against {}; {allowed:.1}% is allowed", now.test, name.local(), first.usual.source);
-    if let Some(when) = standard.last_held(name, first.role, first.floor) {
-        message += &format!("; last within that on {}", moment(when));
+    /// Whether it fell with partners that did better with others.
+    fn is_suspect(&self, port: usize) -> bool {
+        let has_witness = |role: Role, partner_role: Role, floor: &Floor| {
+            let mut partners = self.telling(port, role).map(|flow| &self.flows[flow.partner_of(port)]);
+            partners.any(|flows| flows[partner_role as usize].iter().any(|flow| flow.score >= floor.best))
+        };
+        // In a ring, a partner's only other flow goes the other way.
+        let is_between = self.falls(port).filter(|&(role, _, floor)| has_witness(role, role, floor)).count() == 2;
+        is_between || self.falls(port).any(|(role, _, floor)| has_witness(role, role.other(), floor))
     }
-    Finding::new(Check::Regression, Status::Fail, message).on_port(name).advise(ONE_FELL)
-}
 
-/// Falls that no partner bears witness to, as when every port is slower.
-fn unexplained(record: &Judgement, now: &Figures, falls: &[&Fall<'_>], judged: usize) -> Option<Finding> {
-    let typical = median(falls.iter().map(|fall| fall.percent()))?;
-    let ports = falls.iter().map(|fall| fall.port).dedup().count();
-    // One reading may have been bad luck.
-    let is_sure = falls.len() > 2 && 2 * ports > judged || falls.iter().any(|fall| fall.partners.len() > 1);
-    let nodes = hostset::fold(falls.iter().map(|fall| &record.ports[fall.port].name.node));
-    let message = format!(
-        "{} among {nodes} is {typical:.1}% down, against {}, and no pair shows which end is at fault",
-        now.test, falls[0].usual.source
-    );
-    Some(Finding::new(Check::Regression, if is_sure { Status::Fail } else { Status::Warn }, message).advise(MANY_FELL))
+    fn partners(&self, port: usize) -> usize {
+        self.flows[port].iter().flatten().map(|flow| flow.partner_of(port)).unique().count()
+    }
+
+    fn met_everyone(&self, port: usize) -> bool {
+        let on_rail = self.record.ports.iter().zip(&self.flows).filter(|(other, flows)| {
+            other.rail == self.record.ports[port].rail && flows.iter().any(|flows| !flows.is_empty())
+        });
+        self.partners(port) + 1 >= on_rail.count()
+    }
+
+    fn blame(&self, port: usize) -> Finding {
+        let (name, scoring) = (&self.record.ports[port].name, self.scoring);
+        let falls = self.falls(port).take(if scoring.is_symmetric { 1 } else { 2 }).collect_vec();
+        let describe = |&(role, best, floor): &(Role, f64, &Floor)| {
+            let verb = if scoring.is_symmetric { "gives" } else { ["sends", "receives"][role as usize] };
+            format!("{verb} {} (usually {})", scoring.show(best), scoring.show(floor.usual))
+        };
+        let (figures, Floor { best, source, .. }) = (falls.iter().map(describe).join(" and "), falls[0].2);
+        let message = format!(
+            "{}: {} {figures}, against {source}; the limit is {}",
+            self.test,
+            name.local(),
+            scoring.show(*best)
+        );
+        Finding::of(Code::PortSlower, Status::Fail, message).on_port(name)
+    }
+
+    /// Falls that no one port accounts for, as when an uplink or every port is slower.
+    fn unexplained(&self, flows: &[&Reading]) -> Option<Finding> {
+        let now = median(flows.iter().map(|flow| flow.score))?;
+        let floors =
+            flows.iter().flat_map(|flow| (0..2).filter_map(|role| self.floors[flow.ports[role]][role].as_ref()));
+        let (usual, source) = (median(floors.clone().map(|floor| floor.usual))?, &floors.clone().next()?.source);
+        let by_port = flows.iter().flat_map(|flow| flow.ports).counts();
+        // Scattered single readings may be bad luck.
+        let is_sure = by_port.iter().any(|(&port, &fallen)| fallen > 1 && 4 * fallen > self.partners(port));
+        let nodes = hostset::fold(by_port.keys().map(|&port| &self.record.ports[port].name.node));
+        let message = format!(
+            "{}: {} among {nodes} gave {} (usually {}), against {source}; no one port accounts for it",
+            self.test,
+            counted(flows.len(), "pair"),
+            self.scoring.show(now),
+            self.scoring.show(usual)
+        );
+        Some(Finding::of(Code::PairsSlower, if is_sure { Status::Fail } else { Status::Warn }, message))
+    }
 }

@@ -5,8 +5,9 @@ use serde::Serialize;
 
 use super::look::{paragraphs, simulated_label};
 use super::{Look, findings};
-use crate::finding::{Check, Finding, Status, Verdict};
+use crate::finding::{Check, Finding, Part, Status, Verdict, merge_alike};
 use crate::judgement::{FORMAT, Judgement, moment};
+use crate::text::some_of;
 use crate::units::Percent;
 use crate::{hostset, regression};
 
@@ -40,11 +41,18 @@ impl Diff {
     pub fn text(&self, look: Look) -> String {
         let (simulated, verdict) = (simulated_label(self.simulated), findings::verdict(self.verdict, look));
         let headline = format!("{simulated}{verdict}  from {} to {}\n", moment(self.before), moment(self.after));
-        let note = |finding: &Finding| match finding.check {
-            Check::Regression => look.line("Note", &finding.message),
-            check => look.line("Note", &format!("{check} on {} is {}", hostset::fold(&finding.nodes), finding.message)),
+        let note = |finding: &Finding| {
+            let between = finding.parts.iter().filter(|part| part.owner().is_none()).map(Part::to_string);
+            let nodes = (!finding.nodes.is_empty()).then(|| hostset::fold(&finding.nodes));
+            let parts = some_of(nodes.into_iter().chain(between));
+            match (finding.check, parts.is_empty()) {
+                (Check::Regression, true) => look.line("Note", &finding.message),
+                (check, true) => look.line("Note", &format!("{check}: {}", finding.message)),
+                (check, false) => look.line("Note", &format!("{check} on {parts}: {}", finding.message)),
+            }
         };
-        let notes: String = self.findings.iter().filter(|finding| finding.status >= Status::Skip).map(note).collect();
-        paragraphs([headline, findings::table(&self.findings, look), notes])
+        let folded = merge_alike(self.findings.clone());
+        let notes: String = folded.iter().filter(|finding| finding.status >= Status::Skip).map(note).collect();
+        paragraphs([headline, findings::table(&folded, look), notes])
     }
 }

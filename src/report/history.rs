@@ -31,6 +31,9 @@ struct Row<'a> {
     retest: bool,
     tested: usize,
     failed: Vec<&'a str>,
+    /// How many failures were waived, and the nodes that they blame.
+    waived: usize,
+    waived_nodes: Vec<&'a str>,
     /// The test that the rates are from.
     test: Option<TestName>,
     median_gbps: Option<Gbps>,
@@ -44,7 +47,7 @@ impl<'a> Listing<'a> {
     /// With a `node`, only the runs that planned it.
     pub fn new(runs: impl Iterator<Item = (&'a str, &'a Summary)>, node: Option<&'a str>) -> Self {
         let row = |(id, run): (&'a str, &'a Summary)| {
-            let rates = run.tests.first().map(|figures| figures.by_node()).unwrap_or_default();
+            let rates = run.one_way().next().map(|figures| figures.by_node()).unwrap_or_default();
             let failed = run.nodes.iter().filter(|(_, node)| node.status == Status::Fail);
             Row {
                 id,
@@ -54,7 +57,9 @@ impl<'a> Listing<'a> {
                 retest: run.is_retest,
                 tested: run.nodes.values().filter(|node| node.was_tested).count(),
                 failed: failed.map(|(name, _)| name.as_str()).collect(),
-                test: run.tests.first().map(|figures| figures.test),
+                waived: run.waived,
+                waived_nodes: run.nodes.iter().filter(|(_, node)| node.is_waived).map(|(name, _)| &**name).collect(),
+                test: run.one_way().next().map(|figures| figures.test),
                 median_gbps: median(rates.values().map(|rate| rate.0)).map(Gbps),
                 status: node.and_then(|name| run.nodes.get(name)).map(|node| node.status),
                 gbps: node.and_then(|name| rates.get(name).copied()),
@@ -87,7 +92,13 @@ impl<'a> Listing<'a> {
                 None => (row.tested.to_string(), printable(&hostset::fold(&row.failed)).into_owned()),
                 Some(_) => (rate(row.gbps), change.unwrap_or_default()),
             };
-            let verdict = format!("{simulated}{word}{retest}");
+            let waived = match (self.node, row.waived) {
+                (Some(node), _) if row.waived_nodes.contains(&node) => " (waived)".to_owned(),
+                (Some(_), _) | (None, 0) => String::new(),
+                (None, count) if row.waived_nodes.is_empty() => format!(" ({count} waived)"),
+                (None, count) => format!(" ({count} waived: {})", printable(&hostset::fold(&row.waived_nodes))),
+            };
+            let verdict = format!("{simulated}{word}{retest}{waived}");
             table.add_row([printable(row.id).into_owned(), verdict, third, rate(row.median_gbps), last]);
         }
         if self.is_empty() { "No runs are stored.\n".to_owned() } else { drawn(&table) }

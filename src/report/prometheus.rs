@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use itertools::Itertools;
 
 use crate::evidence::TestName;
-use crate::finding::{Status, Verdict};
+use crate::finding::{Status, Verdict, one_for_each_part};
 use crate::judgement::Judgement;
 use crate::regression::Summary;
 use crate::tally::{grouped, median};
@@ -52,7 +52,12 @@ fn of_run(record: &Judgement, metrics: &mut Metrics<'_>) -> io::Result<()> {
     let counts = counts.into_iter().map(|((check, status), alike)| {
         (vec![("check", check.to_string()), ("status", status.to_string())], alike.len() as f64)
     });
-    metrics.gauge("findings", "Findings by check and status.", counts)
+    metrics.gauge("findings", "Findings by check and status.", counts)?;
+    let waived = one_for_each_part(record.findings.iter().filter(|finding| finding.waived).cloned());
+    metrics.gauge("waived_failures", "Failures that a waiver made warnings.", [(vec![], waived.len() as f64)])?;
+    let parts = waived.iter().flat_map(|finding| finding.parts.iter().map(|part| (finding.code, &part.id))).unique();
+    let parts = parts.map(|(code, id)| (vec![("code", code.to_string()), ("part", id.clone())], 1.0));
+    metrics.gauge("part_waived", "1 for each part whose failure is waived.", parts)
 }
 
 fn of_nodes(record: &Judgement, metrics: &mut Metrics<'_>) -> io::Result<()> {
@@ -76,12 +81,12 @@ fn of_ports(record: &Judgement, metrics: &mut Metrics<'_>) -> io::Result<()> {
     let in_bytes = |rate: Gbps| (rate.0 * 1e9 / 8.0).round();
     let port = |name: &crate::node::PortName| vec![("node", name.node.clone()), ("port", name.local().to_string())];
     let mut rates = Vec::new();
-    for figures in Summary::of(record).tests {
+    for figures in Summary::of(record).one_way() {
         for (name, by_role) in &figures.ports {
-            for (direction, rate) in ["send", "receive"].into_iter().zip(by_role) {
+            for (direction, level) in ["send", "receive"].into_iter().zip(by_role) {
                 let labels =
                     [port(name), vec![("test", figures.test.to_string()), ("direction", direction.to_owned())]];
-                rates.extend(rate.map(|rate| (labels.concat(), in_bytes(rate))));
+                rates.extend(level.map(|level| (labels.concat(), in_bytes(Gbps(level.best)))));
             }
         }
     }

@@ -10,7 +10,7 @@ fn a_fall_keeps_failing_and_outlives_the_retention_rule() {
     for _ in 0..5 {
         assert_eq!(failures(&desk.run("run plan.yaml --json -").expect_code(1).json()), ["regression n5"]);
     }
-    assert_eq!(desk.ids().len(), 3 + 2);
+    assert_eq!(desk.ids().len(), 3 + 5, "the failing runs are the standard of the other nodes");
     assert_eq!(desk.run("report latest --history h --failed").expect_code(1).stdout, "n5\n");
     let trend = desk.run("history n5 --history h").expect_code(0).stdout;
     assert!(trend.contains("SIMULATED FAIL") && trend.contains("186."), "{trend}");
@@ -52,6 +52,52 @@ fn damaged_and_newer_records_are_named_and_passed_over() {
 }
 
 #[test]
+fn one_bad_node_leaves_the_rest_their_standard() {
+    let desk = Desk::new();
+    let down = "{nodes: n8, symptom: no-ssh}";
+    (0..3).for_each(|_| _ = desk.plan(down, "").run("run plan.yaml --history h").expect_code(1));
+    let record = desk.plan(&format!("{down}, {SLOWER}"), "").run("run plan.yaml --history h --json -").json();
+    assert_eq!(failures(&record), ["ssh n8", "regression n5"]);
+}
+
+#[test]
+fn latest_is_never_a_stand_in() {
+    let desk = Desk::new();
+    desk.plan("", "").run("run plan.yaml --history h").expect_code(0);
+    let real = format!("h/{}.json", desk.ids()[0]);
+    desk.write(&real, desk.read(&real).replace(r#""simulated":true"#, r#""simulated":false"#));
+    desk.plan("{nodes: n2, rate: 50 Gb/s}", "").run("run plan.yaml --history h").expect_code(1);
+    assert_eq!(desk.run("report latest --history h --failed").expect_code(0).stdout, "");
+
+    desk.write("h/19990101T000000Z.json", "{");
+    desk.run("report latest --history h").expect_code(0).expect_stderr("warning");
+    desk.write("h/29990101T000000Z.json", "{");
+    desk.run("report latest --history h").expect_code(2).expect_stderr("29990101T000000Z.json");
+}
+
+#[test]
+fn a_verdict_that_contradicts_its_findings_is_refused() {
+    let desk = Desk::new();
+    let mut record = desk.plan("{nodes: n2, rate: 50 Gb/s}", "").run("run plan.yaml --json -").json();
+    record["verdict"] = "pass".into();
+    desk.write("edited.json", record.to_string());
+    assert_eq!(desk.run("report edited.json").expect_code(2).expect_stderr("its verdict is pass").stdout, "");
+}
+
+#[test]
+fn keep_prunes_only_the_runs_of_its_own_plan_and_their_records() {
+    let desk = Desk::with_three_good_nights();
+    let others = desk.ids();
+    desk.write("quick.yaml", "nodes: n[1-3]\ntests: {bandwidth: false}\nsimulate: {}\nhistory: {dir: h, keep: 1}");
+    desk.run("run quick.yaml").expect_code(0);
+    let record = format!("h/{}.record", desk.ids()[3]);
+    desk.write(&record, "");
+    desk.run("run quick.yaml").expect_code(0);
+    assert_eq!(desk.ids().split_last().unwrap().1, others);
+    assert!(!desk.path(&record).exists());
+}
+
+#[test]
 fn runs_at_once_are_all_kept() {
     let desk = Desk::new();
     desk.plan("", "");
@@ -84,6 +130,11 @@ fn the_files_of_format_1_still_open() {
     desk.run("report passed.json").expect_code(0);
     let all = "report failed.json --failed --html h --junit j --csv c --prometheus p";
     assert_eq!(desk.run(all).expect_code(1).stdout, "node3\n");
+    let parts = |finding: &serde_json::Value| {
+        list(&finding["parts"]).map(|part| text(&part["id"]).to_owned()).collect::<Vec<_>>()
+    };
+    let parts: Vec<_> = list(&desk.run("report failed.json --json -").json()["findings"]).flat_map(parts).collect();
+    assert!(parts.contains(&"node3/sim_0:1".to_owned()), "{parts:?}");
     assert!(
         failures(&desk.run("diff passed.json failed.json --json -").json()).contains(&"regression node3".to_owned())
     );

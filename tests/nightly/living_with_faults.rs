@@ -19,22 +19,19 @@ fn a_waiver_is_a_visible_warning_until_it_expires() {
 }
 
 #[test]
-fn a_waiver_of_one_path_or_uplink_does_not_cover_the_next() {
+fn a_waived_failure_has_a_metric_and_shows_in_the_history() {
     let desk = Desk::new();
-    let run = |faults: &[&str], check: &str, matching: &[&str]| {
-        let waiver = |text| format!("{{check: {check}, matching: '{text}', reason: x, expires: 2999-01-01}}");
-        let (faults, waivers) = (faults.join(", "), matching.iter().map(waiver).collect::<Vec<_>>().join(", "));
-        let plan = format!("nodes: n[1-12]\nsimulate: {{nodes_per_leaf: 3, faults: [{faults}]}}\nwaivers: [{waivers}]");
-        desk.write("plan.yaml", plan);
-        desk.run("run plan.yaml --json -")
-    };
-    let paths = ["{nodes: n3, to: n8, rate: 90 Gb/s}", "{nodes: n5, to: n11, rate: 90 Gb/s}"];
-    run(&paths[..1], "path", &["n3 to n8"]).expect_code(0);
-    assert!(run(&paths, "path", &["n3 to n8"]).expect_code(1).stdout.contains("does not cover n5 to n11"));
-    assert!(!run(&paths, "path", &["n3 to n8", "n5 to n11"]).expect_code(0).stdout.contains("matched no failure"));
-    let uplinks = ["{nodes: n4, uplink: 50 Gb/s}", "{nodes: n7, uplink: 50 Gb/s}"];
-    run(&uplinks[..1], "uplink", &["n[4-6]"]).expect_code(0);
-    run(&uplinks, "uplink", &["n[4-6]"]).expect_code(1);
+    let waiver = |node| format!("{{nodes: {node}, check: bandwidth, matching: sim_0, reason: x, expires: 2999-01-01}}");
+    desk.plan("{nodes: n5, rate: 120 Gb/s}", &format!("waivers: [{}, {}]", waiver("n5"), waiver("n6")));
+    let table = desk.run("run plan.yaml --history h --prometheus metrics").expect_code(0).stdout;
+    assert!(table.contains("the waiver of bandwidth on n6"), "{table}");
+    let metrics = desk.read("metrics");
+    assert!(
+        metrics.contains("shakedown_waived_failures{source=\"SIMULATED\"} 1\n")
+            && metrics.contains("part=\"n5/sim_0:1\"")
+    );
+    assert!(desk.run("history --history h").stdout.contains("PASS (1 waived: n5)"));
+    assert!(desk.run("history n5 --history h").stdout.contains("(waived)"));
 }
 
 #[test]

@@ -5,7 +5,9 @@ mod support;
 
 mod browser;
 mod desk;
+mod diff;
 mod formats;
+mod gone;
 mod history;
 mod in_labs;
 mod living_with_faults;

@@ -42,7 +42,11 @@ impl Diagnosis<'_> {
 
     pub(super) fn blame(&self, finding: Finding, end: EndId) -> Finding {
         let end = &self.ends[end];
-        end.ports.iter().fold(finding.on_node(&end.node_name), Finding::on_port)
+        if end.ports.is_empty() {
+            finding.on_node(&end.node_name)
+        } else {
+            end.ports.iter().fold(finding, Finding::on_port)
+        }
     }
 
     /// Such as "expected at least 180.0 Gb/s (the plan's 180 Gb/s)".
