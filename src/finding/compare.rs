@@ -15,6 +15,10 @@ impl Code {
         self.to_string().rsplit('.').next().unwrap_or_default().to_owned()
     }
 
+    pub(crate) fn is_change(self) -> bool {
+        matches!(self, Self::NodeChanged | Self::PortFlapped)
+    }
+
     pub(crate) fn is_gone(self) -> bool {
         matches!(self, Self::NodeGone | Self::PortGone | Self::TestGone)
     }

@@ -178,7 +178,12 @@ fn a_failure_from_before_there_were_codes_is_the_same_as_its_successor() {
 
 #[test]
 fn a_repair_is_no_regression() {
-    let broken = night("n[1-8]", "{}", 0, "{nodes: n3, link: 1xHDR}, {nodes: n4, symptom: link-down}");
+    let broken = night(
+        "n[1-8]",
+        "{}",
+        0,
+        "{nodes: n3, link: 1xHDR}, {nodes: n4, symptom: link-down}, {nodes: n6, firmware: 20.1.1}",
+    );
     let findings = diff(&broken, &night("n[1-8]", "{}", 1, ""), None);
     assert!(findings.iter().all(|finding| finding.status >= Status::Skip), "{findings:?}");
     assert!(findings.iter().any(|f| f.nodes == ["n4"] && f.message.starts_with("no longer failing")), "{findings:?}");

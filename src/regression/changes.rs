@@ -109,7 +109,7 @@ pub fn changes(now: &Summary, earlier: &[&Summary], status: Status) -> Vec<Findi
         let probed = stored().find_map(|(when, node)| Some((when, node.traits.as_ref()?)));
         let Some((traits, (when, before))) = node.traits.as_ref().zip(probed) else { continue };
         // A repair swaps cards and pulls cables, which is no regression.
-        let is_repair = stored().next().is_some_and(|(_, last)| node.failures < last.failures);
+        let is_repair = stored().next().is_some_and(|(_, last)| last.traits.is_some() && node.faults < last.faults);
         findings.extend(traits.since(before).into_iter().map(|(code, port, change)| {
             let status = if is_repair { Status::Pass } else { status };
             let finding = Finding::of(code, status, format!("{change} since {}", moment(when)));

@@ -62,7 +62,7 @@ struct Failures<'a> {
 impl<'a> Failures<'a> {
     fn of(run: &'a Judgement) -> Self {
         // A changed fact is about a third run.
-        let is_own = |f: &&Finding| f.is_fault() && !matches!(f.code, Code::NodeChanged | Code::PortFlapped);
+        let is_own = |f: &&Finding| f.is_fault() && !f.code.is_change();
         let findings = one_for_each_part(run.findings.iter().filter(is_own).cloned());
         let owners = |f: &Finding| f.nodes.iter().cloned().map(Some).pad_using(1, |_| None).collect_vec();
         let by_node = findings.iter().zip(0..).flat_map(|(f, at)| owners(f).into_iter().map(move |node| (node, at)));
@@ -130,6 +130,24 @@ impl<'a> Failures<'a> {
         failure.nodes.iter().all(|node| facts(node).is_some()) && failure.ports.iter().all(is_in_use)
     }
 
+    /// For a failure with no part that flows can be traced to.
+    fn has_rerun_failed_flows(&self, failure: &Finding, before: &Judgement) -> bool {
+        let failed =
+            before.failed_between_nodes().into_iter().filter(|m| failure.test.is_none_or(|test| test == m.test));
+        let crossed_every_cable = self.run.fabric.as_ref().is_some_and(|fabric| fabric.uncrossed == Some(Vec::new()));
+        let has_rerun = |(&test, flows): (&TestName, &Vec<&Measurement>)| {
+            let [was, is] =
+                [before, self.run].map(|run| run.tests.iter().find(|own| own.test == test).map(|own| &own.pairs));
+            let mut nodes = flows.iter().flat_map(|flow| [&flow.from, &flow.to]).unique();
+            let has_nodes = nodes.all(|node| self.flows_of(node).any(|own| own.test == test));
+            let again = flows.iter().filter(|flow| self.again(flow).is_some()).count();
+            // A run adds flows of its own to locate a fault, which a healthy run does not repeat.
+            again == flows.len() || has_nodes && (crossed_every_cable || was == is && again > 0)
+        };
+        let by_test = failed.into_group_map_by(|flow| flow.test);
+        !by_test.is_empty() && by_test.iter().all(has_rerun)
+    }
+
     fn has_carried_again(&self, failure: &Finding, before: &Judgement) -> bool {
         let in_test = |m: &&Measurement| match (failure.test, failure.check) {
             (Some(test), _) => m.test == test,
@@ -137,14 +155,6 @@ impl<'a> Failures<'a> {
             (None, _) => m.gbps.is_some(),
         };
         let carried = |node: &str, is_it: &dyn Fn(&Measurement) -> bool| self.flows_of(node).filter(in_test).any(is_it);
-        // With no part that flows can be traced to, every flow that failed between nodes has to have run again.
-        let has_rerun_all = || {
-            let failed = before.failed_between_nodes().into_iter().filter(|m| failure.test.is_none_or(|t| t == m.test));
-            let covers_all = self.run.fabric.as_ref().is_some_and(|fabric| fabric.uncrossed == Some(Vec::new()));
-            let again = failed.map(|flow| self.again(flow)).collect_vec();
-            let has_test = self.run.measurements.iter().any(|m| in_test(&m));
-            covers_all && has_test || !again.is_empty() && again.iter().all(Option::is_some)
-        };
         let is_carried = |part: &Part| match (part.owner(), part.group(), part.ends()) {
             (Some(node), ..) if part.kind == PartKind::Port => carried(node, &|m| ends(m).contains(&part.id)),
             (Some(node), ..) => carried(node, &|_| true) && self.has_probed(failure),
@@ -154,9 +164,13 @@ impl<'a> Failures<'a> {
                     ends(m) == path || [&*m.from, &*m.to] == path
                 })
             }
-            _ => has_rerun_all(),
+            _ => self.has_rerun_failed_flows(failure, before),
         };
-        if failure.parts.is_empty() { has_rerun_all() } else { failure.parts.iter().all(is_carried) }
+        if failure.parts.is_empty() {
+            self.has_rerun_failed_flows(failure, before)
+        } else {
+            failure.parts.iter().all(is_carried)
+        }
     }
 }
 

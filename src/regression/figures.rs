@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::evidence::{Role, Score, TestName};
-use crate::finding::{Check, Code, Finding, Status};
+use crate::finding::{Check, Finding, Status};
 use crate::judgement::{Judgement, Measurement, PortPositions, TestRecord};
 use crate::node::PortName;
 use crate::plan::{Pairs, Rdma};
@@ -126,7 +126,7 @@ impl Reading {
 /// The failures, waived or not, that say that something was too slow in this test.
 fn falls(record: &Judgement, test: TestName) -> impl Iterator<Item = &Finding> + Clone {
     record.findings.iter().filter(move |finding| {
-        let is_of_facts = matches!(finding.code, Code::NodeChanged | Code::PortFlapped) || finding.code.is_gone();
+        let is_of_facts = finding.code.is_change() || finding.code.is_gone();
         let is_of_speed = match finding.check {
             Check::Bandwidth => test != TestName::Latency,
             Check::Latency => test == TestName::Latency,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::changes::Traits;
 use super::figures::Figures;
 use crate::evidence::TestName;
-use crate::finding::{Status, Verdict};
+use crate::finding::{Check, Finding, Status, Verdict};
 use crate::judgement::Judgement;
 use crate::plan::Pairs;
 
@@ -38,8 +38,8 @@ pub struct Summary {
 pub struct NodeSummary {
     pub status: Status,
     pub was_tested: bool,
-    /// Waived ones included.
-    pub failures: usize,
+    /// Its failures, waived or not, and the warnings about its hardware and firmware.
+    pub faults: usize,
     pub is_waived: bool,
     /// `None` when it was not probed.
     pub traits: Option<Traits>,
@@ -50,15 +50,15 @@ impl Summary {
         let tested = record.tested_nodes();
         let facts: HashMap<&str, _> = record.nodes.iter().map(|node| (&*node.name, node.facts.as_ref())).collect();
         let in_use = record.ports.iter().map(|port| &port.name).collect();
-        let failures = record.findings.iter().filter(|finding| finding.is_fault());
-        let waived = failures.clone().filter(|finding| finding.waived);
+        let waived = record.findings.iter().filter(|finding| finding.waived);
         let waived_nodes: HashSet<&str> = waived.clone().flat_map(|f| &f.nodes).map(String::as_str).collect();
-        let failures = failures.flat_map(|finding| &finding.nodes).map(String::as_str).counts();
+        let faults = record.findings.iter().filter(|finding| needs_repair(finding));
+        let faults = faults.flat_map(|finding| &finding.nodes).map(String::as_str).counts();
         let node = |(name, status): (&str, Status)| {
             let summary = NodeSummary {
                 status,
                 was_tested: tested.contains(name),
-                failures: failures.get(name).copied().unwrap_or(0),
+                faults: faults.get(name).copied().unwrap_or(0),
                 is_waived: waived_nodes.contains(name),
                 traits: facts.get(name).copied().flatten().map(|facts| Traits::of(name, facts, &in_use)),
             };
@@ -111,4 +111,9 @@ impl Summary {
     pub fn shares_plan_file(&self, other: &Self) -> bool {
         self.plan_file.as_ref().zip(other.plan_file.as_ref()).is_none_or(|(own, other)| own == other)
     }
+}
+
+fn needs_repair(finding: &Finding) -> bool {
+    let is_of_card = matches!(finding.check, Check::Firmware | Check::Pcie | Check::LinkSpeed | Check::LinkWidth);
+    finding.is_fault() && !finding.code.is_change() || is_of_card && finding.status <= Status::Warn
 }

@@ -47,6 +47,7 @@ impl Diff {
             let parts = some_of(nodes.into_iter().chain(between));
             match (finding.check, parts.is_empty()) {
                 (Check::Regression, true) => look.line("Note", &finding.message),
+                (Check::Regression, false) => look.line("Note", &format!("{parts}: {}", finding.message)),
                 (check, true) => look.line("Note", &format!("{check}: {}", finding.message)),
                 (check, false) => look.line("Note", &format!("{check} on {parts}: {}", finding.message)),
             }
