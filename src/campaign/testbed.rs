@@ -31,6 +31,7 @@ impl Testbed {
         PortRecord {
             name: port.name.clone(),
             rail,
+            last_measured: None,
             switch: self.switches.leaf(position).map(str::to_owned),
             link: port.likeness.and(port.facts(&self.nodes).1.trained_link()),
             ceiling_gbps: port.ceiling.map(|ceiling| ceiling.rate()),

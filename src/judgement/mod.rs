@@ -33,12 +33,24 @@ pub struct Judgement {
     pub interrupted: bool,
     /// Of the program that made the run.
     pub version: String,
+    /// Of its record. A run that was stored before there were records has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// BLAKE3 of the record's observations.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// When this judgement was made, if that was not at the end of the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judged_again: Option<Timestamp>,
     pub started: Timestamp,
     pub seconds: f64,
     /// The part of `seconds` before every agent had started or failed to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub connect_seconds: Option<f64>,
     pub findings: Vec<Finding>,
+    /// The failures that earlier parts of the record found, and that a retest has cleared.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mended: Vec<Repair>,
     /// What a pass does not vouch for.
     pub not_tested: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -91,6 +103,14 @@ impl Judgement {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Repair {
+    /// When the run started that found it.
+    pub found: Timestamp,
+    #[serde(flatten)]
+    pub finding: Finding,
+}
+
 /// A port that carried test traffic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PortRecord {
@@ -103,6 +123,8 @@ pub struct PortRecord {
     pub link: Option<LinkSpec>,
     pub ceiling_gbps: Option<Gbps>,
     pub mark_gbps: Option<Gbps>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_measured: Option<Timestamp>,
 }
 
 /// A test's settings. What is left out does not apply, or was chosen for each pair.

@@ -34,6 +34,12 @@ pub fn managed_switch(description: &str) -> Option<&str> {
     Some(description.split_once(';')?.1.rsplit_once(':')?.0)
 }
 
+/// What a switch was named by its owner. A factory description names nothing.
+pub fn switch(description: &str) -> Option<&str> {
+    let is_factory = VENDOR_WORDS.iter().any(|word| description.to_lowercase().contains(word));
+    managed_switch(description).or((!is_factory).then_some(description.trim())).filter(|name| !name.is_empty())
+}
+
 /// Whether this is the SHARP engine inside a switch, which has no cable and no host.
 pub fn is_aggregation_node(description: &str) -> bool {
     description.to_lowercase().contains("aggregation node")

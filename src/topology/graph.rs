@@ -111,6 +111,8 @@ impl Hop {
 pub struct Topology {
     pub(super) devices: Vec<Device>,
     pub(super) cables: Vec<Cable>,
+    /// Worked out when one is first asked for.
+    pub(super) switch_names: std::sync::OnceLock<std::collections::HashMap<DeviceId, String>>,
 }
 
 impl Topology {

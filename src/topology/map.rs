@@ -18,9 +18,34 @@ pub struct Switches {
     pub map: Option<Map>,
     /// The leaf switch of each of the run's ports, from the map or from `topology.conf`.
     pub leaves: Vec<Option<String>>,
+    pub routing: Routing,
+}
+
+/// Whether traffic goes where the forwarding tables say.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Routing {
+    /// Nothing has shown it, either way.
+    #[default]
+    Unconfirmed,
+    /// The data counters agree with the tables.
+    Static,
+    /// They disagree, so the routing is adaptive or the tables are stale.
+    Adaptive,
 }
 
 impl Switches {
+    /// The map, where its tables may say which way a flow goes.
+    pub fn routed_map(&self) -> Option<&Map> {
+        self.map.as_ref().filter(|map| map.routes.is_some() && self.routing != Routing::Adaptive)
+    }
+
+    /// The name under which the port's leaf switch is blamed.
+    pub fn leaf_name(&self, port: usize) -> Option<String> {
+        let mapped =
+            self.map.as_ref().and_then(|map| Some(map.topology.switch_name(map.topology.far(map.exits[port]?).device)));
+        self.leaf(port).map(|leaf| mapped.unwrap_or_else(|| leaf.to_owned()))
+    }
+
     pub fn leaf(&self, port: usize) -> Option<&str> {
         self.leaves.get(port)?.as_deref()
     }

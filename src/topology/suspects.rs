@@ -102,7 +102,11 @@ mod tests {
 
     #[test]
     fn without_routes_the_leaf_is_named() {
-        let leaves = Switches { map: None, leaves: ["a", "a", "b", "c"].map(|leaf| Some(leaf.to_owned())).into() };
+        let leaves = Switches {
+            routing: Default::default(),
+            map: None,
+            leaves: ["a", "a", "b", "c"].map(|leaf| Some(leaf.to_owned())).into(),
+        };
         assert_eq!(by_leaf(&leaves, &[(0, 2), (2, 3)]).unwrap(), "every slow pair enters or leaves switch b");
         assert_eq!(by_leaf(&leaves, &[(0, 1), (0, 2)]), None);
     }

@@ -48,7 +48,7 @@ impl Opening {
             let finding = Finding::new(Check::FabricLink, Status::Inconclusive, message);
             opening.notes.findings.push(finding.advise("give fabric.routes, or choose other pairs"));
         }
-        Self { switches: Arc::new(Switches { map, leaves }), ..opening }
+        Self { switches: Arc::new(Switches { map, leaves, routing: Default::default() }), ..opening }
     }
 
     pub fn switches(&self) -> Arc<Switches> {
