@@ -53,6 +53,51 @@ codes! {
     // Commands and jobs.
 
     // Switches and their cables.
+    FabricUnseen "fabric.unseen" FabricLink "The switches or their routes could not be read" "";
+    FabricSaved "fabric.saved" FabricLink "The switches were read from a file, which has no counters" "";
+    FabricLacksPorts "fabric.lacks-ports" FabricLink "The fabric does not show some of the tested ports"
+        "they may be virtual functions, on another subnet, or newer than the capture";
+    FabricLacksNodes "fabric.lacks-nodes" FabricLink "topology.conf does not list some of the tested nodes" "add them to the file";
+    CaptureDamaged "capture.damaged" FabricLink "A capture has lines that were skipped, or is cut short" "";
+    CapturePartial "capture.partial" FabricLink "A capture or sweep leaves out cables or their speeds"
+        "capture again with `ibnetdiscover > FILE`, since a terminal wraps and drops lines";
+    RoutesPartial "routes.partial" FabricLink "The forwarding tables have gaps"
+        "read them again; if it stays, see the subnet manager's log";
+    RoutesStale "routes.stale" FabricLink "The saved routes are for other LIDs" "save the capture and the routes again";
+    RoutesNeeded "routes.needed" FabricLink "`pairs: cover` had no routes to go by" "give fabric.routes, or choose other pairs";
+    CableDegraded "cable.degraded" FabricLink "A cable trained at a lower speed or width than it should"
+        "reseat and clean both ends, swap the cable, then check the ports' width and split settings";
+    CableSlow "cable.slow" FabricLink "A cable between switches carries less than its link should"
+        "reseat and clean both ends, swap the cable, then try other switch ports";
+    CableErrors "cable.errors" Counters "A switch port counted errors on its cable" "reseat and clean both ends, then swap the cable";
+    CablesTrained "cables.trained" FabricLink "The cables run at the speed and width that they should" "";
+    CablesAlikeLow "cables.alike-low" FabricLink "A group of cables runs below what it could, which may be intended"
+        "state the slowest link that was ordered";
+    CablesUnknownSpeed "cables.unknown-speed" FabricLink "The capture gives no known speed for some cables"
+        "capture with a newer infiniband-diags; old ones print ??? for speeds that came after them";
+    CablesCrossed "cables.crossed" FabricLink "Tests crossed every cable between switches" "";
+    CablingAsListed "cabling.as-listed" Cabling "Every cable is where the list says" "";
+    CablingSwapped "cabling.swapped" Cabling "Two cables have traded places" "exchange the plugs";
+    CablingMisplaced "cabling.misplaced" Cabling "A cable goes to another port than the list says" "move the cable, or correct the list";
+    CablingMissing "cabling.missing" Cabling "A listed cable is not up"
+        "check that both ends are powered and plugged in, then swap the cable";
+    CablingUnlisted "cabling.unlisted" Cabling "The list leaves out a cable" "add to the list what belongs there, and unplug the rest";
+    CablingUncompared "cabling.uncompared" Cabling "A partial capture left cables that could not be compared" "use a whole capture";
+    CablingStrayRail "cabling.stray-rail" Cabling "A host's rails go to other leaves than its neighbours' do"
+        "compare this host's cables with the next host's; traffic between like rails may cross a spine";
+    CablingShortLeaf "cabling.short-leaf" Cabling "A leaf has fewer uplinks than like leaves"
+        "look for unlit ports on this leaf with `iblinkinfo`";
+    SwitchDiscards "switch.discards" Counters "A switch port discarded packets" "look for congestion or a stalled receiver beyond this port";
+    SwitchCountersSteady "switch-counters.steady" Counters "No switch port's error counters rose" "";
+    SwitchCountersUnseen "switch-counters.unseen" Counters "Some or all of the switches' counters could not be read"
+        "`ibqueryerrors --switch` names the switches that do not answer";
+    SwitchCountersFull "switch-counters.full" Counters "A switch's counter is stuck at its maximum" "clear them with `ibqueryerrors -k`";
+    ManagerFound "manager.found" SubnetManager "One subnet manager is master" "";
+    ManagerAbsent "manager.absent" SubnetManager "No subnet manager is master"
+        "start opensm on one node, or enable the subnet manager of a managed switch";
+    ManagerContested "manager.contested" SubnetManager "Several subnet managers claim to be master"
+        "give them the same SM key and different priorities, or stop all but one";
+    ManagerUnseen "manager.unseen" SubnetManager "The subnet manager could not be asked" "";
 
     // Traffic.
 

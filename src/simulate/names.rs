@@ -3,7 +3,6 @@
 use itertools::Itertools;
 
 use super::wiring::Wiring;
-use crate::finding::Part;
 use crate::plan::PlantedFault;
 use crate::text::some_of;
 use crate::topology::{DeviceId, End, Hop, Kind};
@@ -35,7 +34,8 @@ impl Names<'_> {
         self.wiring.topology.switches().flat_map(|(id, switch)| {
             let on_rail = self.wiring.rails.get(&id);
             let is_wanted = self.rail.is_none() || self.rail == on_rail.map(|(rail, _)| *rail);
-            let own = [switch.own_name().to_owned(), switch.description.clone(), switch.guid.to_string()];
+            let own = [switch.own_name().unwrap_or(&switch.description), &switch.description, &switch.guid.to_string()]
+                .map(str::to_owned);
             let names = own.into_iter().chain(on_rail.map(|(_, name)| name.clone()));
             names.filter(move |_| is_wanted).map(move |name| (name, id))
         })
@@ -92,8 +92,6 @@ impl Names<'_> {
     }
 
     fn id(&self, hop: Hop) -> String {
-        let topology = &self.wiring.topology;
-        let ends = [topology.near(hop), topology.far(hop)];
-        Part::cable(ends.map(|end| (topology[end.device].own_name(), end.port))).id
+        self.wiring.topology.cable_part(hop.cable()).id
     }
 }

@@ -102,6 +102,8 @@ impl Survey {
 
     /// Adds its own findings, and tells the others where to look.
     pub fn close(self, ports: &[FabricPort], measurements: &[Measurement], findings: &mut Vec<Finding>) -> Closing {
-        self.opening.close(self.live.as_ref().map(|(_, live)| live), ports, measurements, findings)
+        let closing = self.opening.close(self.live.as_ref().map(|(_, live)| live), ports, measurements, findings);
+        *findings = crate::finding::merge_alike(std::mem::take(findings));
+        closing
     }
 }

@@ -1,7 +1,6 @@
 //! Builds a topology cable by cable, for a fabric that no capture describes.
 
-use super::graph::{Cable, CableId, Device, End, Hop, Kind, Topology};
-use super::{DeviceId, description};
+use super::graph::{Cable, CableId, Device, DeviceId, End, Hop, Kind, Topology};
 use crate::facts::Guid;
 use crate::units::Link;
 
@@ -29,12 +28,5 @@ impl DeviceId {
     /// Its position among `Topology::devices`.
     pub fn index(self) -> usize {
         self.0
-    }
-}
-
-impl Device {
-    /// Without the model that a managed switch adds to its description.
-    pub fn own_name(&self) -> &str {
-        description::managed_switch(&self.description).unwrap_or(&self.description)
     }
 }

@@ -6,9 +6,10 @@ use itertools::Itertools;
 
 use super::cable_list::{CableList, ListedCable, ListedEnd};
 use super::graph::{CableId, DeviceId, Hop, Topology};
+use super::names::blame_host;
 use super::{Capture, description};
 use crate::facts::Guid;
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Bound, Code, Finding, Observed, Part, Status};
 use crate::text::{counted, some_of};
 use crate::units::Link;
 
@@ -46,11 +47,11 @@ pub fn compare(capture: &Capture, list: &CableList) -> Comparison {
     findings.extend(audit.extras());
     if findings.is_empty() {
         let message = format!("{} as listed", counted(list.cables.len(), "cable"));
-        findings.push(Finding::new(Check::Cabling, Status::Pass, message));
+        findings.push(Finding::of(Code::CablingAsListed, Status::Pass, message));
     }
     if !list.is_whole {
         let message = "the earlier capture is truncated, so cables that it leaves out were not compared";
-        findings.push(Finding::new(Check::Cabling, Status::Inconclusive, message));
+        findings.push(Finding::of(Code::CablingUncompared, Status::Inconclusive, message));
     }
     // A cable that is listed from both ends is held to the higher of the two links.
     let links = links.into_iter().into_grouping_map().max_by(|_, a, b| a.data_rate().0.total_cmp(&b.data_rate().0));
@@ -145,8 +146,8 @@ impl<'t> Audit<'t> {
         let [one, other] = cables.map(|cable| self.topology.name_cable(cable));
         let [here, there] =
             [self.topology.far(first), self.topology.near(second)].map(|end| self.topology.name_end(end));
-        let finding = Finding::new(Check::Cabling, Status::Fail, format!("swapped cables: {one}, and {other}"));
-        Some(self.on_hosts(finding.advise(format!("exchange the plugs in {here} and {there}")), &cables))
+        let finding = Finding::of(Code::CablingSwapped, Status::Fail, format!("swapped cables: {one}, and {other}"));
+        Some(self.on_cables(finding.advise(format!("exchange the plugs in {here} and {there}")), &cables))
     }
 
     fn moved(&mut self, row: &ListedCable) -> Option<Finding> {
@@ -161,10 +162,12 @@ impl<'t> Audit<'t> {
         self.unclaimed.remove(&cable);
         let (found, strangers) = (self.topology.name_cable(cable), self.strangers(row));
         let message = format!("misplaced cable: found {found}, expected {}{strangers}", name_row(row));
-        let finding = Finding::new(Check::Cabling, Status::Fail, message).advise("move the cable, or correct the list");
+        let finding = Finding::of(Code::CablingMisplaced, Status::Fail, message)
+            .seeing(Observed::text(found))
+            .expecting(Observed::text(name_row(row)).bound(Bound::Equal));
         // A switch that the list calls by another name is no fault of the hosts on it.
         let is_misnamed = row.ends.iter().any(|end| self.devices(end).is_empty() && self.host_of(end).is_none());
-        Some(if is_misnamed { finding } else { self.on_hosts(finding, &[cable]) })
+        Some(if is_misnamed { finding } else { self.on_cables(finding, &[cable]) })
     }
 
     /// A remark on each of a row's names that the fabric does not have.
@@ -176,12 +179,30 @@ impl<'t> Audit<'t> {
     fn missing(&self, row: &ListedCable, capture_is_whole: bool) -> Finding {
         if !capture_is_whole {
             let message = format!("not in this partial capture: {}", name_row(row));
-            return Finding::new(Check::Cabling, Status::Inconclusive, message);
+            return Finding::of(Code::CablingUncompared, Status::Inconclusive, message);
         }
         let gone = self.strangers(row);
-        let finding = Finding::new(Check::Cabling, Status::Fail, format!("missing cable: {}{gone}", name_row(row)))
-            .advise("check that both ends are powered and plugged in, then swap the cable");
-        finding.on_nodes(row.ends.iter().filter_map(|end| self.host_of(end)))
+        let finding =
+            Finding::of(Code::CablingMissing, Status::Fail, format!("missing cable: {}{gone}", name_row(row)));
+        let hosts = row.ends.iter().filter_map(|end| Some((self.host_of(end)?, end)));
+        let finding = hosts.fold(finding, |finding, (host, end)| blame_host(finding, host, &end.name, end.port));
+        finding.on_parts(self.trunk_of(row))
+    }
+
+    /// The cable that a row between switches means, or its first switch where the row leaves a port open.
+    fn trunk_of(&self, row: &ListedCable) -> Option<Part> {
+        let [from, to] = row.ends.each_ref().map(|end| match *self.devices(end) {
+            [device] => self.topology[device].is_switch().then(|| self.topology.switch_name(device)),
+            [] if !end.is_adapter && self.host_of(end).is_none() => {
+                description::switch(&end.name).map(str::to_owned).or(end.guid.map(|guid| guid.to_string()))
+            }
+            _ => None,
+        });
+        let (from, to) = (from?, to?);
+        Some(match row.ends.each_ref().map(|end| end.port) {
+            [Some(from_port), Some(to_port)] => Part::cable([(&from, from_port), (&to, to_port)]),
+            _ => Part::switch(&from),
+        })
     }
 
     fn host_of<'e>(&'e self, end: &'e ListedEnd) -> Option<&'e str> {
@@ -207,14 +228,14 @@ impl<'t> Audit<'t> {
         let unlisted = |cables: &Vec<CableId>| {
             let names = some_of(cables.iter().map(|&cable| self.topology.name_cable(cable)));
             let message = format!("the list leaves out {}: {names}", counted(cables.len(), "cable"));
-            let finding = Finding::new(Check::Cabling, Status::Inconclusive, message);
-            self.on_hosts(finding.advise("add to the list what belongs there, and unplug the rest"), cables)
+            let finding = Finding::of(Code::CablingUnlisted, Status::Inconclusive, message);
+            self.on_cables(finding, cables)
         };
         groups.iter().filter(|cables| !cables.is_empty()).map(unlisted).collect()
     }
 
-    fn on_hosts(&self, finding: Finding, cables: &[CableId]) -> Finding {
-        finding.on_nodes(cables.iter().flat_map(|&cable| self.topology.hosts_on(cable)).sorted())
+    fn on_cables(&self, finding: Finding, cables: &[CableId]) -> Finding {
+        cables.iter().sorted().fold(finding, |finding, &cable| self.topology.blame(finding, cable))
     }
 }
 
@@ -230,7 +251,11 @@ mod tests {
 
     fn compared(now: &str, list: &str) -> Vec<String> {
         let findings = compare(&Capture::parse(now).unwrap(), &CableList::parse(list).unwrap()).findings;
-        findings.iter().map(|f| format!("{} [{}] {}", f.status, f.nodes.join(","), f.message)).sorted().collect()
+        findings
+            .iter()
+            .map(|f| format!("{} [{}] {}", f.status, f.nodes.iter().sorted().join(","), f.message))
+            .sorted()
+            .collect()
     }
 
     #[test]

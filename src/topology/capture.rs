@@ -8,11 +8,10 @@ use super::capture_line::{self, Line, Mention, Shown, Socket};
 use super::graph::{CableId, Device, DeviceId, End, Hop, Kind, Topology};
 use super::{ReadError, description, numbered_lines};
 use crate::facts::Guid;
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Code, Finding, Status};
 use crate::text::{counted, some_of};
 
 const LONGEST_QUOTE: usize = 160;
-const CAPTURE_AGAIN: &str = "capture again with `ibnetdiscover > FILE`, since a terminal wraps and drops lines";
 
 #[derive(Clone, Debug)]
 pub struct Capture {
@@ -56,7 +55,7 @@ impl Capture {
             complaints.len()
         );
         let advice = "find the device with `smpquery -D nodeinfo PATH`, restart or unplug it, then sweep again";
-        self.flaws.push(Finding::new(Check::FabricLink, Status::Inconclusive, message).advise(advice));
+        self.flaws.push(Finding::of(Code::CapturePartial, Status::Inconclusive, message).advise(advice));
         self.is_whole = false;
     }
 }
@@ -226,7 +225,7 @@ impl<'t> Reader<'t> {
         let speedless = some_of(speedless.map(|sighting| format!("line {}", sighting.line)));
         if !speedless.is_empty() {
             let message = format!("the cable's speed is cut off in {speedless} of the capture");
-            flaws.push(Finding::new(Check::FabricLink, Status::Inconclusive, message).advise(CAPTURE_AGAIN));
+            flaws.push(Finding::of(Code::CapturePartial, Status::Inconclusive, message));
         }
         if !self.contradictions.is_empty() {
             let lines = some_of(self.contradictions.iter().map(|number| format!("line {number}")));
@@ -259,7 +258,7 @@ impl<'t> Reader<'t> {
         let is_whole = !is_cut && is_accounted_for && !lacks_switch && self.contradictions.is_empty();
         if !is_whole {
             let message = "cables that the capture leaves out were not judged";
-            flaws.push(Finding::new(Check::FabricLink, Status::Inconclusive, message).advise(CAPTURE_AGAIN));
+            flaws.push(Finding::of(Code::CapturePartial, Status::Inconclusive, message));
         }
         is_whole
     }
@@ -271,7 +270,7 @@ fn ends_mid_line(text: &str) -> bool {
 }
 
 fn flaw(message: String) -> Finding {
-    Finding::new(Check::FabricLink, Status::Warn, message)
+    Finding::of(Code::CaptureDamaged, Status::Warn, message)
 }
 
 #[cfg(test)]

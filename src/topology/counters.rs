@@ -9,7 +9,8 @@ use super::ReadError;
 use super::graph::{CableId, Hop, Topology};
 use crate::check::symbol_errors_allowed;
 use crate::facts::Guid;
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Bound, Code, Finding, Observed, Status};
+use crate::tally::grouped;
 use crate::text::{counted, some_of};
 use crate::units::Bytes;
 
@@ -63,8 +64,7 @@ pub struct Counters {
 
 /// What two readings show.
 pub struct CounterReport {
-    /// Each with the cable that it is about.
-    pub rises: Vec<(CableId, Finding)>,
+    pub rises: Vec<Finding>,
     /// Set when only some switches answered.
     pub partial: Option<Finding>,
     /// Set when a counter has stopped at its maximum.
@@ -74,7 +74,7 @@ pub struct CounterReport {
 impl CounterReport {
     pub fn pass(&self) -> Option<Finding> {
         let is_clean = self.rises.is_empty() && self.partial.is_none() && self.full.is_none();
-        is_clean.then(|| Finding::new(Check::Counters, Status::Pass, "no switch port's error counters rose"))
+        is_clean.then(|| Finding::of(Code::SwitchCountersSteady, Status::Pass, "no switch port's error counters rose"))
     }
 }
 
@@ -129,15 +129,13 @@ impl Counters {
             let hop = switches.get(guid).and_then(|switch| switch.exit(*port));
             let Some(hop) = hop.filter(|hop| is_judged(hop.cable())) else { continue };
             let then = before.ports.get(key).map(|then| then.errors).unwrap_or_default();
-            let rise = rise(topology, hop, [then, now.errors], self.read_at.saturating_sub(before.read_at));
+            let mut risen = rises_at(hop, [then, now.errors], self.read_at.saturating_sub(before.read_at));
             // An old total looks like a rise if this is a port that did not answer before.
             if before.unanswered + missed(before) > 0 && !before.ports.contains_key(key) {
-                doubtful.extend(
-                    rise.filter(|rise| rise.status == Status::Fail).map(|_| topology.name_end(topology.near(hop))),
-                );
+                doubtful.extend(risen.find(Rise::fails).map(|_| topology.name_end(topology.near(hop))));
                 continue;
             }
-            rises.extend(rise.map(|finding| (hop.cable(), finding)));
+            rises.extend(risen.map(|rise| (hop.cable(), rise)));
             let stuck = RULES
                 .iter()
                 .enumerate()
@@ -146,7 +144,6 @@ impl Counters {
                 stuck.map(|(_, rule)| format!("{} on {}", rule.counter, topology.name_end(topology.near(hop)))),
             );
         }
-        let unsettled = |message: String| Finding::new(Check::Counters, Status::Inconclusive, message);
         let (unanswered, missed) = (self.unanswered.max(before.unanswered), missed(self).max(missed(before)));
         let gaps = [
             (unanswered > 0).then(|| format!("{} for switch counters went unanswered", counted(unanswered, "request"))),
@@ -157,10 +154,9 @@ impl Counters {
         let full = (!full.is_empty())
             .then(|| format!("switch counters are full, so a rise cannot be seen: {}", some_of(full)));
         CounterReport {
-            rises,
-            partial: partial
-                .map(|gaps| unsettled(gaps).advise("`ibqueryerrors --switch` names the switches that do not answer")),
-            full: full.map(|full| unsettled(full).advise("clear them with `ibqueryerrors -k`")),
+            rises: grouped(rises).values().filter_map(|rises| judge_cable(topology, rises)).collect(),
+            partial: partial.map(|gaps| Finding::of(Code::SwitchCountersUnseen, Status::Inconclusive, gaps)),
+            full: full.map(|full| Finding::of(Code::SwitchCountersFull, Status::Inconclusive, full)),
         }
     }
 }
@@ -179,29 +175,53 @@ impl PortCounters {
     }
 }
 
-fn rise(topology: &Topology, hop: Hop, [then, now]: [Errors; 2], elapsed: Duration) -> Option<Finding> {
-    // A counter that fell was cleared in between, so all that it holds is new.
-    let rises = RULES.iter().zip(then).zip(now).map(|((rule, then), now)| (rule, now.checked_sub(then).unwrap_or(now)));
-    let rises = rises.filter(|&(_, rise)| rise > 0).collect_vec();
-    let fails = rises.iter().any(|(rule, rise)| match rule.fails {
-        Fails::Always => true,
-        Fails::AtHighRate => *rise > symbol_errors_allowed(elapsed),
-        Fails::Never => false,
-    });
-    let message = format!(
-        "{} on {}, which is cabled to {}",
-        rises.iter().map(|(rule, rise)| format!("{} rose by {rise}", rule.counter)).join(", "),
-        topology.name_end(topology.near(hop)),
-        topology.name_end(topology.far(hop)),
-    );
-    let finding = Finding::new(Check::Counters, if fails { Status::Fail } else { Status::Warn }, message);
-    Some(match rises[..] {
-        [] => return None,
-        [(Rule { fails: Fails::Never, .. }, _)] => {
-            finding.advise("look for congestion or a stalled receiver beyond this port")
-        }
-        _ => finding.on_nodes(topology.hosts_on(hop.cable())).advise("reseat and clean both ends, then swap the cable"),
-    })
+/// How far one counter rose, at the switch port that `hop` leaves.
+struct Rise {
+    hop: Hop,
+    rule: &'static Rule,
+    count: u64,
+    /// The most that does not fail.
+    allowed: Option<u64>,
+}
+
+impl Rise {
+    fn fails(&self) -> bool {
+        self.allowed.is_some_and(|allowed| self.count > allowed)
+    }
+}
+
+fn rises_at(hop: Hop, [then, now]: [Errors; 2], elapsed: Duration) -> impl Iterator<Item = Rise> {
+    let rise = move |((rule, then), now): ((&'static Rule, u64), u64)| {
+        let allowed = match rule.fails {
+            Fails::Always => Some(0),
+            Fails::AtHighRate => Some(symbol_errors_allowed(elapsed)),
+            Fails::Never => None,
+        };
+        // A counter that fell was cleared in between, so all that it holds is new.
+        Rise { hop, rule, count: now.checked_sub(then).unwrap_or(now), allowed }
+    };
+    RULES.iter().zip(then).zip(now).map(rise).filter(|rise| rise.count > 0)
+}
+
+/// One finding for what both ends of a cable counted.
+fn judge_cable(topology: &Topology, rises: &[Rise]) -> Option<Finding> {
+    let worst = rises.iter().max_by_key(|rise| (rise.fails(), rise.allowed.is_some(), rise.count))?;
+    let at_end = |rises: &[Rise]| {
+        let counts = rises.iter().map(|rise| format!("{} rose by {}", rise.rule.counter, rise.count)).join(", ");
+        format!("{counts} on {}", topology.name_end(topology.near(rises[0].hop)))
+    };
+    let ends = rises.chunk_by(|a, b| a.hop == b.hop).map(at_end).collect_vec();
+    let message = match &ends[..] {
+        [one] => format!("{one}, which is cabled to {}", topology.name_end(topology.far(worst.hop))),
+        both => both.join(", and at the cable's other end "),
+    };
+    let count = |count: u64| Observed::number(count as f64, worst.rule.counter);
+    let Some(allowed) = worst.allowed else {
+        return Some(Finding::of(Code::SwitchDiscards, Status::Warn, message).seeing(count(worst.count)));
+    };
+    let finding = Finding::of(Code::CableErrors, if worst.fails() { Status::Fail } else { Status::Warn }, message);
+    let finding = finding.seeing(count(worst.count)).expecting(count(allowed).bound(Bound::AtMost));
+    Some(topology.blame(finding, worst.hop.cable()))
 }
 
 #[cfg(test)]
@@ -224,7 +244,6 @@ mod tests {
         report
             .rises
             .into_iter()
-            .map(|(_, rise)| rise)
             .chain(others)
             .map(|f| format!("{} [{}] {}", f.status, f.nodes.join(","), f.message))
             .collect()
@@ -247,6 +266,16 @@ mod tests {
                 "warn [] SymbolErrorCounter rose by 1 on leaf1 port 3, which is cabled to spine1 port 1",
             ]
         );
+    }
+
+    #[test]
+    fn errors_at_both_ends_of_a_cable_are_one_finding() {
+        let tree = FatTree::two_tier(2, 1, 2);
+        let spine = format!("GUID {:#x} port 1: [PortRcvErrors == 7]\n", tree.guid("spine1"));
+        let after = reading(&[(3, "[SymbolErrorCounter == 1]")], &spine);
+        let [rise] = &after.judge_since(&reading(&[], ""), &parsed(&tree), |_| true).rises[..] else { panic!() };
+        assert_eq!((rise.status, &*rise.parts[0].id), (Status::Fail, "leaf1:3~spine1:1"));
+        assert_eq!(rise.observed, Some(Observed::number(7.0, "PortRcvErrors")));
     }
 
     #[test]

@@ -41,7 +41,7 @@ pub fn of(
 fn by_counters(map: &Map, trunks: &HashSet<CableId>, [before, after]: [&Counters; 2]) -> Option<HashSet<CableId>> {
     let mut crossed = HashSet::new();
     for &cable in trunks {
-        let sent = [0, 1].map(|end| after.sent_since(before, &map.topology, Hop::leaving(cable, end)));
+        let sent = Hop::both(cable).map(|hop| after.sent_since(before, &map.topology, hop));
         if sent.iter().flatten().any(|&bytes| bytes >= LEAST_TRAFFIC) {
             crossed.insert(cable);
         } else if sent.contains(&None) {

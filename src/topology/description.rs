@@ -18,6 +18,11 @@ pub fn names_an_adapter(text: &str) -> bool {
     text.split(' ').nth(1).is_some_and(|word| is_adapter(&word.to_lowercase()))
 }
 
+/// The driver's name for the card in a description such as `node001 mlx5_0`. `HCA-1` is not one.
+pub fn device(description: &str) -> Option<&str> {
+    description.split(' ').nth(1).filter(|word| is_adapter(word) && !word.starts_with("hca-"))
+}
+
 /// Whether the text is one word that names an adapter as drivers do.
 fn is_adapter(lower: &str) -> bool {
     let rest = ["mlx", "hca-", "qib", "hfi", "ibp", "ibs"].iter().find_map(|driver| lower.strip_prefix(driver));

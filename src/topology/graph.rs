@@ -1,12 +1,15 @@
 //! Devices, and the cables between their ports.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Index;
+use std::sync::OnceLock;
 
 use itertools::Itertools;
 
 use super::description;
 use crate::facts::Guid;
+use crate::node::PortName;
 use crate::units::Link;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,6 +46,11 @@ impl Device {
     /// The host that this adapter is in, if its description says.
     pub fn host(&self) -> Option<&str> {
         description::host(&self.description).filter(|_| self.kind == Kind::Adapter)
+    }
+
+    /// What a switch's owner named it, such as `leaf2` in `MF0;leaf2:MQM9700/U1`. Others may have the same name.
+    pub fn own_name(&self) -> Option<&str> {
+        description::switch(&self.description)
     }
 
     pub fn exit(&self, port: u8) -> Option<Hop> {
@@ -92,6 +100,10 @@ impl Hop {
         Self((cable.0 * 2 + end) as u32)
     }
 
+    pub fn both(cable: CableId) -> [Self; 2] {
+        [0, 1].map(|end| Self::leaving(cable, end))
+    }
+
     pub fn cable(self) -> CableId {
         CableId(self.index() / 2)
     }
@@ -112,7 +124,9 @@ pub struct Topology {
     pub(super) devices: Vec<Device>,
     pub(super) cables: Vec<Cable>,
     /// Worked out when one is first asked for.
-    pub(super) switch_names: std::sync::OnceLock<std::collections::HashMap<DeviceId, String>>,
+    pub(super) switch_names: OnceLock<HashMap<DeviceId, String>>,
+    /// The plan's name for each port that `locate` found, by the hop that leaves it.
+    pub(super) located: HashMap<Hop, PortName>,
 }
 
 impl Topology {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::description;
 use super::graph::{CableId, DeviceId, Hop, Kind, Topology};
 use super::tiers::Tiers;
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Bound, Code, Finding, Observed, Part, Status};
 use crate::hostset::natural_cmp;
 use crate::tally::{commonest, grouped};
 use crate::text::{counted, some_of};
@@ -40,8 +40,7 @@ fn stray_rails(topology: &Topology) -> Vec<Finding> {
             })?;
         let message =
             format!("{}, unlike {}", differences(topology, rails, &usual.1), counted(followers[usual], "neighbour"));
-        let advice = "compare this host's cables with the next host's; traffic between like rails may cross a spine";
-        Some(Finding::new(Check::Cabling, Status::Warn, message).on_node(host).advise(advice))
+        Some(Finding::of(Code::CablingStrayRail, Status::Warn, message).on_node(host))
     };
     hosts.iter().filter_map(stray).collect()
 }
@@ -118,9 +117,12 @@ fn short_leaf(topology: &Topology, leaf: &Leaf, full: &[&Leaf]) -> Option<Findin
         model.uplinks(),
         some_of(lacking.map(|(&spine, _)| topology[spine].to_string()).sorted()),
     );
+    let uplinks = |leaf: &Leaf| Observed::number(leaf.uplinks() as f64, "uplinks");
     Some(
-        Finding::new(Check::Cabling, Status::Warn, message)
-            .advise("look for unlit ports on this leaf with `iblinkinfo`"),
+        Finding::of(Code::CablingShortLeaf, Status::Warn, message)
+            .on_parts([Part::switch(&topology.switch_name(leaf.id))])
+            .seeing(uplinks(leaf))
+            .expecting(uplinks(model).bound(Bound::AtLeast)),
     )
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::graph::{CableId, Topology};
 use super::likeness::{self, Shortfall};
 use super::{Standard, generation};
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Bound, Code, Finding, Observed, Status};
 use crate::text::{counted, some_of};
 use crate::units::{Lanes, Link, Speed};
 
@@ -131,19 +131,22 @@ fn slow_cable(
     because: &str,
 ) -> Finding {
     let message = format!("{} runs at {link} ({}); {because}", topology.name_cable(cable), link.data_rate());
-    let advice = if link.speed < expected.speed {
-        let rating = match expected.speed.max(generation::of_ends(topology, cable).unwrap_or(Speed::Sdr)) {
-            // Most switches that run FDR10 also run FDR, and an FDR cable serves both.
-            Speed::Fdr10 => Speed::Fdr,
-            speed => speed,
-        };
-        format!(
-            "reseat both ends, try a cable rated for {rating}, then check the speeds enabled on both ports and their firmware"
-        )
-    } else {
-        "reseat and clean both ends, swap the cable, then check the ports' width and split settings".to_owned()
+    let finding = topology.blame(compared(Finding::of(Code::CableDegraded, status, message), link, expected), cable);
+    if link.speed >= expected.speed {
+        return finding;
+    }
+    let rating = match expected.speed.max(generation::of_ends(topology, cable).unwrap_or(Speed::Sdr)) {
+        // Most switches that run FDR10 also run FDR, and an FDR cable serves both.
+        Speed::Fdr10 => Speed::Fdr,
+        speed => speed,
     };
-    Finding::new(Check::FabricLink, status, message).on_nodes(topology.hosts_on(cable)).advise(advice)
+    finding.advise(format!(
+        "reseat both ends, try a cable rated for {rating}, then check the speeds enabled on both ports and their firmware"
+    ))
+}
+
+fn compared(finding: Finding, link: Link, expected: Link) -> Finding {
+    finding.seeing(Observed::text(link)).expecting(Observed::text(expected).bound(Bound::AtLeast))
 }
 
 fn all_well(cables: usize, marks: &Marks<'_>) -> Finding {
@@ -152,30 +155,31 @@ fn all_well(cables: usize, marks: &Marks<'_>) -> Finding {
         (Some(mark), false) => format!("none is below its link in the cable list, or else {mark}"),
         (None, _) => "none is slower or narrower than like links".to_owned(),
     };
-    Finding::new(Check::FabricLink, Status::Pass, format!("{} judged: {standard}", counted(cables, "cable")))
+    Finding::of(Code::CablesTrained, Status::Pass, format!("{} judged: {standard}", counted(cables, "cable")))
 }
 
 fn slow_group(topology: &Topology, cables: &[CableId], link: Link, doubt: Doubt, marks: &Marks<'_>) -> Finding {
     let names = some_of(cables.iter().map(|&cable| topology.name_cable(cable)));
-    let faster = match doubt {
-        Doubt::LikeLinks(faster) => format!("like links run at {faster}"),
-        Doubt::Chips(faster) => format!("the models at both ends can do {faster}"),
+    let (witness, faster) = match doubt {
+        Doubt::LikeLinks(faster) => ("like links run at", faster),
+        Doubt::Chips(faster) => ("the models at both ends can do", faster),
     };
-    let message =
-        format!("{} at {link} where {faster}, which may be intended: {names}", counted(cables.len(), "cable"));
+    let message = format!(
+        "{} at {link} where {witness} {faster}, which may be intended: {names}",
+        counted(cables.len(), "cable")
+    );
     let advice = format!(
         "set {} to the slowest link that was ordered; if that is not {link}, check the cables' rating and the speeds \
          enabled on the ports",
         marks.standard.link_key
     );
-    Finding::new(Check::FabricLink, Status::Inconclusive, message).advise(advice)
+    compared(Finding::of(Code::CablesAlikeLow, Status::Inconclusive, message), link, faster).advise(advice)
 }
 
 fn unknown_speeds(topology: &Topology, cables: &[CableId]) -> Finding {
     let names = some_of(cables.iter().map(|&cable| topology.name_cable(cable)));
     let message = format!("the capture gives no known speed for {}: {names}", counted(cables.len(), "cable"));
-    Finding::new(Check::FabricLink, Status::Inconclusive, message)
-        .advise("capture with a newer infiniband-diags; old ones print ??? for speeds that came after them")
+    Finding::of(Code::CablesUnknownSpeed, Status::Inconclusive, message)
 }
 
 #[cfg(test)]

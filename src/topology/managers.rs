@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::graph::Topology;
 use crate::facts::Guid;
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Bound, Code, Finding, Observed, Status};
 
 /// The states of a subnet manager, by their number in SMInfo.
 const STATES: [&str; 4] = ["inactive", "discovering", "standby", "master"];
@@ -51,22 +51,20 @@ pub fn parse(topology: &Topology, text: &str) -> Vec<SubnetManager> {
 
 /// `None` stands for a capture, in which only the LIDs tell whether a manager has been there.
 pub fn judge(topology: &Topology, managers: Option<&[SubnetManager]>) -> Option<Finding> {
-    let finding = |status, message: &str| Finding::new(Check::SubnetManager, status, message);
-    let advice = "start opensm on one node, or enable the subnet manager of a managed switch";
     let Some(managers) = managers else {
         let has_lids = topology.cables().flat_map(|(_, cable)| cable.ends).any(|end| end.lid != 0);
         let message = "no port in the capture has a LID, so no subnet manager had configured the fabric";
-        return (!has_lids).then(|| finding(Status::Warn, message).advise(advice));
+        return (!has_lids).then(|| Finding::of(Code::ManagerAbsent, Status::Warn, message));
     };
-    Some(match managers.iter().filter(|manager| manager.is_master()).collect_vec()[..] {
-        [] => finding(Status::Fail, "no master subnet manager answered").advise(advice),
-        [master] => finding(Status::Pass, &format!("the master subnet manager runs on {}", master.on)),
-        ref masters => {
-            let places = masters.iter().map(|master| &master.on).join(" and ");
-            finding(Status::Fail, &format!("subnet managers on {places} each claim to be master"))
-                .advise("give them the same SM key and different priorities, or stop all but one")
-        }
-    })
+    let masters = managers.iter().filter(|manager| manager.is_master()).map(|master| &master.on).collect_vec();
+    let places = masters.iter().join(" and ");
+    let (code, status, message) = match masters.len() {
+        0 => (Code::ManagerAbsent, Status::Fail, "no master subnet manager answered".to_owned()),
+        1 => (Code::ManagerFound, Status::Pass, format!("the master subnet manager runs on {places}")),
+        _ => (Code::ManagerContested, Status::Fail, format!("subnet managers on {places} each claim to be master")),
+    };
+    let count = |masters: usize| Observed::number(masters as f64, "masters");
+    Some(Finding::of(code, status, message).seeing(count(masters.len())).expecting(count(1).bound(Bound::Equal)))
 }
 
 #[cfg(test)]

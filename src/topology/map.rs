@@ -69,6 +69,7 @@ impl Topology {
             if adapter.host().is_none() {
                 (adapter.description, adapter.has_namesake) = (format!("{} {}", name.node, name.device), false);
             }
+            self.located.insert(hop, name.clone());
             Some(hop)
         };
         ports.map(locate).collect()

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::fat_tree::FatTree;
-use crate::findings;
 use crate::support::{Outcome, Run, shakedown};
+use crate::{findings, parts};
 
 fn judge(capture: &str, flags: &[&str]) -> Outcome {
     shakedown().args(["fabric", "--file", "-", "--json", "-"]).args(flags).feed(capture)
@@ -79,8 +79,29 @@ fn cables_are_compared_with_a_list() {
     let flags = ["--cables", list.path().to_str().unwrap()];
     judge(&tree.capture(), &flags).expect_code(0);
     tree.swap(("spine1", 1), ("spine2", 1));
-    let failures = findings(&judge(&tree.capture(), &flags).expect_code(1).json(), "fail");
-    assert!(failures.len() == 1 && failures[0].starts_with("cabling [] swapped cables"), "{failures:?}");
+    tree.unplug("leaf2", 1);
+    tree.unplug("leaf2", 3);
+    assert_eq!(
+        parts(&judge(&tree.capture(), &flags).expect_code(1).json(), "fail"),
+        [
+            "cabling.missing port node003/mlx5_0:1",
+            "cabling.swapped cable leaf1:3~spine2:1",
+            "cabling.swapped cable leaf1:4~spine1:1",
+            "cabling.missing cable leaf2:3~spine1:2"
+        ]
+    );
+}
+
+#[test]
+fn each_cable_that_trained_low_is_a_part_with_its_link() {
+    let mut tree = FatTree::two_tier(3, 2, 4);
+    [("leaf1", 1), ("leaf2", 1), ("leaf3", 5)].iter().for_each(|&(leaf, port)| tree.set_link(leaf, port, "1xHDR"));
+    let capture = tree.capture().replace("node001 mlx5_0", "node001 HCA-1").replace("leaf3", "MF0;leaf3:MQM8700/U1");
+    let report = judge(&capture, &[]).expect_code(1).json();
+    let blamed = ["node node001", "port node005/mlx5_0:1", "cable leaf3:5~spine1:5"];
+    assert_eq!(parts(&report, "fail"), blamed.map(|part| format!("cable.degraded {part}")));
+    let first = &report["findings"][0];
+    assert_eq!([&first["observed"], &first["expected"]], [&json!({"value": "1xHDR"}), &json!({"at_least": "4xHDR"})]);
 }
 
 #[test]

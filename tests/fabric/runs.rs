@@ -5,9 +5,9 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::fat_tree::FatTree;
-use crate::findings;
 use crate::ibsim::Ibsim;
 use crate::support::{Outcome, Run, shakedown};
+use crate::{findings, parts};
 
 const SIMULATED_GUIDS: u64 = 1;
 /// ibsim gives a port the GUID after its card's, and the first mock port has b83f:d203:0000:0002.
@@ -134,7 +134,7 @@ fn a_hosts_cable_is_held_to_the_link_in_the_list() {
     let mut tree = tree();
     tree.set_link("leaf1", 3, "4xEDR");
     let plan = ["simulate: {}", "fabric: {capture: capture.txt, cables: cables.csv}"];
-    says(&report(&tree, &plan, 1), "fail", "fabric-link [node003]");
+    assert_eq!(parts(&report(&tree, &plan, 1), "fail"), ["cable.degraded port node003/sim_0:1"]);
 }
 
 #[test]

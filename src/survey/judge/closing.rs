@@ -1,6 +1,6 @@
 //! What the switches add to a run's findings once its traffic is over.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
@@ -8,7 +8,7 @@ use super::notes::{COUNTERS, Notes, SWITCHES};
 use super::opening::Opening;
 use super::reading;
 use super::stake::Stake;
-use crate::finding::{Check, Finding, Status, merge_alike};
+use crate::finding::{Check, Code, Finding, Status};
 use crate::inventory::FabricPort;
 use crate::judgement::{Measurement, PortPositions};
 use crate::survey::observed::Live;
@@ -42,8 +42,8 @@ impl Opening {
         if let (Some(map), Some(summary)) = (&switches.map, &mut summary) {
             say_where_to_walk(map, ports, findings);
             match live.filter(|_| summary.switches > 0).map(|live| reading::error_counters(&live.counters)) {
-                Some(Ok(readings)) => note_rises(map, ports, &stake, &readings, &mut notes),
-                Some(Err(error)) => notes.tool_failed(Check::Counters, COUNTERS, &error),
+                Some(Ok(readings)) => note_rises(map, &stake, &readings, &mut notes),
+                Some(Err(error)) => notes.tool_failed(Code::SwitchCountersUnseen, COUNTERS, &error),
                 None => {}
             }
             let measured = Some(streamed_pairs(ports, measurements)).filter(|pairs| !pairs.is_empty());
@@ -55,7 +55,6 @@ impl Opening {
             }
         }
         findings.append(&mut notes.findings);
-        *findings = merge_alike(std::mem::take(findings));
         Closing { summary, not_tested: notes.not_tested.into_iter().unique().collect() }
     }
 }
@@ -63,8 +62,8 @@ impl Opening {
 fn note_coverage(Coverage { trunks, uncrossed, source }: &Coverage, notes: &mut Notes) {
     let all = format!("{} between switches", counted(*trunks, "cable"));
     if uncrossed.is_empty() {
-        notes.findings.push(Finding::new(
-            Check::FabricLink,
+        notes.findings.push(Finding::of(
+            Code::CablesCrossed,
             Status::Pass,
             format!("tests crossed all {all}, by {source}"),
         ));
@@ -80,24 +79,19 @@ fn streamed_pairs(ports: &[FabricPort], measurements: &[Measurement]) -> Vec<Por
     streamed.filter_map(|measurement| Some(positions.of(measurement)?.into())).collect()
 }
 
-/// A rise on a host's cable is blamed on the port that the plan knows.
-fn note_rises(map: &Map, ports: &[FabricPort], stake: &Stake, [before, after]: &[Counters; 2], notes: &mut Notes) {
-    let own: HashMap<_, _> =
-        map.exits.iter().zip(ports).filter_map(|(exit, port)| Some(((*exit)?.cable(), &port.name))).collect();
+fn note_rises(map: &Map, stake: &Stake, [before, after]: &[Counters; 2], notes: &mut Notes) {
+    let own: HashSet<_> = map.exits.iter().flatten().map(|exit| exit.cable()).collect();
     let report =
-        after.judge_since(before, &map.topology, |cable| stake.judged.contains(&cable) || own.contains_key(&cable));
+        after.judge_since(before, &map.topology, |cable| stake.judged.contains(&cable) || own.contains(&cable));
     notes.findings.extend(report.pass());
-    notes.findings.extend(report.rises.into_iter().map(|(cable, finding)| match own.get(&cable) {
-        Some(port) if !finding.nodes.is_empty() => Finding { parts: Vec::new(), ..finding }.on_port(port),
-        _ => finding,
-    }));
+    notes.findings.extend(report.rises);
     if let Some(partial) = report.partial {
         notes.partial(COUNTERS, [partial]);
     }
     if let Some(full) = report.full {
         notes.unseen("switch counters that are full", full);
     }
-    for (_, rise) in after.judge_since(before, &map.topology, |cable| stake.is_nearby(cable)).rises {
+    for rise in after.judge_since(before, &map.topology, |cable| stake.is_nearby(cable)).rises {
         notes.nearby(rise);
     }
 }

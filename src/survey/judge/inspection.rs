@@ -1,7 +1,7 @@
 //! One look at a fabric, with no traffic: what `shakedown fabric` judges.
 
 use super::reading::{self, unreadable};
-use crate::finding::{Check, Finding};
+use crate::finding::{Code, Finding};
 use crate::survey::observed::{Files, Live, ToolError};
 use crate::topology::{self, CableList, Capture, Standard, Summary, Topology, managers};
 use crate::units::Link;
@@ -16,7 +16,7 @@ impl Inspection {
     /// Judges the live fabric, or without one the capture among the files.
     pub fn judge(files: &Files, live: Option<&Result<Live, ToolError>>, link: Option<Link>) -> Self {
         let blind =
-            |error: ToolError| Self { summary: None, findings: vec![error.finding(Check::FabricLink, "the fabric")] };
+            |error: ToolError| Self { summary: None, findings: vec![error.finding(Code::FabricUnseen, "the fabric")] };
         Self::read(files, live, link).unwrap_or_else(blind)
     }
 
@@ -35,7 +35,7 @@ impl Inspection {
             return Ok(Self { summary: Some(Summary::of(topology, &[])), findings });
         };
         let (managers, of_managers) = reading::managers(live, topology);
-        let unseen = |error: ToolError| error.finding(Check::SubnetManager, "the subnet manager");
+        let unseen = |error: ToolError| error.finding(Code::ManagerUnseen, "the subnet manager");
         findings.extend(of_managers.into_iter().map(|finding| finding.unwrap_or_else(unseen)));
         if !live.counters.is_empty() && topology.switches().next().is_some() {
             findings.extend(rises(live, topology));
@@ -49,8 +49,8 @@ fn rises(live: &Live, topology: &Topology) -> Vec<Finding> {
         Ok([before, after]) => {
             let report = after.judge_since(&before, topology, |_| true);
             let others = [report.pass(), report.partial, report.full].into_iter().flatten();
-            report.rises.into_iter().map(|(_, rise)| rise).chain(others).collect()
+            report.rises.into_iter().chain(others).collect()
         }
-        Err(error) => vec![error.finding(Check::Counters, "the switches' counters")],
+        Err(error) => vec![error.finding(Code::SwitchCountersUnseen, "the switches' counters")],
     }
 }

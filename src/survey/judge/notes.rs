@@ -1,6 +1,6 @@
 //! A run's findings about the switches, and what it makes of those that it could not see.
 
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Code, Finding, Status};
 use crate::survey::observed::{Cause, ToolError};
 
 pub const SWITCHES: &str = "the switches";
@@ -31,14 +31,14 @@ impl Notes {
         self.findings.extend((self.duty == Duty::Required).then_some(finding));
     }
 
-    pub fn tool_failed(&mut self, check: Check, what: &str, error: &ToolError) {
+    pub fn tool_failed(&mut self, code: Code, what: &str, error: &ToolError) {
         let why = match error.cause {
             Cause::NothingToAsk => "",
             Cause::NotInstalled => " (no infiniband-diags)",
             Cause::CutOff => " (too slow to read)",
             Cause::NoReply | Cause::Failed => " (no access)",
         };
-        self.unseen(format!("{what}{why}"), error.finding(check, what));
+        self.unseen(format!("{what}{why}"), error.finding(code, what));
     }
 
     /// An answer with parts missing. They are likely to be the run's own, unless it has few of the fabric's hosts.

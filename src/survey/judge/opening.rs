@@ -9,8 +9,9 @@ use super::notes::{COUNTERS, Duty, Notes, ROUTES, SWITCHES};
 use super::reading::{self, unreadable};
 use super::stake::Stake;
 use crate::facts::LinkLayer;
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Code, Finding, Part, Status};
 use crate::inventory::FabricPort;
+use crate::node::PortName;
 use crate::plan::Expect;
 use crate::survey::observed::{Files, Live, ToolError};
 use crate::survey::{Request, Scope};
@@ -35,7 +36,7 @@ impl Opening {
         let notes = Notes { duty, findings: Vec::new(), not_tested: Vec::new() };
         let mut opening = Self { switches: Arc::default(), summary: None, stake: Stake::default(), notes };
         let map = opening.read(request, files, live, scope).unwrap_or_else(|error| {
-            opening.notes.tool_failed(Check::FabricLink, SWITCHES, &error);
+            opening.notes.tool_failed(Code::FabricUnseen, SWITCHES, &error);
             None
         });
         let listed = files.topology_conf.as_deref().and_then(|text| slurm::leaves(text).ok()).unwrap_or_default();
@@ -45,8 +46,8 @@ impl Opening {
         }
         if request.covers && map.as_ref().is_none_or(|map| map.routes.is_none()) {
             let message = "with no routes to go by, `pairs: cover` tested a ring, which may have missed cables";
-            let finding = Finding::new(Check::FabricLink, Status::Inconclusive, message);
-            opening.notes.findings.push(finding.advise("give fabric.routes, or choose other pairs"));
+            let finding = Finding::of(Code::RoutesNeeded, Status::Inconclusive, message);
+            opening.notes.findings.push(finding);
         }
         Self { switches: Arc::new(Switches { map, leaves, routing: Default::default() }), ..opening }
     }
@@ -83,8 +84,8 @@ impl Opening {
         if let Some((from, to)) = ways.unrouted {
             let (from, to) = (&scope.ports[from].name, &scope.ports[to].name);
             let message = format!("the forwarding tables, as they were read, do not lead from {from} to {to}");
-            let finding = Finding::new(Check::FabricLink, Status::Inconclusive, message);
-            self.notes.partial(ROUTES, [finding.advise("read them again; if it stays, see the subnet manager's log")]);
+            let finding = Finding::of(Code::RoutesPartial, Status::Inconclusive, message);
+            self.notes.partial(ROUTES, [finding]);
         }
         self.stake = Stake::of(&map, ways, self.notes.duty);
         self.judge_cables(&capture, &map.exits, request, list.as_ref(), scope);
@@ -93,7 +94,7 @@ impl Opening {
         for finding in findings {
             match finding {
                 Ok(finding) => self.notes.findings.push(finding),
-                Err(error) => self.notes.tool_failed(Check::SubnetManager, "the subnet manager", &error),
+                Err(error) => self.notes.tool_failed(Code::ManagerUnseen, "the subnet manager", &error),
             }
         }
         self.summary = Some(Summary::of(&map.topology, &managers));
@@ -111,9 +112,9 @@ impl Opening {
             // In place of a block that it could not read, the tool prints the one before it again.
             Ok((_, Some(complaint))) => {
                 let message = format!("dump_fts could not read every table: {complaint}");
-                self.notes.partial(ROUTES, [Finding::new(Check::FabricLink, Status::Inconclusive, message)]);
+                self.notes.partial(ROUTES, [Finding::of(Code::RoutesPartial, Status::Inconclusive, message)]);
             }
-            Err(error) => self.notes.tool_failed(Check::FabricLink, ROUTES, &error),
+            Err(error) => self.notes.tool_failed(Code::FabricUnseen, ROUTES, &error),
         }
         None
     }
@@ -121,7 +122,7 @@ impl Opening {
     fn saved_routes(&mut self, files: &Files, map: &Map, scope: Scope<'_>) -> Result<Option<Routes>, ToolError> {
         let unseen = if files.routes.is_some() { "" } else { " and routes" };
         let message = format!("the fabric was read from a capture, so the switches' counters{unseen} were not seen");
-        self.notes.unseen(format!("{COUNTERS}{unseen}"), Finding::new(Check::FabricLink, Status::Skip, message));
+        self.notes.unseen(format!("{COUNTERS}{unseen}"), Finding::of(Code::FabricSaved, Status::Skip, message));
         let Some(text) = &files.routes else { return Ok(None) };
         let mut mapped = scope.ports.iter().zip(&map.exits).filter_map(|(port, exit)| Some((port, (*exit)?)));
         let has_moved = |(port, exit): &(&FabricPort, Hop)| {
@@ -129,8 +130,8 @@ impl Opening {
         };
         if let Some((port, _)) = mapped.find(has_moved) {
             let message = format!("{} has another LID than in the capture, so the saved routes are stale", port.name);
-            let finding = Finding::new(Check::FabricLink, Status::Inconclusive, message);
-            self.notes.unseen(ROUTES, finding.advise("save both files again"));
+            let finding = Finding::of(Code::RoutesStale, Status::Inconclusive, message);
+            self.notes.unseen(ROUTES, finding);
             return Ok(None);
         }
         Routes::parse(&map.topology, text).map(Some).map_err(unreadable("fabric.routes"))
@@ -186,14 +187,13 @@ impl Opening {
         };
         let status = if absent.iter().any(has_own_cable) { Status::Inconclusive } else { Status::Skip };
         let (ports, names) = (counted(absent.len(), "tested port"), some_of(absent.iter().map(|port| &port.name)));
-        let finding = Finding::new(Check::FabricLink, status, format!("the fabric does not show {ports}: {names}"))
-            .advise("they may be virtual functions, on another subnet, or newer than the capture");
+        let finding = Finding::of(Code::FabricLacksPorts, status, format!("the fabric does not show {ports}: {names}"));
         self.notes.unseen(format!("the switches of {ports}"), finding);
     }
 
     fn note_leaves_only(&mut self, leaves: &[Option<String>], scope: Scope<'_>) {
         let message = "topology.conf gave each node's switch; cables, routes and switch counters were not seen";
-        self.notes.findings.push(Finding::new(Check::FabricLink, Status::Skip, message));
+        self.notes.findings.push(Finding::of(Code::FabricSaved, Status::Skip, message));
         if self.notes.not_tested.is_empty() {
             self.notes.not_tested.push(SWITCHES.to_owned());
         }
@@ -201,7 +201,7 @@ impl Opening {
         let unlisted = crate::hostset::fold(unlisted.map(|(port, _)| &port.name.node));
         if !unlisted.is_empty() {
             let message = format!("topology.conf does not list {unlisted}");
-            self.notes.findings.push(Finding::new(Check::FabricLink, Status::Warn, message));
+            self.notes.findings.push(Finding::of(Code::FabricLacksNodes, Status::Warn, message));
         }
     }
 }
@@ -240,13 +240,19 @@ fn names_in_plan<'r>(topology: &'r Topology, exits: &[Option<Hop>], scope: Scope
         .iter()
         .zip(exits)
         .filter_map(|(port, &exit)| Some((topology[topology.near(exit?).device].host()?, port.name.node.as_str())));
-    scope.nodes.iter().map(|node| (node.name.as_str(), node.name.as_str())).chain(described).collect()
+    described.chain(scope.nodes.iter().map(|node| (node.name.as_str(), node.name.as_str()))).collect()
 }
 
 /// Hosts that the plan leaves out are not culprits, and cannot fail it. Only a plan that asks hears of them.
 fn within_plan(finding: Finding, names: &HashMap<&str, &str>, is_required: bool) -> Option<Finding> {
-    let nodes = finding.nodes.iter().filter_map(|host| Some((*names.get(host.as_str())?).to_owned())).collect_vec();
-    let is_outside = nodes.is_empty() && !finding.nodes.is_empty();
+    let rename = |part: &Part| match part.owner() {
+        Some(host) => Some(Part { id: part.id.replacen(host, names.get(host)?, 1), ..part.clone() }),
+        None => Some(part.clone()),
+    };
+    let parts = finding.parts.iter().filter_map(rename).collect_vec();
+    let rename = |port: &PortName| Some(PortName { node: (*names.get(&*port.node)?).to_owned(), ..port.clone() });
+    let ports = finding.ports.iter().filter_map(rename).collect();
+    let is_outside = parts.is_empty() && !finding.parts.is_empty();
     let status = if is_outside { finding.status.max(Status::Warn) } else { finding.status };
-    (is_required || !is_outside).then(|| Finding { parts: Vec::new(), status, ..finding }.on_nodes(nodes))
+    (is_required || !is_outside).then(|| Finding { parts: Vec::new(), ports, status, ..finding }.on_parts(parts))
 }

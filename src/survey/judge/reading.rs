@@ -2,16 +2,15 @@
 
 use itertools::Itertools;
 
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Code, Finding, Status};
 use crate::survey::observed::{Answer, Cause, CounterReading, Live, Managers, ToolError};
 use crate::topology::managers::{self, SubnetManager};
 use crate::topology::{Capture, Counters, ReadError, Topology};
 
 impl ToolError {
     /// The finding of a check that needed what the tool did not give.
-    pub(super) fn finding(&self, check: Check, what: &str) -> Finding {
-        Finding::new(check, Status::Inconclusive, format!("could not see {what}: {}", self.message))
-            .advise(&self.advice)
+    pub(super) fn finding(&self, code: Code, what: &str) -> Finding {
+        Finding::of(code, Status::Inconclusive, format!("could not see {what}: {}", self.message)).advise(&self.advice)
     }
 }
 
