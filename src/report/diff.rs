@@ -4,12 +4,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::look::{paragraphs, simulated_label};
-use super::{Look, findings};
-use crate::finding::{Check, Finding, Part, Status, Verdict, merge_alike};
+use super::{Look, findings, fold, parts};
+use crate::finding::{Check, Finding, Status, Verdict};
 use crate::judgement::{FORMAT, Judgement, moment};
+use crate::regression;
 use crate::text::some_of;
 use crate::units::Percent;
-use crate::{hostset, regression};
 
 #[derive(Serialize)]
 pub struct Diff {
@@ -42,9 +42,7 @@ impl Diff {
         let (simulated, verdict) = (simulated_label(self.simulated), findings::verdict(self.verdict, look));
         let headline = format!("{simulated}{verdict}  from {} to {}\n", moment(self.before), moment(self.after));
         let note = |finding: &Finding| {
-            let between = finding.parts.iter().filter(|part| part.owner().is_none()).map(Part::to_string);
-            let nodes = (!finding.nodes.is_empty()).then(|| hostset::fold(&finding.nodes));
-            let parts = some_of(nodes.into_iter().chain(between));
+            let parts = some_of(parts::of(finding));
             match (finding.check, parts.is_empty()) {
                 (Check::Regression, true) => look.line("Note", &finding.message),
                 (Check::Regression, false) => look.line("Note", &format!("{parts}: {}", finding.message)),
@@ -52,8 +50,8 @@ impl Diff {
                 (check, false) => look.line("Note", &format!("{check} on {parts}: {}", finding.message)),
             }
         };
-        let folded = merge_alike(self.findings.clone());
+        let folded = fold::alike(&self.findings);
         let notes: String = folded.iter().filter(|finding| finding.status >= Status::Skip).map(note).collect();
-        paragraphs([headline, findings::table(&folded, look), notes])
+        paragraphs([headline, findings::table(&self.findings, look), notes])
     }
 }

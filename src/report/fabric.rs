@@ -3,18 +3,20 @@
 use itertools::Itertools;
 
 use super::look::paragraphs;
-use super::{Look, findings};
+use super::{Look, findings, fold, parts};
 use crate::finding::{Finding, Status, Verdict};
 use crate::text::counted;
 use crate::topology::Summary;
 
 /// The report of `shakedown fabric`.
 pub fn text(verdict: Verdict, fabric: Option<&Summary>, all: &[Finding], look: Look) -> String {
+    let folded = fold::alike(all);
     let tally = [(Status::Fail, "failure"), (Status::Warn, "warning")]
-        .map(|(status, noun)| counted(all.iter().filter(|finding| finding.status == status).count(), noun));
-    let passed = all.iter().filter(|finding| finding.status == Status::Pass);
+        .map(|(status, noun)| counted(folded.iter().filter(|finding| finding.status == status).count(), noun));
+    let gist = parts::failed(all).into_iter().chain([tally.join(", ")]).join("; ");
+    let passed = folded.iter().filter(|finding| finding.status == Status::Pass);
     let sections = [
-        format!("{}  {}\n", findings::verdict(verdict, look), tally.join(", ")),
+        format!("{}  {gist}\n", findings::verdict(verdict, look)),
         findings::table(all, look),
         fabric.map(|fabric| summary(fabric, look)).unwrap_or_default(),
         passed.map(|finding| look.line("Passed", &finding.message)).collect(),

@@ -1,16 +1,17 @@
 //! Findings as a table, worst first.
 
-use comfy_table::{Cell, Color};
+use comfy_table::ColumnConstraint::Absolute;
+use comfy_table::{Cell, Color, Width};
 use itertools::Itertools;
 
-use super::Look;
 use super::look::drawn;
+use super::{Look, fold, parts};
 use crate::finding::{Finding, Status, Verdict};
-use crate::hostset;
 use crate::text::{counted, printable};
 
 /// Past this many of one check and status, the rest share a row. The JSON has them all.
 const ROWS_PER_CHECK: usize = 10;
+const LINES_OF_PARTS: usize = 10;
 
 pub fn colour(status: Status) -> Color {
     match status {
@@ -33,14 +34,16 @@ pub fn verdict(verdict: Verdict, look: Look) -> String {
     word.apply_to(verdict.to_string().to_uppercase()).to_string()
 }
 
-/// Every finding that needs attention. Empty when there is none.
+/// Every finding that needs attention, with like ones folded. Empty when there is none.
 pub fn table(findings: &[Finding], look: Look) -> String {
-    let mut table = look.table(["Status", "Check", "Nodes", "Finding"]);
-    let needing_attention = findings.iter().filter(|finding| finding.status < Status::Skip);
-    for ((status, check), alike) in &needing_attention.chunk_by(|finding| (finding.status, finding.check)) {
-        let mut row = |nodes: String, text: String| {
+    let mut table = look.table(["Status", "Part", "Check", "Finding"]);
+    let folded = fold::alike(findings.iter().filter(|finding| finding.status < Status::Skip));
+    for ((status, check), alike) in &folded.iter().chunk_by(|finding| (finding.status, finding.check)) {
+        let mut row = |parts: Vec<String>, text: String| {
             let status = Cell::new(status.to_string().to_uppercase()).fg(colour(status));
-            table.add_row([status, Cell::new(check), Cell::new(printable(&nodes)).set_delimiter(','), Cell::new(text)]);
+            let more = parts.len().checked_sub(LINES_OF_PARTS + 1).map(|more| format!("and {} more", more + 1));
+            let parts = Cell::new(parts.into_iter().take(LINES_OF_PARTS).chain(more).join("\n")).set_delimiter(',');
+            table.add_row([status, parts, Cell::new(check), Cell::new(text)]);
         };
         let alike = alike.collect_vec();
         let (shown, rest) = alike.split_at(alike.len().min(ROWS_PER_CHECK));
@@ -51,13 +54,16 @@ pub fn table(findings: &[Finding], look: Look) -> String {
                 last if last == finding.advice => "\nTry: as above".to_owned(),
                 _ => format!("\nTry: {}", printable(&finding.advice)),
             };
-            row(hostset::fold(&finding.nodes), format!("{}{advice}", printable(&finding.message)));
+            row(parts::of(finding), format!("{}{advice}", printable(&finding.message)));
         }
         if !rest.is_empty() {
-            let nodes = hostset::fold(rest.iter().flat_map(|finding| &finding.nodes));
-            row(nodes, format!("{} of this kind; see --json", counted(rest.len(), "more finding")));
+            let parts = rest.iter().flat_map(|finding| parts::blamed(finding)).unique().collect_vec();
+            row(parts::folded(&parts), format!("{} of this kind; see --json", counted(rest.len(), "more finding")));
         }
     }
+    // A part's id is searched for and pasted, so the sentence wraps first.
+    let widest = table.column_max_content_widths()[1].min(look.width * 2 / 5) + 2;
+    table.column_mut(1).into_iter().for_each(|parts| _ = parts.set_constraint(Absolute(Width::Fixed(widest))));
     drawn(&table)
 }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use itertools::Itertools;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
+use super::{fold, parts};
 use crate::finding::{Finding, Status, Verdict};
-use crate::hostset;
 use crate::judgement::Judgement;
 use crate::tally::grouped;
 use crate::text::printable;
@@ -27,12 +27,13 @@ pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
     let checks =
         grouped(record.findings.iter().map(|finding| (finding.check, finding))).into_iter().map(|(check, own)| {
             let worst = own.iter().map(|finding| finding.status).filter(|&status| status != Status::Skip).min();
-            let lines = own.iter().map(|finding| line(finding, &hostset::fold(&finding.nodes)));
+            let lines = fold::alike(own).into_iter().map(|finding| line(&finding));
             case(&check.to_string(), worst.unwrap_or(Status::Skip), lines.collect())
         });
     let by_node = grouped(record.findings.iter().flat_map(|f| f.nodes.iter().map(move |node| (node.as_str(), f))));
     let nodes = record.standings().into_iter().map(|(node, status)| {
-        let own = by_node.get(node).into_iter().flatten().map(|finding| line(finding, node));
+        let own =
+            fold::alike(by_node.get(node).into_iter().flatten().copied()).into_iter().map(|finding| line(&finding));
         let skipped =
             record.skipped.iter().filter(|skipped| skipped.node == node).map(|skipped| skipped.reason.clone());
         let lines = own.chain(skipped).collect_vec();
@@ -55,8 +56,8 @@ pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(report.to_string().map_err(io::Error::other)?.as_bytes())
 }
 
-fn line(finding: &Finding, nodes: &str) -> String {
-    let subject = [&finding.status.to_string(), &finding.check.to_string(), nodes].join(" ");
+fn line(finding: &Finding) -> String {
+    let subject = [finding.status.to_string(), finding.check.to_string(), parts::of(finding).join(", ")].join(" ");
     let advice = if finding.advice.is_empty() { String::new() } else { format!(". Try: {}", finding.advice) };
     format!("{}: {}{advice}", subject.trim_end(), finding.message)
 }

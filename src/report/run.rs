@@ -5,8 +5,8 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::look::paragraphs;
-use super::{Look, fabric, figures, findings, heat_map};
-use crate::finding::{Check, Finding, Status, Verdict};
+use super::{Look, fabric, figures, findings, fold, heat_map, parts};
+use crate::finding::{Check, Finding, Status};
 use crate::hostset;
 use crate::judgement::Judgement;
 use crate::tally::grouped;
@@ -39,26 +39,28 @@ pub fn headline(record: &Judgement, look: Look) -> String {
     format!("{simulated}{}  {}\n", findings::verdict(record.verdict, look), gist(record))
 }
 
-/// What follows the verdict, such as "1 of 64 nodes failed: node17; 2 warnings; 12 s".
+/// What follows the verdict, such as "1 part to pull: port node17/mlx5_0:1; 1 of 64 nodes failed: node17; 12 s".
 pub fn gist(record: &Judgement) -> String {
-    let culprits = record.culprits().collect_vec();
-    let nodes = counted(record.planned_nodes().count(), "node");
-    let mut parts = vec![match record.verdict {
-        _ if !culprits.is_empty() => {
-            format!("{} of {nodes} failed: {}", culprits.len(), printable(&hostset::fold(&culprits)))
-        }
-        Verdict::Fail => format!("{nodes}, none of them to blame"),
-        Verdict::Pass | Verdict::Incomplete => nodes,
-    }];
-    for (is_waived, noun) in [(true, "waived failure"), (false, "warning")] {
-        let count = record.findings.iter().filter(|f| f.status == Status::Warn && f.waived == is_waived).count();
-        parts.extend((count > 0).then(|| counted(count, noun)));
-    }
-    parts.extend((!record.skipped.is_empty()).then(|| format!("{} skipped", record.skipped.len())));
-    parts.extend(record.retest_of.map(|_| "retest".to_owned()));
-    parts.extend(record.interrupted.then(|| "interrupted".to_owned()));
-    parts.push(rough(Duration::from_secs_f64(record.seconds)));
-    parts.join("; ")
+    let folded = fold::alike(record.findings.iter().filter(|finding| finding.status < Status::Skip));
+    let count =
+        |is_counted: fn(&Finding) -> bool| Some(folded.iter().filter(|f| is_counted(f)).count()).filter(|&n| n > 0);
+    let (culprits, nodes) = (record.culprits().collect_vec(), counted(record.planned_nodes().count(), "node"));
+    let clauses = [
+        parts::failed(&record.findings),
+        count(|finding| finding.status == Status::Fail && parts::blamed(finding).is_empty())
+            .map(|count| format!("{} with no part named", counted(count, "failure"))),
+        Some(match culprits.len() {
+            0 => nodes,
+            count => format!("{count} of {nodes} failed: {}", printable(&hostset::fold(&culprits))),
+        }),
+        count(|finding| finding.waived).map(|count| counted(count, "waived failure")),
+        count(|finding| finding.status == Status::Warn && !finding.waived).map(|count| counted(count, "warning")),
+        (!record.skipped.is_empty()).then(|| format!("{} skipped", record.skipped.len())),
+        record.retest_of.map(|_| "retest".to_owned()),
+        record.interrupted.then(|| "interrupted".to_owned()),
+        Some(rough(Duration::from_secs_f64(record.seconds))),
+    ];
+    clauses.into_iter().flatten().join("; ")
 }
 
 /// A duration to about two digits.
@@ -84,7 +86,7 @@ fn notes(all: &[Finding], look: Look) -> String {
         "" => look.line("Note", &finding.message),
         advice => look.line("Note", &format!("{}; {advice}", finding.message)),
     };
-    all.iter().filter(is_telling).map(note).collect()
+    fold::alike(all.iter().filter(is_telling)).iter().map(note).collect()
 }
 
 fn left_out(record: &Judgement, look: Look) -> String {

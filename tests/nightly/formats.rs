@@ -101,3 +101,26 @@ fn junitparser_reads_the_xml() {
     let read = Command::new("/usr/bin/python3").args(["-c", script]).arg(desk.path("out.xml")).finish();
     assert_eq!(read.expect_code(0).stdout, "node03 Failure\n=1+1\"\\</ Failure\nnode11 Failure\n");
 }
+
+#[test]
+fn the_headline_counts_parts_and_like_findings_share_a_row() {
+    let desk = Desk::new();
+    let mut record = desk.plan("{nodes: 'n[3,4]', symptom: link-down}", "").run("run plan.yaml --json -").json();
+    let cable = json!({"check": "fabric-link", "status": "fail", "nodes": [], "message": "slow",
+        "parts": [{"kind": "cable", "id": "leaf2:35~spine3:2"}]});
+    record["findings"].as_array_mut().unwrap().push(cable);
+    desk.write("run.json", record.to_string());
+    let table = desk.run("report run.json").expect_code(1).stdout;
+    let gist = "FAIL  3 parts to pull: cable leaf2:35~spine3:2, port n[3-4]/sim_0:1; 2 of 12 nodes failed: n[3-4]; ";
+    assert!(table.contains(gist), "{table}");
+    let rows: Vec<_> = table.lines().filter_map(|line| line.strip_prefix("FAIL")?.trim().split("  ").next()).collect();
+    assert_eq!(rows, ["port n[3-4]/sim_0:1", "cable leaf2:35~spine3:2"], "{table}");
+
+    // As the first release stored them.
+    for finding in record["findings"].as_array_mut().unwrap() {
+        finding.as_object_mut().unwrap().retain(|key, _| !["code", "parts", "test"].contains(&key.as_str()));
+    }
+    desk.write("old.json", record.to_string());
+    let table = desk.run("report old.json").expect_code(1).stdout;
+    assert!(table.contains("2 parts to pull: port n[3-4]/sim_0:1; 1 failure with no part named; 2 of 12"), "{table}");
+}

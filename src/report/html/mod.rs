@@ -12,7 +12,7 @@ use minijinja::value::Serde;
 use serde_json::{Value, json};
 
 use super::run::{gist, rough};
-use super::{Look, fabric, figures, preview, probe};
+use super::{Look, fabric, figures, fold, parts, preview, probe};
 use crate::finding::{Finding, Status};
 use crate::hostset;
 use crate::judgement::{Judgement, TestRecord, moment};
@@ -22,7 +22,8 @@ use crate::text::{counted, printable};
 const PLAIN: Look = Look { colour: false, width: 120 };
 
 pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
-    let (troubles, notes): (Vec<_>, Vec<_>) = record.findings.iter().partition(|finding| finding.status < Status::Skip);
+    let folded = fold::alike(&record.findings);
+    let (troubles, notes): (Vec<_>, Vec<_>) = folded.iter().partition(|finding| finding.status < Status::Skip);
     let page = json!({
         "style": include_str!("page.css"),
         "script": include_str!("map.js"),
@@ -53,7 +54,7 @@ fn finding(finding: &Finding) -> Value {
     json!({
         "status": finding.status,
         "check": finding.check,
-        "nodes": printable(&hostset::fold(&finding.nodes)),
+        "parts": parts::of(finding),
         "message": printable(&finding.message),
         "advice": printable(&finding.advice),
     })
