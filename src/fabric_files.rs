@@ -1,12 +1,11 @@
 //! Reads a saved capture, table or list, up to a limit on its size.
 
-use std::fs;
-use std::io::{self, Read};
 use std::path::Path;
+use std::{fs, io};
 
 use itertools::Itertools;
 
-use crate::sys::files::open_text;
+use crate::sys::files::append_text;
 use crate::text::printable;
 use crate::topology::ReadError;
 use crate::units::Bytes;
@@ -38,17 +37,13 @@ pub fn load<T>(
 }
 
 fn append(path: &Path, limit: Bytes, bytes: &mut Vec<u8>) -> io::Result<()> {
-    if path.is_dir() {
-        let entries: Vec<_> = fs::read_dir(path)?.map_ok(|entry| entry.path()).try_collect()?;
-        for file in entries.iter().filter(|entry| entry.is_file()).sorted() {
-            append(file, limit, bytes)?;
-            bytes.push(b'\n');
-        }
-    } else {
-        open_text(path)?.take((limit.0 + 1).saturating_sub(bytes.len() as u64)).read_to_end(bytes)?;
+    if !path.is_dir() {
+        return append_text(path, limit, bytes);
     }
-    if bytes.len() as u64 > limit.0 {
-        return Err(io::Error::other(format!("larger than the limit of {limit}")));
+    let entries: Vec<_> = fs::read_dir(path)?.map_ok(|entry| entry.path()).try_collect()?;
+    for file in entries.iter().filter(|entry| entry.is_file()).sorted() {
+        append_text(file, limit, bytes)?;
+        bytes.push(b'\n');
     }
     Ok(())
 }

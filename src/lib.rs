@@ -44,6 +44,7 @@ mod clock;
 mod fabric_files;
 mod history;
 mod journal;
+mod lines;
 #[allow(unsafe_code)]
 mod pmix;
 mod spool;

@@ -51,6 +51,11 @@ impl Default for Spool {
 }
 
 impl Spool {
+    /// For a caller that bounds its size.
+    pub fn in_memory() -> Self {
+        Self { bytes: SpooledTempFile::new(usize::MAX), ..Self::default() }
+    }
+
     pub fn append(&mut self, draft: &mut Draft, mut bytes: &[u8]) -> io::Result<()> {
         while let Some((filling, rest)) = bytes.split_at_checked(PIECE_BYTES - draft.tail.len()) {
             draft.tail.extend_from_slice(filling);

@@ -10,7 +10,7 @@ use super::reaper;
 use crate::protocol::exec::{News, Order};
 use crate::protocol::frame::{decode, encode};
 use crate::sys::interrupt::CHECK_EVERY;
-use crate::transport::{End, Output, Stream, wait_any};
+use crate::transport::{CommandEnd, Output, Stream, wait_any};
 
 /// How much output is sent before asking whether the controller wants more.
 const WINDOW_BYTES: usize = 256 * 1024;
@@ -65,9 +65,9 @@ impl Running<'_> {
             reaper::collect_orphans(self.pid);
             let is_paused = self.unanswered >= WINDOW_BYTES;
             match if is_paused { None } else { self.pass_on() } {
-                Some(End::Exited(code)) => return Ok(News::Exited(code)),
-                Some(End::Signalled(signal)) => return Ok(News::Signalled(signal)),
-                Some(End::Broken(reason)) => return Ok(News::Failed(reason)),
+                Some(CommandEnd::Exited(code)) => return Ok(News::Exited(code)),
+                Some(CommandEnd::Signalled(signal)) => return Ok(News::Signalled(signal)),
+                Some(CommandEnd::Broken(reason)) => return Ok(News::Failed(reason)),
                 None => wait_any((!is_paused).then_some(&self.stream), &[self.channel.as_fd()], CHECK_EVERY),
             };
         }
@@ -89,7 +89,7 @@ impl Running<'_> {
         }
     }
 
-    fn pass_on(&mut self) -> Option<End> {
+    fn pass_on(&mut self) -> Option<CommandEnd> {
         let mut output = Output::default();
         let end = self.stream.pump(&mut output);
         self.unanswered += output.size();

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 
 use super::connect::ConnectArgs;
 use super::exec::LimitArgs;
-use super::shell::{Layout, Refusal, Report, exit_status};
+use super::exit_status;
+use super::shell::{Layout, Printout};
 use super::targets::TargetArgs;
 use crate::copy::{BOOTSTRAP, CopyOptions, CopySink, Expansion, Fetch, Push, Replies};
 use crate::exec::{self, Input, InputFor, NodeJob};
@@ -56,7 +57,7 @@ pub fn main(args: &Args) -> ExitCode {
 }
 
 impl Args {
-    fn run(&self) -> Result<u8, Refusal> {
+    fn run(&self) -> anyhow::Result<u8> {
         let hosts = self.targets.resolve()?;
         let options = CopyOptions { recursive: self.recursive, preserve: self.preserve };
         if self.fetch {
@@ -68,7 +69,7 @@ impl Args {
         }
     }
 
-    fn copy(&self, hosts: &[String], input: InputFor, replies: &mut dyn Replies) -> Result<u8, Refusal> {
+    fn copy(&self, hosts: &[String], input: InputFor, replies: &mut dyn Replies) -> anyhow::Result<u8> {
         let options = self.connect.options();
         let input = |host| -> Box<dyn Input> { input(host) };
         let job = NodeJob {
@@ -78,7 +79,7 @@ impl Args {
             input: &input,
             limits: self.limits.limits(&options),
         };
-        let report = Report::new(hosts, Layout::Lines { labelled: true }, None)?;
-        Ok(report.of(|board, report| exec::run_on_nodes(&job, board, &mut CopySink { replies, report }))?)
+        let printout = Printout::new(hosts, Layout::Lines { labelled: true }, None)?;
+        Ok(printout.of(|board, report| exec::run_on_nodes(&job, board, &mut CopySink { replies, report }))?)
     }
 }

@@ -8,8 +8,8 @@ use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
+use super::exit_status;
 use super::output;
-use super::shell::exit_status;
 
 #[derive(clap::Args)]
 pub struct CompletionsArgs {

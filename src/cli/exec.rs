@@ -6,8 +6,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use anyhow::bail;
+
 use super::connect::ConnectArgs;
-use super::shell::{Layout, Refusal, Report, Style, exit_status};
+use super::exit_status;
+use super::shell::{Layout, Printout, Style};
 use super::targets::TargetArgs;
 use crate::exec::{self, Broadcast, Input, Limits, NodeJob};
 use crate::transport::SshOptions;
@@ -84,7 +87,7 @@ pub fn main(args: &Args) -> ExitCode {
 }
 
 impl Args {
-    fn run(&self) -> Result<u8, Refusal> {
+    fn run(&self) -> anyhow::Result<u8> {
         let command = self.command_line()?;
         let (hosts, options) = (self.targets.resolve()?, self.connect.options());
         let stdin = (!self.no_stdin && !io::stdin().is_terminal()).then(|| io::stdin().as_fd().try_clone_to_owned());
@@ -97,24 +100,24 @@ impl Args {
         };
         let limits = self.limits.limits(&options);
         let job = NodeJob { hosts: &hosts, options: &options, command: &command, input: &input, limits };
-        let report = Report::new(&hosts, self.layout(), self.outdir.as_deref())?;
-        Ok(report.of(|board, sink| exec::run_on_nodes(&job, board, sink))?)
+        let printout = Printout::new(&hosts, self.layout(), self.outdir.as_deref())?;
+        Ok(printout.of(|board, sink| exec::run_on_nodes(&job, board, sink))?)
     }
 
-    fn command_line(&self) -> Result<String, Refusal> {
+    fn command_line(&self) -> anyhow::Result<String> {
         // Other commands take `--json FILE`, and its file must not be run on every node.
         let words = match &self.command[..] {
             [first, rest @ ..] if self.json && first == "-" => rest,
             [first, ..]
                 if self.json && !first.contains(' ') && [".json", ".jsonl"].iter().any(|end| first.ends_with(end)) =>
             {
-                return Err(format!("--json takes no file here; write `> {first}`").into());
+                bail!("--json takes no file here; write `> {first}`");
             }
             words => words,
         };
         match words.join(" ") {
-            command if command.trim().is_empty() => Err("the command is empty".into()),
-            command if command.starts_with('-') => Err(format!("\"{command}\" is not a command").into()),
+            command if command.trim().is_empty() => bail!("the command is empty"),
+            command if command.starts_with('-') => bail!("\"{command}\" is not a command"),
             command => Ok(command),
         }
     }

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::shell::{Console, Folding, Refusal, Style, exit_status};
+use super::exit_status;
+use super::shell::{Console, Folding, Style};
 use crate::sys::files::about;
 
 const AFTER_HELP: &str = "\
@@ -35,7 +36,7 @@ pub fn main(args: &Args) -> ExitCode {
 }
 
 impl Args {
-    fn run(&self) -> Result<u8, Refusal> {
+    fn run(&self) -> anyhow::Result<u8> {
         if let Some(directory) = &self.outdir {
             fs::create_dir_all(directory).map_err(about(directory))?;
         }

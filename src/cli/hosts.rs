@@ -4,7 +4,10 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use super::shell::{Console, Refusal, exit_status};
+use anyhow::bail;
+
+use super::exit_status;
+use super::shell::Console;
 use super::targets::TargetArgs;
 use crate::{hostset, targets};
 
@@ -45,10 +48,10 @@ pub fn main(args: &Args) -> ExitCode {
 }
 
 impl Args {
-    fn run(&self) -> Result<u8, Refusal> {
+    fn run(&self) -> anyhow::Result<u8> {
         let mut lists: Vec<&str> = self.lists.iter().chain(&self.targets.nodes).map(String::as_str).collect();
         if lists.is_empty() && io::stdin().is_terminal() {
-            return Err("no nodes given: name them, as in `shakedown hosts --expand 'node[01-16]'`".into());
+            bail!("no nodes given: name them, as in `shakedown hosts --expand 'node[01-16]'`");
         }
         if lists.is_empty() || lists == ["-"] {
             lists = vec!["^-"];

@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs, io};
 
-use super::shell::{Refusal, exit_status};
+use anyhow::bail;
+
+use super::exit_status;
+use crate::sys::files::about;
 
 const TOOLS: [&str; 6] = ["pdsh", "dshbak", "pdcp", "rpdcp", "mpiexec", "mpirun"];
 
@@ -25,16 +28,16 @@ pub fn main(args: &Args) -> ExitCode {
 }
 
 impl Args {
-    fn run(&self) -> Result<u8, Refusal> {
+    fn run(&self) -> anyhow::Result<u8> {
         let binary = env::current_exe()?.canonicalize()?;
         let mut links = TOOLS.map(|tool| self.directory.join(tool)).to_vec();
         links.retain(|link| link.canonicalize().ok().as_ref() != Some(&binary));
         if let Some(taken) = links.iter().find(|link| !self.force && link.symlink_metadata().is_ok()) {
-            return Err(format!("{} already exists, so no link was made; --force replaces it", taken.display()).into());
+            bail!("{} already exists, so no link was made; --force replaces it", taken.display());
         }
-        fs::create_dir_all(&self.directory).map_err(|error| format!("{}: {error}", self.directory.display()))?;
+        fs::create_dir_all(&self.directory).map_err(about(&self.directory))?;
         for link in &links {
-            self.replace(link, &binary).map_err(|error| format!("{}: {error}", link.display()))?;
+            self.replace(link, &binary).map_err(about(link))?;
         }
         Ok(0)
     }

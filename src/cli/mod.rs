@@ -131,3 +131,9 @@ pub fn main() -> ExitCode {
         Command::Agent(args) => agent::main(&args),
     }
 }
+
+/// The exit status of a command that gives no verdict, and got as far as it could.
+fn exit_status(outcome: anyhow::Result<u8>) -> ExitCode {
+    const BAD_USAGE: u8 = 2;
+    ExitCode::from(outcome.inspect_err(|error| shell::complain("shakedown", error)).unwrap_or(BAD_USAGE))
+}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Binaries, Dialogue, LastWords, Lines, Step};
-use crate::transport::{Deadline, End, Failure, Output, Ssh, Stage, Stream};
+use crate::transport::{CommandEnd, Deadline, Failure, Output, Ssh, Stage, Stream};
 
 /// How much of the binary is queued for one node at a time.
 const UPLOAD_PIECE: usize = 256 * 1024;
@@ -62,7 +62,7 @@ pub fn await_greeting(mut stream: Stream, binaries: Option<&Binaries>, patience:
             before_command.push(&output.stderr);
         }
         match end {
-            Some(end @ End::Exited(_)) if stream.awaits_command() => {
+            Some(end @ CommandEnd::Exited(_)) if stream.awaits_command() => {
                 return Err(Failure::turned_away(
                     before_command.after(&format!("the login ran no command, and {end}")),
                 ));

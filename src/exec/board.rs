@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::mpsc::Sender;
 
-use super::{Ending, Event, Limits, Outcome};
+use super::{Ending, Event, HostOutcome, Limits};
 use crate::pipe::Pipe;
 use crate::sys::{interrupt, lock};
 
@@ -78,7 +78,7 @@ impl Board {
     pub(super) fn finish(&self, events: &Sender<Event>, host: usize, ending: Ending, limits: Limits) {
         let outcome = &ending.outcome;
         lock(&self.phases)[host] = match outcome {
-            Outcome::Cancelled => Phase::Cancelled,
+            HostOutcome::Cancelled => Phase::Cancelled,
             _ if outcome.succeeded() => Phase::Done,
             _ => Phase::Failed,
         };

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use super::start::Process;
 use super::undertaker::Undertaker;
-use super::{Board, Ending, Event, Input, Job, Outcome, Starter};
+use super::{Board, Ending, Event, HostOutcome, Input, Job, Starter};
 use crate::pipe::Pipe;
 use crate::sys::interrupt::CHECK_EVERY;
-use crate::transport::{End, Output, Stage, wait_any};
+use crate::transport::{CommandEnd, Output, Stage, wait_any};
 
 pub(super) const INPUT_BYTES: usize = 128 * 1024;
 const BACKLOG_PAUSE: Duration = Duration::from_millis(1);
@@ -29,22 +29,22 @@ pub(super) fn run(
     buffer: &mut [u8],
 ) -> Ending {
     if !board.begin(host) {
-        return Ending::at_once(Outcome::Cancelled);
+        return Ending::at_once(HostOutcome::Cancelled);
     }
     let began = Instant::now();
     let started = starter.start((job.invocation)(host));
     let connecting = began.elapsed();
     let mut turn = match started {
         Ok(process) => Turn { host, process, undertaker, board, events, buffer },
-        Err(failure) if failure.stage == Stage::Interrupted => return Ending::at_once(Outcome::Interrupted),
-        Err(failure) => return Ending { connecting, ..Ending::at_once(Outcome::Unreachable(failure)) },
+        Err(failure) if failure.stage == Stage::Interrupted => return Ending::at_once(HostOutcome::Interrupted),
+        Err(failure) => return Ending { connecting, ..Ending::at_once(HostOutcome::Unreachable(failure)) },
     };
     board.started(host);
     turn.process.stream.linger(job.limits.linger);
     let outcome = turn.converse((job.input)(host), job.limits.timeout);
     let running = began.elapsed() - connecting;
-    let may_still_run = !matches!(outcome, Outcome::Ended(_)) && !turn.stop();
-    let is_cut_short = matches!(outcome, Outcome::Ended(_)) && turn.process.stream.is_cut_short();
+    let may_still_run = !matches!(outcome, HostOutcome::Ended(_)) && !turn.stop();
+    let is_cut_short = matches!(outcome, HostOutcome::Ended(_)) && turn.process.stream.is_cut_short();
     Ending { outcome, connecting, running, may_still_run, is_cut_short }
 }
 
@@ -58,16 +58,16 @@ struct Turn<'a> {
 }
 
 impl Turn<'_> {
-    fn converse(&mut self, input: Box<dyn Input + '_>, timeout: Option<Duration>) -> Outcome {
+    fn converse(&mut self, input: Box<dyn Input + '_>, timeout: Option<Duration>) -> HostOutcome {
         let began = Instant::now();
         let mut input = Some(input);
         loop {
             let left = timeout.map_or(CHECK_EVERY, |timeout| timeout.saturating_sub(began.elapsed()));
             if self.board.must_stop(self.host) {
-                return Outcome::Interrupted;
+                return HostOutcome::Interrupted;
             }
             if left.is_zero() {
-                return Outcome::TimedOut;
+                return HostOutcome::TimedOut;
             }
             if self.board.is_backed_up(self.host) {
                 thread::sleep(BACKLOG_PAUSE);
@@ -75,10 +75,10 @@ impl Turn<'_> {
             }
             let starved = match self.feed(&mut input) {
                 Ok(starved) => starved,
-                Err(error) => return Outcome::Dropped(error.to_string()),
+                Err(error) => return HostOutcome::Dropped(error.to_string()),
             };
             if let (Some(end), _) = self.pump() {
-                return Outcome::Ended(end);
+                return HostOutcome::Ended(end);
             }
             let source = input.as_ref().filter(|_| starved).and_then(|input| input.source());
             if input.is_none() || starved || self.process.stream.queued() > 0 {
@@ -104,7 +104,7 @@ impl Turn<'_> {
     }
 
     /// Also returns how many bytes were passed on.
-    fn pump(&mut self) -> (Option<End>, usize) {
+    fn pump(&mut self) -> (Option<CommandEnd>, usize) {
         let mut output = Output::default();
         let end = self.process.stream.pump(&mut output);
         if let Some(remains) = self.process.take_remains() {

@@ -21,7 +21,7 @@ use undertaker::Undertaker;
 use crate::fleet;
 use crate::pipe::Pipe;
 use crate::sys::process::raise_open_file_limit;
-use crate::transport::{End, Failure, SshOptions};
+use crate::transport::{CommandEnd, Failure, SshOptions};
 
 /// Three pipes, as many again while a child starts or a second login ends it, and files being copied or spooled.
 const FILES_PER_HOST: u64 = 10;
@@ -59,8 +59,8 @@ pub struct Limits {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
-    Ended(End),
+pub enum HostOutcome {
+    Ended(CommandEnd),
     /// The command never started.
     Unreachable(Failure),
     TimedOut,
@@ -72,9 +72,9 @@ pub enum Outcome {
     Cancelled,
 }
 
-impl Outcome {
+impl HostOutcome {
     pub fn succeeded(&self) -> bool {
-        *self == Self::Ended(End::Exited(0))
+        *self == Self::Ended(CommandEnd::Exited(0))
     }
 
     /// Whether it went wrong by itself, and not because the job was stopped.
@@ -83,7 +83,7 @@ impl Outcome {
     }
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for HostOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ended(end) => end.fmt(f),
@@ -98,7 +98,7 @@ impl fmt::Display for Outcome {
 
 #[derive(Clone, Debug)]
 pub struct Ending {
-    pub outcome: Outcome,
+    pub outcome: HostOutcome,
     pub connecting: Duration,
     pub running: Duration,
     /// It was to be stopped, and its host did not confirm that.
@@ -108,7 +108,7 @@ pub struct Ending {
 }
 
 impl Ending {
-    fn at_once(outcome: Outcome) -> Self {
+    fn at_once(outcome: HostOutcome) -> Self {
         Self { outcome, connecting: Duration::ZERO, running: Duration::ZERO, may_still_run: false, is_cut_short: false }
     }
 }
@@ -200,7 +200,7 @@ fn deliver(arrivals: Receiver<Event>, board: &Board, limits: Limits, sink: &mut 
             Event::Finished(host, mut ending) => {
                 let unclosed = sink.close(host, &ending).err();
                 if let Some(error) = refusals.remove(&host).or(unclosed) {
-                    ending.outcome = Outcome::Dropped(error.to_string());
+                    ending.outcome = HostOutcome::Dropped(error.to_string());
                     board.note_failure(limits);
                 }
                 sink.finished(host, &ending);

@@ -9,13 +9,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::host::INPUT_BYTES;
-use super::{Board, Ending, Event, Input, NodeJob, Outcome};
+use super::{Board, Ending, Event, HostOutcome, Input, NodeJob};
 use crate::fleet::{self, Arrival, Fleet};
 use crate::node::NodeId;
 use crate::pipe::Pipe;
 use crate::protocol::exec::{News, Order};
 use crate::protocol::frame::{decode, encode};
-use crate::transport::{End, Failure, Stage};
+use crate::transport::{CommandEnd, Failure, Stage};
 
 const TICK: Duration = Duration::from_millis(10);
 /// How long input is held back for the hosts that have yet to take the last piece.
@@ -56,16 +56,16 @@ struct Task<'a> {
     /// When it was sent the input that it has yet to take.
     digesting: Option<Instant>,
     paused: bool,
-    stopping: Option<(Outcome, Instant)>,
+    stopping: Option<(HostOutcome, Instant)>,
 }
 
 impl Step<'_, '_> {
     fn start(&mut self, host: usize) {
         if !self.board.begin(host) {
-            return self.finish(host, Outcome::Cancelled);
+            return self.finish(host, HostOutcome::Cancelled);
         }
         if let Some(failure) = self.lost.remove(&host) {
-            return self.finish(host, Outcome::Unreachable(failure));
+            return self.finish(host, HostOutcome::Unreachable(failure));
         }
         self.board.started(host);
         self.fleet.send(NodeId::at(host), &encode(&Order::Start(self.job.command.to_owned())));
@@ -85,7 +85,7 @@ impl Step<'_, '_> {
             let order = match task.input.as_mut().map(|input| input.read(&mut buffer)) {
                 None => continue,
                 Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => continue,
-                Some(Err(error)) => task.stop(Outcome::Dropped(error.to_string())),
+                Some(Err(error)) => task.stop(HostOutcome::Dropped(error.to_string())),
                 Some(Ok(0)) => {
                     task.input = None;
                     Order::CloseInput
@@ -109,8 +109,8 @@ impl Step<'_, '_> {
                     overdue.extend((since.elapsed() > TIME_TO_STOP).then(|| (host, outcome.clone())));
                     continue;
                 }
-                None if self.board.must_stop(host) => task.stop(Outcome::Interrupted),
-                None if timed_out => task.stop(Outcome::TimedOut),
+                None if self.board.must_stop(host) => task.stop(HostOutcome::Interrupted),
+                None if timed_out => task.stop(HostOutcome::TimedOut),
                 None if task.paused && !self.board.is_backed_up(host) => {
                     task.paused = false;
                     Order::Resume
@@ -140,7 +140,7 @@ impl Step<'_, '_> {
                     self.hear(node.index(), decode(&frame).unwrap_or_else(|error| News::Failed(error.to_string())));
                 }
                 Arrival::Lost(node, reason) if self.running.contains_key(&node.index()) => {
-                    self.finish(node.index(), Outcome::Ended(End::Broken(reason)));
+                    self.finish(node.index(), HostOutcome::Ended(CommandEnd::Broken(reason)));
                 }
                 Arrival::Lost(node, reason) => drop(self.lost.insert(node.index(), Failure::new(Stage::Start, reason))),
             }
@@ -154,13 +154,13 @@ impl Step<'_, '_> {
             News::Stderr(bytes) => self.board.pass_on(&self.events, host, Pipe::Stderr, bytes),
             News::Hungry => task.digesting = None,
             News::Paused => task.paused = true,
-            News::Exited(code) => self.finish(host, Outcome::Ended(End::Exited(code))),
-            News::Signalled(signal) => self.finish(host, Outcome::Ended(End::Signalled(signal))),
-            News::Failed(reason) => self.finish(host, Outcome::Dropped(reason)),
+            News::Exited(code) => self.finish(host, HostOutcome::Ended(CommandEnd::Exited(code))),
+            News::Signalled(signal) => self.finish(host, HostOutcome::Ended(CommandEnd::Signalled(signal))),
+            News::Failed(reason) => self.finish(host, HostOutcome::Dropped(reason)),
         }
     }
 
-    fn finish(&mut self, host: usize, outcome: Outcome) {
+    fn finish(&mut self, host: usize, outcome: HostOutcome) {
         let task = self.running.remove(&host);
         let running = task.as_ref().map_or(Duration::ZERO, |task| task.began.elapsed());
         let outcome = task.and_then(|task| task.stopping).map_or(outcome, |(why, _)| why);
@@ -169,7 +169,7 @@ impl Step<'_, '_> {
 }
 
 impl Task<'_> {
-    fn stop(&mut self, why: Outcome) -> Order {
+    fn stop(&mut self, why: HostOutcome) -> Order {
         self.input = None;
         self.stopping = Some((why, Instant::now()));
         Order::Stop

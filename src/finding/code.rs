@@ -11,12 +11,14 @@ macro_rules! codes {
     ($($variant:ident $name:literal $check:ident $meaning:literal $advice:literal;)*) => {
         /// The kind of a finding. Unlike its message, this stays the same from run to run and release to release.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(strum::VariantNames)]
         #[non_exhaustive]
         pub enum Code {
-            $(#[doc = $meaning] #[serde(rename = $name)] $variant,)*
+            $(#[doc = $meaning] #[serde(rename = $name)] #[strum(serialize = $name)] $variant,)*
             /// The finding was stored before there were codes.
             #[default]
             #[serde(rename = "unrecorded")]
+            #[strum(serialize = "unrecorded")]
             Unrecorded,
         }
 

@@ -10,7 +10,7 @@ use super::live::Links;
 use super::peers::Peers;
 use crate::node::NodeId;
 use crate::protocol::frame;
-use crate::transport::{End, Output, Stream, wait_any};
+use crate::transport::{CommandEnd, Output, Stream, wait_any};
 
 /// An agent whose stdin has closed ends itself sooner than this, unless it is stopped or cut off.
 const TIME_TO_LEAVE: Duration = Duration::from_secs(3);
@@ -86,7 +86,7 @@ fn end_all(mut streams: Vec<Stream>) {
         for position in wait_any(&streams, &[], TIME_TO_LEAVE.saturating_sub(last_left.elapsed())).into_iter().rev() {
             let Some(end) = streams[position].pump(&mut Output::default()) else { continue };
             let stream = streams.swap_remove(position);
-            stragglers.extend(matches!(end, End::Broken(_)).then_some(stream));
+            stragglers.extend(matches!(end, CommandEnd::Broken(_)).then_some(stream));
             last_left = Instant::now();
         }
     }

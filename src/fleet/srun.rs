@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use crate::deploy::{LastWords, Lines};
 use crate::protocol::shared::unlabel;
-use crate::transport::{End, Output, Stream};
+use crate::transport::{CommandEnd, Output, Stream};
 
 const TIME_TO_LEAVE: Duration = Duration::from_secs(5);
 
@@ -100,7 +100,7 @@ impl Srun {
     }
 
     /// Waits up to `wait`. Stderr comes first, so that a task's last words are there when it ends.
-    pub fn exchange(&mut self, wait: Duration) -> (Vec<TaskLine>, Option<End>) {
+    pub fn exchange(&mut self, wait: Duration) -> (Vec<TaskLine>, Option<CommandEnd>) {
         self.stream.wait(wait);
         let end = self.read();
         let mut lines = Vec::new();
@@ -116,7 +116,7 @@ impl Srun {
         (lines, end)
     }
 
-    fn read(&mut self) -> Option<End> {
+    fn read(&mut self) -> Option<CommandEnd> {
         let mut output = Output::default();
         let end = self.stream.pump(&mut output);
         self.stdout.push(&output.stdout);

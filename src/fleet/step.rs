@@ -55,9 +55,9 @@ struct Starting<'a> {
 }
 
 /// The links and peers, and how the start of each host came out. An error is one that stopped the whole step.
-pub type Outcome = Result<(Shared, Peers, Vec<Result<(), Failure>>), Failure>;
+pub type StartedStep = Result<(Shared, Peers, Vec<Result<(), Failure>>), Failure>;
 
-pub fn start(hosts: &[String], binaries: &Binaries, role: &str, patience: Duration) -> Outcome {
+pub fn start(hosts: &[String], binaries: &Binaries, role: &str, patience: Duration) -> StartedStep {
     let srun = Srun::start(hosts, &binaries.script(Sharing::Shared, role))
         .map_err(|error| Failure::new(Stage::Local, format!("cannot run srun: {error}")).advise(USE_SSH))?;
     let nodes = hosts.iter().enumerate().map(|(index, host)| (host.as_str(), NodeId::at(index))).collect();

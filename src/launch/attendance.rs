@@ -1,28 +1,28 @@
 //! Judges ranks as they end. An exit code of 0 is not enough.
 
 use crate::placement::{Placement, Rank};
-use crate::protocol::launch::{End, Stage};
+use crate::protocol::launch::{RankEnd, Stage};
 
-use super::Failure;
+use super::JobFailure;
 
 #[derive(Default)]
 pub struct Attendance {
     any_joined: bool,
     any_linked: bool,
     /// The first rank that exited with 0 and never joined, which is fine unless another does join.
-    absentee: Option<(Rank, End)>,
+    absentee: Option<(Rank, RankEnd)>,
 }
 
 impl Attendance {
-    pub fn joined(&mut self, placement: &Placement) -> Option<Failure> {
+    pub fn joined(&mut self, placement: &Placement) -> Option<JobFailure> {
         self.any_joined = true;
         self.absentee.take().map(|(rank, end)| blame(placement, rank, end))
     }
 
-    pub fn ended(&mut self, placement: &Placement, rank: Rank, end: End) -> Option<Failure> {
+    pub fn ended(&mut self, placement: &Placement, rank: Rank, end: RankEnd) -> Option<JobFailure> {
         match end {
-            End::Exited { code: 0, stage: Stage::Finalized } => None,
-            End::Exited { code: 0, stage: stage @ (Stage::Plain | Stage::Linked) } if !self.any_joined => {
+            RankEnd::Exited { code: 0, stage: Stage::Finalized } => None,
+            RankEnd::Exited { code: 0, stage: stage @ (Stage::Plain | Stage::Linked) } if !self.any_joined => {
                 self.any_linked |= stage == Stage::Linked;
                 self.absentee.get_or_insert((rank, end));
                 None
@@ -32,14 +32,14 @@ impl Attendance {
     }
 
     /// For when every rank has ended without a failure.
-    pub fn singletons(&self, placement: &Placement) -> Option<Failure> {
+    pub fn singletons(&self, placement: &Placement) -> Option<JobFailure> {
         let ranks = placement.size();
-        (self.any_linked && ranks > 1).then_some(Failure::Singletons { ranks })
+        (self.any_linked && ranks > 1).then_some(JobFailure::Singletons { ranks })
     }
 }
 
-fn blame(placement: &Placement, rank: Rank, end: End) -> Failure {
-    Failure::Rank { rank, node: placement.host_of(rank).to_owned(), end }
+fn blame(placement: &Placement, rank: Rank, end: RankEnd) -> JobFailure {
+    JobFailure::Rank { rank, node: placement.host_of(rank).to_owned(), end }
 }
 
 #[cfg(test)]
@@ -51,8 +51,8 @@ mod tests {
         Placement { nodes: vec!["a".into(), "b".into()], node_of: vec![NodeId(0), NodeId(1)] }
     }
 
-    fn clean_exit(stage: Stage) -> End {
-        End::Exited { code: 0, stage }
+    fn clean_exit(stage: Stage) -> RankEnd {
+        RankEnd::Exited { code: 0, stage }
     }
 
     #[test]
@@ -74,6 +74,6 @@ mod tests {
         attendance.ended(&two_ranks(), 0, clean_exit(Stage::Plain));
         assert_eq!(attendance.singletons(&two_ranks()), None);
         attendance.ended(&two_ranks(), 1, clean_exit(Stage::Linked));
-        assert_eq!(attendance.singletons(&two_ranks()), Some(Failure::Singletons { ranks: 2 }));
+        assert_eq!(attendance.singletons(&two_ranks()), Some(JobFailure::Singletons { ranks: 2 }));
     }
 }

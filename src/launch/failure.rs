@@ -8,13 +8,13 @@ use signal_hook::low_level::signal_name;
 
 use crate::hostset;
 use crate::placement::Rank;
-use crate::protocol::launch::{End, Stage};
+use crate::protocol::launch::{RankEnd, Stage};
 use crate::text::printable;
 use crate::transport;
 use crate::units::Span;
 
 #[derive(Debug, PartialEq)]
-pub enum Failure {
+pub enum JobFailure {
     Unreachable(Vec<(String, transport::Failure)>),
     /// These nodes could not run the job, each for its reason.
     Refused(Vec<(String, String)>),
@@ -27,7 +27,7 @@ pub enum Failure {
     Rank {
         rank: Rank,
         node: String,
-        end: End,
+        end: RankEnd,
     },
     /// Every rank exited with 0, but as a world of its own.
     Singletons {
@@ -39,7 +39,7 @@ pub enum Failure {
     },
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for JobFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unreachable(nodes) => {
@@ -74,20 +74,22 @@ fn by_reason<'a>(reasons: impl Iterator<Item = (&'a String, String)>) -> String 
         .join("\n  and ")
 }
 
-fn describe(end: &End) -> String {
+fn describe(end: &RankEnd) -> String {
     match end {
-        End::Exited { code, stage: Stage::Joined } => format!("exited with code {code} without calling MPI_Finalize"),
-        End::Exited { code: 0, .. } => "exited before calling MPI_Init, where other ranks wait for it".into(),
-        End::Exited { code, stage: Stage::Linked } => {
+        RankEnd::Exited { code, stage: Stage::Joined } => {
+            format!("exited with code {code} without calling MPI_Finalize")
+        }
+        RankEnd::Exited { code: 0, .. } => "exited before calling MPI_Init, where other ranks wait for it".into(),
+        RankEnd::Exited { code, stage: Stage::Linked } => {
             format!("exited with code {code} before joining the job in MPI_Init")
         }
-        End::Exited { code, .. } => format!("exited with code {code}"),
-        End::Signalled(signal) => format!("was killed by {}", name_of(*signal)),
-        End::Aborted { code, message } => match message.trim() {
+        RankEnd::Exited { code, .. } => format!("exited with code {code}"),
+        RankEnd::Signalled(signal) => format!("was killed by {}", name_of(*signal)),
+        RankEnd::Aborted { code, message } => match message.trim() {
             "" | "N/A" | "abort" => format!("called MPI_Abort with code {code}"),
             message => format!("called MPI_Abort with code {code}: {message}"),
         },
-        End::Unsupported(what) => format!("asked for {what}, which this launcher does not support"),
+        RankEnd::Unsupported(what) => format!("asked for {what}, which this launcher does not support"),
     }
 }
 

@@ -4,7 +4,6 @@ mod attendance;
 pub mod environment;
 mod exchange;
 mod failure;
-pub mod lines;
 pub mod planned;
 mod preparation;
 mod program_file;
@@ -15,7 +14,7 @@ mod this_machine;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use failure::Failure;
+pub use failure::JobFailure;
 pub use program_file::ProgramFile;
 pub use reach::{Reach, Route};
 pub use this_machine::ThisMachine;
@@ -65,26 +64,26 @@ pub trait Console {
 }
 
 #[derive(Debug, Default)]
-pub struct Outcome {
+pub struct JobOutcome {
     /// The first one.
-    pub failure: Option<Failure>,
+    pub failure: Option<JobFailure>,
     /// Nodes that went silent while the failed job was being ended. One of them may be the real cause.
     pub silent_nodes: Vec<String>,
 }
 
-pub fn run(launch: &Launch, console: &mut dyn Console) -> Outcome {
+pub fn run(launch: &Launch, console: &mut dyn Console) -> JobOutcome {
     let nodes = &launch.job.placement.nodes;
     let Started { mut fleet, failures } = launch.reach.start(nodes);
     let prepared = match ending_signal(console) {
-        Some(signal) => Err(Failure::Interrupted { signal }),
+        Some(signal) => Err(JobFailure::Interrupted { signal }),
         None if failures.is_empty() => preparation::prepare(launch, fleet.as_mut(), console),
-        None => {
-            Err(Failure::Unreachable(failures.into_iter().map(|(id, why)| (nodes[id.index()].clone(), why)).collect()))
-        }
+        None => Err(JobFailure::Unreachable(
+            failures.into_iter().map(|(id, why)| (nodes[id.index()].clone(), why)).collect(),
+        )),
     };
     match prepared {
         Ok(master_port) => supervisor::supervise(launch, fleet.as_mut(), console, master_port),
-        Err(failure) => Outcome { failure: Some(failure), ..Outcome::default() },
+        Err(failure) => JobOutcome { failure: Some(failure), ..JobOutcome::default() },
     }
 }
 

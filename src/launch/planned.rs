@@ -4,16 +4,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::lines::Lines;
-use super::{Console, DEFAULT_GRACE, Failure, Launch, Outcome, Output, ProgramFile, Reach, environment};
+use super::{Console, DEFAULT_GRACE, JobFailure, JobOutcome, Launch, Output, ProgramFile, Reach, environment};
 use crate::check::job::{JobFigure, Readings};
 use crate::check::masking::Mask;
 use crate::finding::{Check, Finding, Status};
 use crate::hostset;
+use crate::lines::Lines;
 use crate::pipe::Pipe;
 use crate::placement::{self, Host};
 use crate::plan;
-use crate::protocol::launch::{End, Job, Program, Variables};
+use crate::protocol::launch::{Job, Program, RankEnd, Variables};
 use crate::sys::interrupt;
 use crate::text::printable;
 use crate::transport::SshOptions;
@@ -26,13 +26,15 @@ pub fn run_job(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &
         Ok(both) => both,
         Err(reason) => return (about(Status::Inconclusive, &format!("not run: {reason}")), None),
     };
-    let mut reader = Reader { readings: Readings::new(job), lines: Lines::default(), last_error: String::new() };
-    let Outcome { failure, silent_nodes } = super::run(&launch, &mut reader);
-    reader.lines.take_idle(Duration::ZERO).into_iter().for_each(|output| reader.read(&output));
+    let mut reader = Reader { readings: Readings::new(job), lines: Lines::in_memory(), last_error: String::new() };
+    let JobOutcome { failure, silent_nodes } = super::run(&launch, &mut reader);
+    for source in reader.lines.idle_for(Duration::ZERO) {
+        reader.read(source.1, |lines, whole| lines.end(source, "", whole));
+    }
     let Some(mut failure) = failure else {
         return reader.readings.judge(&launch.job.placement, |text| mask.apply(text));
     };
-    if let Failure::Rank { end: End::Aborted { message, .. }, .. } = &mut failure {
+    if let JobFailure::Rank { end: RankEnd::Aborted { message, .. }, .. } = &mut failure {
         *message = mask.apply(message);
     }
 
@@ -49,19 +51,19 @@ pub fn run_job(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &
 }
 
 /// A rank that fails may only be the first to notice another node's fault, so its node is not a culprit.
-fn blame(failure: &Failure, nodes: usize) -> (Status, Vec<&str>) {
+fn blame(failure: &JobFailure, nodes: usize) -> (Status, Vec<&str>) {
     match failure {
-        Failure::Interrupted { .. } | Failure::Lost { blameless: true, .. } => (Status::Inconclusive, Vec::new()),
-        Failure::Unreachable(failures) => {
+        JobFailure::Interrupted { .. } | JobFailure::Lost { blameless: true, .. } => (Status::Inconclusive, Vec::new()),
+        JobFailure::Unreachable(failures) => {
             let at_fault: Vec<_> =
                 failures.iter().filter(|(_, why)| why.blames_host()).map(|(node, _)| node.as_str()).collect();
             (if at_fault.is_empty() { Status::Inconclusive } else { Status::Fail }, at_fault)
         }
-        Failure::Refused(refusals) if refusals.len() < nodes => {
+        JobFailure::Refused(refusals) if refusals.len() < nodes => {
             (Status::Fail, refusals.iter().map(|(node, _)| node.as_str()).collect())
         }
-        Failure::Lost { node, .. } => (Status::Fail, vec![node]),
-        Failure::Refused(_) | Failure::Rank { .. } | Failure::Singletons { .. } | Failure::TimedOut(_) => {
+        JobFailure::Lost { node, .. } => (Status::Fail, vec![node]),
+        JobFailure::Refused(_) | JobFailure::Rank { .. } | JobFailure::Singletons { .. } | JobFailure::TimedOut(_) => {
             (Status::Fail, Vec::new())
         }
     }
@@ -106,10 +108,12 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn read(&mut self, output: &Output) {
-        for line in String::from_utf8_lossy(&output.bytes).lines() {
+    fn read<T>(&mut self, pipe: Pipe, assemble: impl FnOnce(&mut Lines, &mut Vec<u8>) -> T) {
+        let mut whole = Vec::new();
+        assemble(&mut self.lines, &mut whole);
+        for line in String::from_utf8_lossy(&whole).lines() {
             self.readings.read(line);
-            if output.pipe == Pipe::Stderr && line.contains(char::is_alphanumeric) {
+            if pipe == Pipe::Stderr && line.contains(char::is_alphanumeric) {
                 line.trim().clone_into(&mut self.last_error);
             }
         }
@@ -117,9 +121,8 @@ impl Reader<'_> {
 }
 
 impl Console for Reader<'_> {
-    fn emit(&mut self, output: Output) {
-        let whole = self.lines.complete(output);
-        self.read(&whole);
+    fn emit(&mut self, Output { rank, pipe, bytes }: Output) {
+        self.read(pipe, |lines, whole| lines.write((rank as usize, pipe), "", &bytes, whole));
     }
 
     /// The flag stays set, so that the rest of the run ends too.
@@ -134,7 +137,7 @@ mod tests {
 
     #[test]
     fn a_lost_node_is_blamed_unless_it_went_with_the_whole_fleet() {
-        let lost = |blameless| Failure::Lost { node: "a".into(), reason: String::new(), blameless };
+        let lost = |blameless| JobFailure::Lost { node: "a".into(), reason: String::new(), blameless };
         assert_eq!(blame(&lost(false), 2), (Status::Fail, vec!["a"]));
         assert_eq!(blame(&lost(true), 2), (Status::Inconclusive, vec![]));
     }

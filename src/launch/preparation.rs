@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::{Console, Failure, Launch, Route, ending_signal};
+use super::{Console, JobFailure, Launch, Route, ending_signal};
 use crate::fleet::{Arrival, Fleet};
 use crate::node::NodeId;
 use crate::protocol::frame;
-use crate::protocol::launch::{Order, PIECE, Report};
+use crate::protocol::launch::{JobNews, Order, PIECE};
 use crate::sys::interrupt::CHECK_EVERY;
 use crate::units::Span;
 
@@ -15,7 +15,7 @@ use crate::units::Span;
 const STALL: Duration = Duration::from_secs(120);
 
 /// Returns a port that is free on rank 0's node.
-pub fn prepare(launch: &Launch, fleet: &mut dyn Fleet, console: &mut dyn Console) -> Result<u16, Failure> {
+pub fn prepare(launch: &Launch, fleet: &mut dyn Fleet, console: &mut dyn Console) -> Result<u16, JobFailure> {
     let nodes = &launch.job.placement.nodes;
     let name = format!("shakedown-{:016x}", fastrand::u64(..));
     let mut orders: BTreeMap<_, _> =
@@ -27,25 +27,25 @@ pub fn prepare(launch: &Launch, fleet: &mut dyn Fleet, console: &mut dyn Console
     let (mut master_port, mut refusals, mut last_progress) = (0, Vec::new(), Instant::now());
     while !orders.is_empty() && last_progress.elapsed() < STALL {
         if let Some(signal) = ending_signal(console) {
-            return Err(Failure::Interrupted { signal });
+            return Err(JobFailure::Interrupted { signal });
         }
         for arrival in fleet.poll(CHECK_EVERY) {
             last_progress = Instant::now();
             match read(arrival) {
-                (node, Ok(Report::Stored)) => {
+                (node, Ok(JobNews::Stored)) => {
                     orders.get_mut(&node).into_iter().for_each(|rest| send_next(fleet, node, rest))
                 }
-                (node, Ok(Report::Ready { free_port })) => {
+                (node, Ok(JobNews::Ready { free_port })) => {
                     orders.remove(&node);
                     master_port = master_port.max(free_port);
                 }
-                (node, Ok(Report::Refused(reason))) => {
+                (node, Ok(JobNews::Refused(reason))) => {
                     orders.remove(&node);
                     refusals.push((nodes[node.index()].clone(), reason));
                 }
                 (node, Err(reason)) => {
                     let blameless = fleet.lost_blamelessly(node);
-                    return Err(Failure::Lost { node: nodes[node.index()].clone(), reason, blameless });
+                    return Err(JobFailure::Lost { node: nodes[node.index()].clone(), reason, blameless });
                 }
                 (_, Ok(_)) => {}
             }
@@ -53,11 +53,11 @@ pub fn prepare(launch: &Launch, fleet: &mut dyn Fleet, console: &mut dyn Console
     }
     let stalled = format!("no progress for {}; check for a hung file system", Span(STALL));
     refusals.extend(orders.keys().map(|node| (nodes[node.index()].clone(), stalled.clone())));
-    if refusals.is_empty() { Ok(master_port) } else { Err(Failure::Refused(refusals)) }
+    if refusals.is_empty() { Ok(master_port) } else { Err(JobFailure::Refused(refusals)) }
 }
 
 /// A report, or why none will come again.
-pub fn read(arrival: Arrival) -> (NodeId, Result<Report, String>) {
+pub fn read(arrival: Arrival) -> (NodeId, Result<JobNews, String>) {
     match arrival {
         Arrival::Frame(node, bytes) => (node, frame::decode(&bytes).map_err(|error| error.to_string())),
         Arrival::Lost(node, reason) => (node, Err(reason)),

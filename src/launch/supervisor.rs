@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use super::attendance::Attendance;
 use super::exchange::Exchanges;
 use super::preparation::read;
-use super::{Console, Failure, Launch, Outcome, Output, ends_job};
+use super::{Console, JobFailure, JobOutcome, Launch, Output, ends_job};
 use crate::fleet::Fleet;
 use crate::node::NodeId;
 use crate::placement::Placement;
 use crate::protocol::frame;
-use crate::protocol::launch::{OUTPUT_WINDOW, Order, Piece, Report};
+use crate::protocol::launch::{JobNews, OUTPUT_WINDOW, Order, Piece};
 
 /// The console cannot wake the loop, so this is how long a key press or a signal may wait.
 const TICK: Duration = Duration::from_millis(25);
@@ -30,12 +30,12 @@ struct Supervisor<'a> {
     /// Bytes of output from each node that it has not been told were taken.
     unacknowledged: BTreeMap<NodeId, usize>,
     wants_input: bool,
-    outcome: Outcome,
+    outcome: JobOutcome,
     /// The time limit until the job is being ended, and from then on the end of waiting for that.
     deadline: Option<Instant>,
 }
 
-pub fn supervise(launch: &Launch, fleet: &mut dyn Fleet, console: &mut dyn Console, master_port: u16) -> Outcome {
+pub fn supervise(launch: &Launch, fleet: &mut dyn Fleet, console: &mut dyn Console, master_port: u16) -> JobOutcome {
     let placement = &launch.job.placement;
     let mut supervisor = Supervisor {
         launch,
@@ -47,7 +47,7 @@ pub fn supervise(launch: &Launch, fleet: &mut dyn Fleet, console: &mut dyn Conso
         exchanges: Exchanges::default(),
         unacknowledged: BTreeMap::new(),
         wants_input: true,
-        outcome: Outcome::default(),
+        outcome: JobOutcome::default(),
         deadline: launch.time_limit.and_then(|limit| Instant::now().checked_add(limit)),
     };
     supervisor.tell_all(&Order::Start { master_port });
@@ -59,7 +59,7 @@ pub fn supervise(launch: &Launch, fleet: &mut dyn Fleet, console: &mut dyn Conso
         supervisor.check_deadline();
     }
     let singletons = supervisor.attendance.singletons(placement).filter(|_| !launch.allow_singletons);
-    Outcome { failure: supervisor.outcome.failure.or(singletons), ..supervisor.outcome }
+    JobOutcome { failure: supervisor.outcome.failure.or(singletons), ..supervisor.outcome }
 }
 
 impl Supervisor<'_> {
@@ -72,7 +72,7 @@ impl Supervisor<'_> {
         match self.console.signal() {
             Some(signal) if !ends_job(signal) => self.tell_all(&Order::Signal(signal)),
             Some(_) if self.outcome.failure.is_some() => self.stop(libc::SIGKILL, Duration::ZERO),
-            Some(signal) => self.fail(Failure::Interrupted { signal }),
+            Some(signal) => self.fail(JobFailure::Interrupted { signal }),
             None => {}
         }
         if let Some(bytes) = self.wants_input.then(|| self.console.input()).flatten() {
@@ -86,34 +86,36 @@ impl Supervisor<'_> {
         }
     }
 
-    fn receive(&mut self, node: NodeId, report: Result<Report, String>) {
+    fn receive(&mut self, node: NodeId, report: Result<JobNews, String>) {
         if !self.running.contains(&node) {
             return;
         }
         let name = || self.placement.nodes[node.index()].clone();
-        if matches!(report, Ok(Report::Finished | Report::Refused(_)) | Err(_)) {
+        if matches!(report, Ok(JobNews::Finished | JobNews::Refused(_)) | Err(_)) {
             self.running.remove(&node);
         }
         let failure = match report {
-            Ok(Report::Joined) => self.attendance.joined(self.placement),
-            Ok(Report::Ended { rank, end }) => self.attendance.ended(self.placement, rank, end),
-            Ok(Report::Refused(reason)) => Some(Failure::Refused(vec![(name(), reason)])),
+            Ok(JobNews::Joined) => self.attendance.joined(self.placement),
+            Ok(JobNews::Ended { rank, end }) => self.attendance.ended(self.placement, rank, end),
+            Ok(JobNews::Refused(reason)) => Some(JobFailure::Refused(vec![(name(), reason)])),
             Ok(routine) => return self.carry(node, routine),
             Err(_) if self.outcome.failure.is_some() && self.fleet.lost_blamelessly(node) => None,
             Err(_) if self.outcome.failure.is_some() => return self.outcome.silent_nodes.push(name()),
-            Err(reason) => Some(Failure::Lost { node: name(), reason, blameless: self.fleet.lost_blamelessly(node) }),
+            Err(reason) => {
+                Some(JobFailure::Lost { node: name(), reason, blameless: self.fleet.lost_blamelessly(node) })
+            }
         };
         failure.into_iter().for_each(|failure| self.fail(failure));
     }
 
-    fn carry(&mut self, node: NodeId, report: Report) {
+    fn carry(&mut self, node: NodeId, report: JobNews) {
         match report {
-            Report::InputTaken => self.wants_input = true,
-            Report::Output { rank, pipe, bytes } => {
+            JobNews::InputTaken => self.wants_input = true,
+            JobNews::Output { rank, pipe, bytes } => {
                 *self.unacknowledged.entry(node).or_default() += bytes.len();
                 self.console.emit(Output { rank, pipe, bytes });
             }
-            Report::Exchange(piece) => {
+            JobNews::Exchange(piece) => {
                 let party = piece.party.clone();
                 let Some((nodes, blobs)) = self.exchanges.give(self.placement, node, piece) else { return };
                 for frame in Piece::all_of(&party, &blobs).map(|piece| frame::encode(&Order::Exchanged(piece))) {
@@ -129,7 +131,7 @@ impl Supervisor<'_> {
             return;
         }
         match (&self.outcome.failure, self.launch.time_limit) {
-            (None, Some(limit)) => self.fail(Failure::TimedOut(limit)),
+            (None, Some(limit)) => self.fail(JobFailure::TimedOut(limit)),
             _ => {
                 let silent = std::mem::take(&mut self.running);
                 self.outcome.silent_nodes.extend(silent.iter().map(|node| self.placement.nodes[node.index()].clone()));
@@ -138,9 +140,9 @@ impl Supervisor<'_> {
     }
 
     /// Later failures are only consequences of the first.
-    fn fail(&mut self, failure: Failure) {
+    fn fail(&mut self, failure: JobFailure) {
         if self.outcome.failure.is_none() {
-            let signal = if let Failure::Interrupted { signal } = failure { signal } else { libc::SIGTERM };
+            let signal = if let JobFailure::Interrupted { signal } = failure { signal } else { libc::SIGTERM };
             self.outcome.failure = Some(failure);
             self.deadline = None;
             self.stop(signal, self.launch.grace);

@@ -9,7 +9,6 @@ use std::marker::PhantomData;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::commands::{CommandExpect, Pattern};
@@ -114,11 +113,7 @@ schemas! {
         settings.insert("type".into(), json!(["object", "boolean"]));
         settings
     };
-    [T: DeserializeOwned] NameOf<T> => |_| {
-        // serde gives out an enum's names only in this refusal.
-        let refusal = serde_json::from_value::<T>("".into()).err().map(|error| error.to_string()).unwrap_or_default();
-        json_schema!({"type": "string", "enum": refusal.split('`').skip(3).step_by(2).collect::<Vec<_>>()})
-    };
+    [T: strum::VariantNames] NameOf<T> => |_| json_schema!({"type": "string", "enum": T::VARIANTS});
     [] FabricKey => |generator| {
         json_schema!({"anyOf": [{"type": "boolean"}, {"enum": ["auto"]}, Fabric::json_schema(generator)]})
     };

@@ -85,14 +85,14 @@ impl Piece {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
-    /// The next bytes of the file that stands in for a program. Answered with [`Report::Stored`].
+    /// The next bytes of the file that stands in for a program. Answered with [`JobNews::Stored`].
     Store {
         program: usize,
         name: OsString,
         #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
-    /// Answered with [`Report::Ready`] or [`Report::Refused`]. `name` is new for each job.
+    /// Answered with [`JobNews::Ready`] or [`JobNews::Refused`]. `name` is new for each job.
     Prepare {
         name: String,
         job: Arc<Job>,
@@ -103,7 +103,7 @@ pub enum Order {
     Start {
         master_port: u16,
     },
-    /// For rank 0's stdin, where no bytes mean its end. Answered with [`Report::InputTaken`].
+    /// For rank 0's stdin, where no bytes mean its end. Answered with [`JobNews::InputTaken`].
     Input(#[serde(with = "serde_bytes")] Vec<u8>),
     /// This much output has been passed on, so that more may follow.
     OutputTaken(usize),
@@ -117,7 +117,7 @@ pub enum Order {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Report {
+pub enum JobNews {
     Stored,
     /// Rank 0's node names a port that is free there.
     Ready {
@@ -137,14 +137,14 @@ pub enum Report {
     Exchange(Piece),
     Ended {
         rank: Rank,
-        end: End,
+        end: RankEnd,
     },
     /// Nothing of the job is left on this node, and all its output has been sent.
     Finished,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum End {
+pub enum RankEnd {
     Exited {
         code: i32,
         stage: Stage,

@@ -24,7 +24,7 @@ pub struct HostFiles {
 }
 
 /// One top-level file, part read.
-struct Reading<'a> {
+struct OpenFile<'a> {
     search: &'a [PathBuf],
     seen: HashSet<PathBuf>,
     names: Vec<String>,
@@ -46,12 +46,12 @@ impl HostFiles {
     }
 
     fn read_top(&mut self, path: &Path, search: &[PathBuf]) -> Result<Vec<String>, TargetError> {
-        let mut reading = Reading { search, seen: path.canonicalize().into_iter().collect(), names: Vec::new() };
+        let mut reading = OpenFile { search, seen: path.canonicalize().into_iter().collect(), names: Vec::new() };
         self.splice(path, &mut reading)?;
         Ok(reading.names)
     }
 
-    fn splice(&mut self, path: &Path, reading: &mut Reading) -> Result<(), TargetError> {
+    fn splice(&mut self, path: &Path, reading: &mut OpenFile) -> Result<(), TargetError> {
         let text = if self.dialect == Dialect::Native { read_names(path)? } else { read_text(path)? };
         for (number, line) in (1..).zip(text.lines()) {
             let outcome = match line.split_whitespace().next() {
@@ -75,7 +75,7 @@ impl HostFiles {
         Ok(())
     }
 
-    fn include(&mut self, line: &str, place: (&Path, usize), reading: &mut Reading) -> Result<(), TargetError> {
+    fn include(&mut self, line: &str, place: (&Path, usize), reading: &mut OpenFile) -> Result<(), TargetError> {
         let note = |text: String| TargetError::Invalid(text).at(place.0, place.1);
         let Ok(name) = line.split_whitespace().skip(1).exactly_one() else {
             self.unclear_includes.push(note("#include takes exactly one file name".into()));

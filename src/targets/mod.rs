@@ -10,16 +10,17 @@ pub mod slurm;
 mod upcall;
 
 use std::collections::HashSet;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 use crate::hostset::{HostlistError, find_alike};
-use crate::sys::files::open_text;
+use crate::sys::files::append_text;
 use crate::text::printable;
+use crate::units::Bytes;
 use expression::Evaluator;
 
-/// Room for a million long names, and an end to reading `/dev/zero`.
-const MAX_FILE_BYTES: u64 = 64 << 20;
+/// Room for a million long names.
+const LARGEST_FILE: Bytes = Bytes::mib(64);
 
 #[derive(Debug, thiserror::Error)]
 pub enum TargetError {
@@ -78,9 +79,7 @@ fn remove<T>(nodes: Vec<T>, name_of: impl Fn(&T) -> &str, unwanted: &[String]) -
 pub fn read_text(path: &Path) -> Result<String, TargetError> {
     let read = || {
         let mut bytes = Vec::new();
-        if open_text(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
-            return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
-        }
+        append_text(path, LARGEST_FILE, &mut bytes)?;
         if bytes.contains(&0) {
             return Err(io::Error::other("it holds zero bytes, so it is not plain text; save it as UTF-8"));
         }

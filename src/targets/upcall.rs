@@ -4,8 +4,8 @@ use std::io;
 use std::process::Command;
 use std::time::Duration;
 
-use super::MAX_FILE_BYTES;
-use crate::transport::{Deadline, End, Stream};
+use super::LARGEST_FILE;
+use crate::transport::{CommandEnd, Deadline, Stream};
 
 /// Longer than Slurm's own wait for a controller that is down, so that its message is the one shown.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -13,8 +13,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// What the command prints. If it fails, the error is what it said on stderr.
 pub fn output(command: &mut Command) -> io::Result<String> {
     let (mut stream, _) = Stream::detached(command)?;
-    match stream.collect(Deadline::after(PATIENCE).uninterruptible(), MAX_FILE_BYTES as usize) {
-        Ok((End::Exited(0), output)) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+    match stream.collect(Deadline::after(PATIENCE).uninterruptible(), LARGEST_FILE.0 as usize) {
+        Ok((CommandEnd::Exited(0), output)) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
         Ok((end, output)) => {
             Err(io::Error::other(format!("{} (it {end})", String::from_utf8_lossy(&output.stderr).trim())))
         }

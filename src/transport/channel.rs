@@ -9,7 +9,7 @@ use rustix::event::{PollFd, PollFlags};
 use ssh2::{BlockDirections, Error, Session};
 
 use super::raw_channel::{DENIED, RawChannel, WOULD_BLOCK};
-use super::stream::{Carrier, End, Input, LINGER, Output, READ_SIZE};
+use super::stream::{Carrier, CommandEnd, Input, LINGER, Output, READ_SIZE};
 use crate::pipe::Pipe;
 use crate::sys::fd::poll;
 
@@ -85,7 +85,7 @@ impl SshChannel {
         }
     }
 
-    fn exchange(&mut self, input: &mut Input, output: &mut Output) -> Result<Option<End>, Error> {
+    fn exchange(&mut self, input: &mut Input, output: &mut Output) -> Result<Option<CommandEnd>, Error> {
         self.write(input);
         self.blocked_sending = self.connection.is_blocked_sending();
         let size_before = output.size();
@@ -95,7 +95,7 @@ impl SshChannel {
         }
         self.blocked_sending |= self.connection.is_blocked_sending();
         if self.channel.is_at_eof() && !would_block(self.channel.await_close())? {
-            let unknown = || End::Broken("the server ended the session and gave no exit status".into());
+            let unknown = || CommandEnd::Broken("the server ended the session and gave no exit status".into());
             return Ok(Some(self.exit().unwrap_or_else(unknown)));
         }
         if let Some(exit) = self.exit()
@@ -108,9 +108,9 @@ impl SshChannel {
         Ok(None)
     }
 
-    fn exit(&self) -> Option<End> {
-        let signalled = self.channel.exit_signal().map(|name| End::Signalled(signal_number(&name)));
-        signalled.or(self.channel.exit_status().map(End::Exited))
+    fn exit(&self) -> Option<CommandEnd> {
+        let signalled = self.channel.exit_signal().map(|name| CommandEnd::Signalled(signal_number(&name)));
+        signalled.or(self.channel.exit_status().map(CommandEnd::Exited))
     }
 
     /// Whether all that an exited command wrote has come, though something in the background holds its pipes open.
@@ -136,8 +136,8 @@ impl SshChannel {
 }
 
 impl Carrier for SshChannel {
-    fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<End> {
-        self.exchange(input, output).unwrap_or_else(|_| Some(End::Broken("it was closed, or timed out".into())))
+    fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<CommandEnd> {
+        self.exchange(input, output).unwrap_or_else(|_| Some(CommandEnd::Broken("it was closed, or timed out".into())))
     }
 
     fn flush(&mut self, input: &mut Input) {

@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::ioctl_fionbio;
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::stream::{Carrier, End, Input, Output, READ_SIZE};
+use super::stream::{Carrier, CommandEnd, Input, Output, READ_SIZE};
 use crate::sys::fd::read_available;
 use crate::sys::process::with_callers_file_limit;
 
@@ -45,10 +45,10 @@ impl ChildPipes {
     }
 
     /// How the child ended, once it has.
-    pub fn exit(&mut self) -> Option<End> {
+    pub fn exit(&mut self) -> Option<CommandEnd> {
         let status = self.child.try_wait().transpose()?;
         self.reaped = true;
-        Some(status.map_or_else(|error| End::Broken(error.to_string()), end_of))
+        Some(status.map_or_else(|error| CommandEnd::Broken(error.to_string()), end_of))
     }
 
     pub fn has_open_output(&self) -> bool {
@@ -77,7 +77,7 @@ impl ChildPipes {
 }
 
 impl Carrier for ChildPipes {
-    fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<End> {
+    fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<CommandEnd> {
         self.write(input);
         read_available(&mut self.stdout, READ_SIZE, &mut output.stdout);
         read_available(&mut self.stderr, READ_SIZE, &mut output.stderr);
@@ -121,8 +121,8 @@ impl Drop for ChildPipes {
     }
 }
 
-fn end_of(status: ExitStatus) -> End {
-    status.code().map_or_else(|| End::Signalled(status.signal().unwrap_or_default()), End::Exited)
+fn end_of(status: ExitStatus) -> CommandEnd {
+    status.code().map_or_else(|| CommandEnd::Signalled(status.signal().unwrap_or_default()), CommandEnd::Exited)
 }
 
 #[cfg(test)]
@@ -135,7 +135,7 @@ mod tests {
         Stream::local(Command::new("sh").args(["-c", script])).unwrap()
     }
 
-    fn finish(mut stream: Stream) -> (End, Output) {
+    fn finish(mut stream: Stream) -> (CommandEnd, Output) {
         stream.collect(Deadline::after(Duration::from_secs(60)), usize::MAX).unwrap()
     }
 
@@ -145,7 +145,7 @@ mod tests {
         let mut stream = sh("cat; echo done >&2; exit 7");
         stream.send(&sent);
         let (end, output) = finish(stream);
-        assert_eq!((end, output.stderr), (End::Exited(7), b"done\n".to_vec()));
+        assert_eq!((end, output.stderr), (CommandEnd::Exited(7), b"done\n".to_vec()));
         assert!(output.stdout == sent);
     }
 
@@ -153,7 +153,7 @@ mod tests {
     fn input_that_is_never_read_is_dropped() {
         let mut stream = sh("exec <&-; echo hi");
         stream.send(&[0; 500_000]);
-        assert_eq!(finish(stream).0, End::Exited(0));
+        assert_eq!(finish(stream).0, CommandEnd::Exited(0));
     }
 
     #[test]
@@ -164,6 +164,6 @@ mod tests {
             stream.wait(Duration::from_secs(1));
         }
         stream.kill();
-        assert_eq!(finish(stream).0, End::Signalled(libc::SIGTERM));
+        assert_eq!(finish(stream).0, CommandEnd::Signalled(libc::SIGTERM));
     }
 }

@@ -8,7 +8,7 @@ use rustix::event::PollFd;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::child::ChildPipes;
-use super::stream::{Carrier, End, Input, LINGER, Output, Stream};
+use super::stream::{Carrier, CommandEnd, Input, LINGER, Output, Stream};
 use crate::sys::process::detach_from_terminal;
 
 /// Enough to empty the largest pipe that the child could have filled.
@@ -34,7 +34,7 @@ impl Stream {
 }
 
 impl Carrier for Detached {
-    fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<End> {
+    fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<CommandEnd> {
         let has_lingered = self.exited.is_some_and(|when| when.elapsed() > self.linger);
         let before = output.size();
         let end = self.pipes.pump(input, output);

@@ -30,5 +30,5 @@ pub use failure::{Failure, Stage};
 pub use options::{SshOptions, Via};
 pub use remote::{RemoteCommand, kill_local};
 pub use ssh::Ssh;
-pub use stream::{End, Output, Stream, wait_any};
+pub use stream::{CommandEnd, Output, Stream, wait_any};
 pub use verbatim::VerbatimCommand;

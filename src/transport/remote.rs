@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::stream::SHORT_OUTPUT;
-use super::{Deadline, End, Ssh, Stream};
+use super::{CommandEnd, Deadline, Ssh, Stream};
 
 const KILL_SCRIPT: &str = include_str!("kill.sh");
 const MARKER: &str = "shakedown-pid=";
@@ -49,7 +49,7 @@ pub fn kill_local(pid: u32) {
 /// Has a shell on a host make one call to kill.sh. Returns whether the command is gone.
 pub(super) fn run_kill_script(mut shell: Stream, call: &str, deadline: Deadline) -> bool {
     shell.send(format!("{KILL_SCRIPT}\n{call}\n").as_bytes());
-    matches!(shell.collect(deadline, SHORT_OUTPUT), Ok((End::Exited(0), _)))
+    matches!(shell.collect(deadline, SHORT_OUTPUT), Ok((CommandEnd::Exited(0), _)))
 }
 
 /// Takes the reported process id out of a command's stdout. Start-up files may print before it.

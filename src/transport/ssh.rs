@@ -17,7 +17,7 @@ use super::keys::{AgentKeys, Keys};
 use super::remote::{PidFilter, reporting_pid};
 use super::settings::{LocalUser, Settings, WITHOUT_OPENSSH};
 use super::stream::SHORT_OUTPUT;
-use super::{End, Failure, SshOptions, Stage, Stream, algorithms, builtin, system};
+use super::{CommandEnd, Failure, SshOptions, Stage, Stream, algorithms, builtin, system};
 use crate::sys::lock;
 use crate::sys::process::raise_open_file_limit;
 
@@ -270,7 +270,7 @@ impl Ssh {
     fn has_kerberos_ticket(&self, deadline: Deadline) -> bool {
         *self.0.has_kerberos_ticket.get_or_init(|| {
             let Ok(mut klist) = Stream::local(Command::new("klist").arg("-s")) else { return false };
-            matches!(klist.collect(deadline, SHORT_OUTPUT), Ok((End::Exited(0), _)))
+            matches!(klist.collect(deadline, SHORT_OUTPUT), Ok((CommandEnd::Exited(0), _)))
         })
     }
 
@@ -294,7 +294,7 @@ impl Ssh {
             spawned => spawned.map_err(|error| Failure::from_io(Stage::Local, &error))?,
         };
         match stream.collect(deadline, SHORT_OUTPUT)? {
-            (End::Exited(0), output) => Ok(Some(String::from_utf8_lossy(&output.stdout).into_owned())),
+            (CommandEnd::Exited(0), output) => Ok(Some(String::from_utf8_lossy(&output.stdout).into_owned())),
             (_, output) => {
                 let stderr = String::from_utf8_lossy(&output.stderr);
                 let reason = stderr.lines().next().unwrap_or_default().trim();

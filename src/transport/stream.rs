@@ -39,14 +39,14 @@ impl Output {
 
 /// How a command ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum End {
+pub enum CommandEnd {
     Exited(i32),
     Signalled(i32),
     /// The connection broke, so the command's fate is unknown.
     Broken(String),
 }
 
-impl fmt::Display for End {
+impl fmt::Display for CommandEnd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Exited(code) => write!(f, "exited with status {code}"),
@@ -65,7 +65,7 @@ pub(super) struct Input {
 
 /// What carries a stream: an SSH channel, or the pipes of a child process.
 pub(super) trait Carrier: Send {
-    fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<End>;
+    fn pump(&mut self, input: &mut Input, output: &mut Output) -> Option<CommandEnd>;
 
     fn flush(&mut self, input: &mut Input);
 
@@ -91,7 +91,7 @@ pub struct Stream {
     pub(super) remote: Option<PidFilter>,
     /// Output that was read while starting, and is still to be handed on.
     pub(super) early: Output,
-    end: Option<End>,
+    end: Option<CommandEnd>,
 }
 
 impl Stream {
@@ -139,7 +139,7 @@ impl Stream {
     }
 
     /// Writes what it can, and appends a bounded piece of output. Gives the end once all output has been read.
-    pub fn pump(&mut self, output: &mut Output) -> Option<End> {
+    pub fn pump(&mut self, output: &mut Output) -> Option<CommandEnd> {
         output.stdout.append(&mut self.early.stdout);
         output.stderr.append(&mut self.early.stderr);
         if self.end.is_none() {
@@ -185,7 +185,7 @@ impl Stream {
 
     /// A handle with which another thread can end a command on a host, once it has started and until it has exited.
     pub fn remote_command(&self) -> Option<RemoteCommand> {
-        let exited = matches!(self.end, Some(End::Exited(0..255) | End::Signalled(_)));
+        let exited = matches!(self.end, Some(CommandEnd::Exited(0..255) | CommandEnd::Signalled(_)));
         self.remote.as_ref().filter(|_| !exited)?.command()
     }
 
@@ -195,7 +195,7 @@ impl Stream {
     }
 
     /// Closes stdin and collects all the output of a short command. It is given up once that passes `most_bytes`.
-    pub fn collect(&mut self, deadline: Deadline, most_bytes: usize) -> Result<(End, Output), Failure> {
+    pub fn collect(&mut self, deadline: Deadline, most_bytes: usize) -> Result<(CommandEnd, Output), Failure> {
         self.close_input();
         let mut output = Output::default();
         loop {

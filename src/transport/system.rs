@@ -12,11 +12,11 @@ use super::settings::Strictness;
 use super::ssh::{Attempt, Setback, Ssh};
 use super::stream::READ_SIZE;
 use super::tcp::PROBE_EVERY;
-use super::{End, Failure, Output, Stage, Stream};
+use super::{CommandEnd, Failure, Output, Stage, Stream};
 use crate::sys::process::detach_from_terminal;
 
 /// What ssh exits with when it fails itself.
-const SSH_FAILED: End = End::Exited(255);
+const SSH_FAILED: CommandEnd = CommandEnd::Exited(255);
 
 /// Undoes what an ssh_config written for interactive use may ask for.
 const NON_INTERACTIVE: [&str; 6] =

@@ -90,48 +90,48 @@ impl FromStr for Rate {
         let unit: String = unit.split_whitespace().collect();
         let text = text.trim();
         match bits_per_second(&unit) {
-            Reading::Bits(_) if value == 0.0 => {
+            UnitMeaning::Bits(_) if value == 0.0 => {
                 Err(UnitError(format!("\"{text}\" is zero, which anything would pass")))
             }
-            Reading::Bits(bits) => Ok(Self { value, unit, one_unit: Gbps(bits / 1e9) }),
-            Reading::BitsOrBytes(prefix) => Err(UnitError(format!(
+            UnitMeaning::Bits(bits) => Ok(Self { value, unit, one_unit: Gbps(bits / 1e9) }),
+            UnitMeaning::BitsOrBytes(prefix) => Err(UnitError(format!(
                 "\"{text}\" could mean {value} {prefix}b/s (bits) or {value} {prefix}B/s (bytes); write one of those"
             ))),
-            Reading::Unknown => {
+            UnitMeaning::Unknown => {
                 Err(UnitError(format!("\"{text}\" has no known unit of rate; use Gb/s, Mb/s, GB/s, MB/s or MiB/s")))
             }
         }
     }
 }
 
-enum Reading {
+enum UnitMeaning {
     Bits(f64),
     BitsOrBytes(String),
     Unknown,
 }
 
-fn bits_per_second(unit: &str) -> Reading {
+fn bits_per_second(unit: &str) -> UnitMeaning {
     // perftest printed MiB/s under this label until 2024, and that is where people copy it from.
     if unit == "MB/sec" {
-        return Reading::Bits(8.0 * 1024.0 * 1024.0);
+        return UnitMeaning::Bits(8.0 * 1024.0 * 1024.0);
     }
     if unit.is_empty() {
-        return Reading::BitsOrBytes("G".into());
+        return UnitMeaning::BitsOrBytes("G".into());
     }
     let lower = unit.to_ascii_lowercase();
     let amount = ["/second", "/sec", "/s", "ps"].iter().find_map(|per| lower.strip_suffix(per)).unwrap_or(&lower);
-    let Some((factor, prefix, rest)) = super::size::split_prefix(amount) else { return Reading::Unknown };
+    let Some((factor, prefix, rest)) = super::size::split_prefix(amount) else { return UnitMeaning::Unknown };
     let has_both_cases = unit.contains(char::is_uppercase) && unit.contains(char::is_lowercase);
     let is_plainly_bits = unit.ends_with("bps") || unit.starts_with("kb");
     let is_capital = unit[amount.len() - rest.len()..].starts_with('B');
     match rest {
-        "bit" | "bits" => Reading::Bits(factor),
-        "byte" | "bytes" => Reading::Bits(factor * 8.0),
-        "b" if has_both_cases && is_capital => Reading::Bits(factor * 8.0),
+        "bit" | "bits" => UnitMeaning::Bits(factor),
+        "byte" | "bytes" => UnitMeaning::Bits(factor * 8.0),
+        "b" if has_both_cases && is_capital => UnitMeaning::Bits(factor * 8.0),
         // Nobody counts bits in powers of two, so `Mib/s` is as likely a slip for `MiB/s`.
-        "b" if !prefix.ends_with('i') && (has_both_cases || is_plainly_bits) => Reading::Bits(factor),
-        "b" | "" => Reading::BitsOrBytes(prefix.into()),
-        _ => Reading::Unknown,
+        "b" if !prefix.ends_with('i') && (has_both_cases || is_plainly_bits) => UnitMeaning::Bits(factor),
+        "b" | "" => UnitMeaning::BitsOrBytes(prefix.into()),
+        _ => UnitMeaning::Unknown,
     }
 }
 

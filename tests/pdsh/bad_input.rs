@@ -75,7 +75,7 @@ fn a_hostlist_past_the_limit_is_refused() {
             .expect_code(status)
             .expect_stderr("more than 1000000");
     }
-    desk.run("shakedown hosts ^/dev/zero").expect_code(2).expect_stderr("larger than 64 MiB");
+    desk.run("shakedown hosts ^/dev/zero").expect_code(2).expect_stderr("larger than the limit of 64 MiB");
 }
 
 #[test]

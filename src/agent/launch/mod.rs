@@ -18,7 +18,7 @@ use prepare::Prepared;
 
 use super::channel::{Channel, Sender};
 use crate::protocol::frame;
-use crate::protocol::launch::{Order, Report};
+use crate::protocol::launch::{JobNews, Order};
 
 /// Serves one job, until the launcher hangs up.
 pub fn serve() -> io::Result<()> {
@@ -27,8 +27,8 @@ pub fn serve() -> io::Result<()> {
     let channel = Channel::open()?;
     let reporter = Reporter(channel.sender());
     let last_word = match run_job(&channel, &reporter) {
-        Ok(()) => Report::Finished,
-        Err(Halt::Refusal(reason)) => Report::Refused(reason),
+        Ok(()) => JobNews::Finished,
+        Err(Halt::Refusal(reason)) => JobNews::Refused(reason),
         Err(Halt::HungUp) => return Ok(()),
     };
     reporter.send(&last_word);
@@ -55,7 +55,7 @@ struct Reporter(Sender);
 
 impl Reporter {
     /// A failure to send shows as a hang-up on the next read.
-    fn send(&self, report: &Report) {
+    fn send(&self, report: &JobNews) {
         self.0.send(&frame::encode(report));
     }
 }
@@ -73,11 +73,11 @@ fn run_job(channel: &Channel, reporter: &Reporter) -> Result<(), Halt> {
         match next_order(channel, Duration::from_secs(3600))? {
             Some(Order::Store { program, name, bytes }) => {
                 copies.append(&janitor, program, &name, &bytes)?;
-                reporter.send(&Report::Stored);
+                reporter.send(&JobNews::Stored);
             }
             Some(Order::Prepare { name, job, here, is_login }) => {
                 prepared = Some(Prepared::new(&name, job, here, is_login, &copies, &janitor)?);
-                reporter.send(&Report::Ready { free_port: if here.index() == 0 { prepare::free_port()? } else { 0 } });
+                reporter.send(&JobNews::Ready { free_port: if here.index() == 0 { prepare::free_port()? } else { 0 } });
             }
             Some(Order::Start { master_port }) => {
                 let prepared = prepared.ok_or(Halt::Refusal("told to start an unknown job".into()))?;

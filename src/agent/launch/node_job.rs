@@ -20,7 +20,7 @@ use crate::pipe::Pipe;
 use crate::placement::Rank;
 use crate::pmi::Action;
 use crate::pmix::Request;
-use crate::protocol::launch::{End, Job, OUTPUT_WINDOW, Order, Party, Report, Stage};
+use crate::protocol::launch::{Job, JobNews, OUTPUT_WINDOW, Order, Party, RankEnd, Stage};
 use crate::sys::fd::poll;
 use crate::sys::process::{open_file_limit, raise_open_file_limit, with_callers_file_limit};
 
@@ -108,7 +108,7 @@ impl NodeJob {
             }
             self.serve_pmix();
             if self.input.write_some() {
-                self.reporter.send(&Report::InputTaken);
+                self.reporter.send(&JobNews::InputTaken);
             }
             self.look_for_mpi();
             if self.kill_at.take_if(|at| *at <= Instant::now()).is_some() {
@@ -168,7 +168,7 @@ impl NodeJob {
         let bytes = self.ranks[index].read(pipe, most);
         if !bytes.is_empty() {
             self.output_in_flight += bytes.len();
-            self.reporter.send(&Report::Output { rank: self.ranks[index].rank, pipe, bytes });
+            self.reporter.send(&JobNews::Output { rank: self.ranks[index].rank, pipe, bytes });
         }
     }
 
@@ -181,8 +181,8 @@ impl NodeJob {
                     Action::Joined => self.advance(rank, Stage::Joined),
                     Action::Finalized => self.advance(rank, Stage::Finalized),
                     Action::Exchange(blob) => contribute(&Party::PmiBarrier, &blob, &self.reporter),
-                    Action::Abort { code, message } => self.report_end(rank, End::Aborted { code, message }),
-                    Action::Unsupported(what) => self.report_end(rank, End::Unsupported(what)),
+                    Action::Abort { code, message } => self.report_end(rank, RankEnd::Aborted { code, message }),
+                    Action::Unsupported(what) => self.report_end(rank, RankEnd::Unsupported(what)),
                 }
             }
         }
@@ -193,7 +193,7 @@ impl NodeJob {
             match request {
                 Request::Joined(rank) => self.advance(rank, Stage::Joined),
                 Request::Finalized(rank) => self.advance(rank, Stage::Finalized),
-                Request::Abort { rank, code, message } => self.report_end(rank, End::Aborted { code, message }),
+                Request::Abort { rank, code, message } => self.report_end(rank, RankEnd::Aborted { code, message }),
                 Request::Fence { ranks, blob, waiting } => {
                     self.wire_up.begin_fence(ranks, &blob, waiting, &self.reporter)
                 }
@@ -206,12 +206,12 @@ impl NodeJob {
             process.stage = stage;
         }
         if !std::mem::replace(&mut self.joined, true) {
-            self.reporter.send(&Report::Joined);
+            self.reporter.send(&JobNews::Joined);
         }
     }
 
-    fn report_end(&self, rank: Rank, end: End) {
-        self.reporter.send(&Report::Ended { rank, end });
+    fn report_end(&self, rank: Rank, end: RankEnd) {
+        self.reporter.send(&JobNews::Ended { rank, end });
     }
 
     /// One rank stands for all. Looks grow rarer, so as not to disturb a long job.
@@ -272,9 +272,9 @@ fn spawn(node: &Prepared, local: usize, master_port: u16) -> Result<(RankProcess
     RankProcess::spawn(command, rank, stage).map_err(refuse)
 }
 
-fn end_of(status: WaitStatus, stage: Stage) -> End {
+fn end_of(status: WaitStatus, stage: Stage) -> RankEnd {
     match status.terminating_signal() {
-        Some(signal) => End::Signalled(signal),
-        None => End::Exited { code: status.exit_status().unwrap_or(1), stage },
+        Some(signal) => RankEnd::Signalled(signal),
+        None => RankEnd::Exited { code: status.exit_status().unwrap_or(1), stage },
     }
 }

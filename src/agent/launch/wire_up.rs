@@ -12,7 +12,7 @@ use crate::node::NodeId;
 use crate::placement::Rank;
 use crate::pmi;
 use crate::pmix::{self, Fence, PmixError, Request, World};
-use crate::protocol::launch::{Job, Party, Piece, Report, Variables};
+use crate::protocol::launch::{Job, JobNews, Party, Piece, Variables};
 
 pub struct WireUp {
     pub pmi: pmi::Server,
@@ -85,5 +85,5 @@ impl WireUp {
 }
 
 pub fn contribute(party: &Party, blob: &[u8], reporter: &Reporter) {
-    Piece::all_of(party, blob).for_each(|piece| reporter.send(&Report::Exchange(piece)));
+    Piece::all_of(party, blob).for_each(|piece| reporter.send(&JobNews::Exchange(piece)));
 }

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::slice;
 
+use anyhow::{Error, anyhow, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use itertools::Itertools;
@@ -11,7 +12,6 @@ use itertools::Itertools;
 use super::printer::Style;
 use super::request::{self, Request, Section};
 use crate::cli::connect::ConnectArgs;
-use crate::cli::shell::Refusal;
 use crate::cli::targets::TargetArgs;
 use crate::placement::{Host, Order, hosts};
 use crate::units::Span;
@@ -116,18 +116,19 @@ pub struct LaunchArgs {
 }
 
 impl LaunchArgs {
-    pub(super) fn into_request(self) -> Result<Request, String> {
-        let variables = self.env.iter().map(|setting| request::variable(setting)).collect::<Result<_, _>>()?;
+    pub(super) fn into_request(self) -> anyhow::Result<Request> {
+        let variables =
+            self.env.iter().map(|setting| request::variable(setting)).collect::<Result<_, _>>().map_err(Error::msg)?;
         let unit = self.bind_to.as_deref().or(self.cores_per_rank.map(|_| "core"));
         if self.timeout.is_some_and(|limit| limit.0.is_zero()) {
-            return Err("--timeout must be more than zero".into());
+            bail!("--timeout must be more than zero");
         }
         let mut request = Request {
-            hosts: self.hosts().map_err(|error| error.to_string())?,
+            hosts: self.hosts()?,
             per_node: self.ranks_per_node,
             order: self.order.unwrap_or_default(),
             oversubscribe: self.oversubscribe,
-            unit: unit.map(request::cpu_unit).transpose()?.flatten(),
+            unit: unit.map(request::cpu_unit).transpose().map_err(Error::msg)?.flatten(),
             units_per_rank: self.cores_per_rank,
             sections: vec![Section { ranks: self.ranks, command: self.command, ..Section::default() }],
             variables,
@@ -153,15 +154,15 @@ impl LaunchArgs {
         Ok(request)
     }
 
-    fn hosts(&self) -> Result<Option<Vec<Host>>, Refusal> {
+    fn hosts(&self) -> anyhow::Result<Option<Vec<Host>>> {
         let TargetArgs { nodes, exclude } = &self.targets;
         let hosts = match &self.hostfile {
-            Some(file) => request::read_host_file(file)?,
+            Some(file) => request::read_host_file(file).map_err(Error::msg)?,
             None if !nodes.is_empty() => listed_hosts(nodes)?,
             None => match request::allocation() {
-                Some(allocation) => allocation?,
+                Some(allocation) => allocation.map_err(Error::msg)?,
                 None if exclude.is_empty() => return Ok(None),
-                None => return Err("-x leaves out nodes, but none were given; to set a variable, use -e".into()),
+                None => bail!("-x leaves out nodes, but none were given; to set a variable, use -e"),
             },
         };
         Ok(Some(targets::without(hosts, |host| &host.name, exclude, Path::new(""))?))
@@ -169,17 +170,17 @@ impl LaunchArgs {
 }
 
 /// The hosts of every `-w`. A name that is repeated adds a slot only once some list states slots.
-fn listed_hosts(lists: &[String]) -> Result<Vec<Host>, Refusal> {
+fn listed_hosts(lists: &[String]) -> anyhow::Result<Vec<Host>> {
     let states_slots =
         |list: &String| hostset::items(list).any(|item| item.contains(':') && !item.contains(['@', '^']));
-    let plain = |lists: &[String]| -> Result<Vec<Host>, Refusal> {
+    let plain = |lists: &[String]| -> anyhow::Result<Vec<Host>> {
         Ok(targets::resolve(lists, &[""], Path::new(""))?.into_iter().map(Host::named).collect())
     };
     if !lists.iter().any(states_slots) {
         return plain(lists);
     }
     let each = lists.iter().map(|list| match states_slots(list) {
-        true => Ok(hosts::parse_list(list).map_err(|error| format!("-w: {error}"))?),
+        true => hosts::parse_list(list).map_err(|error| anyhow!("-w: {error}")),
         false => plain(slice::from_ref(list)),
     });
     each.flatten_ok().collect()

@@ -19,9 +19,9 @@ use terminal::Terminal;
 
 use super::shell::Console;
 use crate::hostset;
-use crate::launch::{self, Failure, Launch};
+use crate::launch::{self, JobFailure, Launch};
 use crate::pipe::Pipe;
-use crate::protocol::launch::End;
+use crate::protocol::launch::RankEnd;
 use crate::text::printable;
 
 const NATIVE: &str = "shakedown";
@@ -45,21 +45,25 @@ impl Manner<'_> {
         BAD_USAGE.into()
     }
 
-    fn exit_code(&self, failure: &Failure) -> u8 {
+    fn exit_code(&self, failure: &JobFailure) -> u8 {
         match failure {
-            Failure::Unreachable(_) | Failure::Lost { .. } => NODE_FAILED,
-            Failure::Refused(_) => CANNOT_START,
-            Failure::TimedOut(_) => self.timed_out,
-            Failure::Interrupted { signal } | Failure::Rank { end: End::Signalled(signal), .. } => 128 + *signal as u8,
-            Failure::Rank { end: End::Exited { code, .. } | End::Aborted { code, .. }, .. } => (*code as u8).max(1),
-            Failure::Rank { end: End::Unsupported(_), .. } | Failure::Singletons { .. } => 1,
+            JobFailure::Unreachable(_) | JobFailure::Lost { .. } => NODE_FAILED,
+            JobFailure::Refused(_) => CANNOT_START,
+            JobFailure::TimedOut(_) => self.timed_out,
+            JobFailure::Interrupted { signal } | JobFailure::Rank { end: RankEnd::Signalled(signal), .. } => {
+                128 + *signal as u8
+            }
+            JobFailure::Rank { end: RankEnd::Exited { code, .. } | RankEnd::Aborted { code, .. }, .. } => {
+                (*code as u8).max(1)
+            }
+            JobFailure::Rank { end: RankEnd::Unsupported(_), .. } | JobFailure::Singletons { .. } => 1,
         }
     }
 }
 
 pub fn main(args: LaunchArgs) -> ExitCode {
     // 124 is what timeout(1) gives.
-    execute(args.into_request(), &Manner { name: NATIVE, timed_out: 124 })
+    execute(args.into_request().map_err(|error| error.to_string()), &Manner { name: NATIVE, timed_out: 124 })
 }
 
 fn execute(request: Result<Request, String>, manner: &Manner) -> ExitCode {
@@ -72,7 +76,7 @@ fn execute(request: Result<Request, String>, manner: &Manner) -> ExitCode {
     let is_ours = manner.name == NATIVE && request.style != Style::Plain;
     let mut console = if is_ours { Console::native() } else { Console::raw(manner.name) };
     if request.dry_run {
-        console.print(Pipe::Stdout, [map(&launch).as_bytes()]);
+        console.print(Pipe::Stdout, map(&launch).as_bytes());
         return console.loss().unwrap_or(0).into();
     }
 
@@ -82,7 +86,7 @@ fn execute(request: Result<Request, String>, manner: &Manner) -> ExitCode {
     let code = match (terminal.close(), &outcome.failure) {
         (Some(lost_output), _) => lost_output,
         (None, Some(failure)) => {
-            let singletons = matches!(failure, Failure::Singletons { .. });
+            let singletons = matches!(failure, JobFailure::Singletons { .. });
             manner.complain(format_args!("{failure}{}", if singletons { ", or pass --allow-singletons" } else { "" }));
             manner.exit_code(failure)
         }

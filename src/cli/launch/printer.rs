@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::time::Duration;
+use std::{io, mem};
 
 use super::name_ranks;
-use crate::cli::shell::{Console, heading};
+use crate::cli::shell::{Console, Folding};
 use crate::launch::Output;
-use crate::launch::lines::Lines;
+use crate::lines::{Lines, Source};
 use crate::pipe::Pipe;
 use crate::placement::Rank;
-use crate::tally::grouped;
+use crate::spool::{Draft, Spool};
 
 /// An unfinished line that has stood this long is taken for a prompt or a progress bar.
 const PROMPT_AFTER: Duration = Duration::from_millis(500);
@@ -28,77 +29,71 @@ pub enum Style {
     Folded,
 }
 
+impl Style {
+    fn label(self, (rank, pipe): Source) -> String {
+        match (self, pipe) {
+            (Self::Plain, _) => String::new(),
+            (Self::Labelled | Self::Folded, _) => format!("[{rank}] "),
+            (Self::Tagged, Pipe::Stdout) => format!("[1,{rank}]<stdout>:"),
+            (Self::Tagged, Pipe::Stderr) => format!("[1,{rank}]<stderr>:"),
+        }
+    }
+}
+
 pub struct Printer {
-    console: Console,
+    pub console: Console,
     style: Style,
     ranks: u32,
     lines: Lines,
-    held: BTreeMap<Rank, Vec<u8>>,
+    spool: Spool,
+    held: BTreeMap<Rank, Draft>,
     held_bytes: usize,
 }
 
 impl Printer {
     pub fn new(console: Console, style: Style, ranks: u32) -> Self {
-        Self { console, style, ranks, lines: Lines::default(), held: BTreeMap::new(), held_bytes: 0 }
+        let (lines, spool) = (Lines::in_memory(), Spool::in_memory());
+        Self { console, style, ranks, lines, spool, held: BTreeMap::new(), held_bytes: 0 }
     }
 
-    pub fn print(&mut self, output: Output) {
-        match (self.style, output.pipe) {
+    pub fn print(&mut self, Output { rank, pipe, bytes }: Output) -> io::Result<()> {
+        let source = (rank as usize, pipe);
+        match (self.style, pipe) {
             (Style::Folded, Pipe::Stdout) => {
-                self.held_bytes += output.bytes.len();
-                self.held.entry(output.rank).or_default().extend(output.bytes);
+                self.held_bytes += bytes.len();
+                self.spool.append(self.held.entry(rank).or_default(), &bytes)?;
                 if self.held_bytes > MOST_HELD {
-                    self.print_folded();
+                    self.print_folded()?;
                 }
             }
-            (Style::Plain, _) if self.ranks == 1 => self.print_lines(&output),
-            _ => {
-                let whole = self.lines.complete(output);
-                self.print_lines(&whole);
-            }
+            (Style::Plain, _) if self.ranks == 1 => self.console.print(pipe, &bytes),
+            _ => _ = self.lines.write(source, &self.style.label(source), &bytes, self.console.pipe(pipe))?,
         }
+        self.console.flush();
+        Ok(())
     }
 
-    pub fn print_prompts(&mut self) {
-        if self.style == Style::Plain {
-            self.print_unfinished(PROMPT_AFTER);
+    pub fn print_prompts(&mut self) -> io::Result<()> {
+        if self.style == Style::Plain { self.print_unfinished(PROMPT_AFTER) } else { Ok(()) }
+    }
+
+    pub fn finish(&mut self) -> io::Result<()> {
+        self.print_unfinished(Duration::ZERO)?;
+        self.print_folded()
+    }
+
+    fn print_unfinished(&mut self, idle: Duration) -> io::Result<()> {
+        for source @ (_, pipe) in self.lines.idle_for(idle) {
+            self.lines.end(source, &self.style.label(source), self.console.pipe(pipe))?;
+            self.console.flush();
         }
-    }
-
-    /// Returns the exit status if output was lost.
-    pub fn finish(mut self) -> Option<u8> {
-        self.print_unfinished(Duration::ZERO);
-        self.print_folded();
-        self.console.loss()
-    }
-
-    fn print_unfinished(&mut self, idle: Duration) {
-        self.lines.take_idle(idle).iter().for_each(|output| self.print_lines(output));
-    }
-
-    fn print_lines(&mut self, Output { rank, pipe, bytes }: &Output) {
-        let label = match (self.style, pipe) {
-            (Style::Plain, _) => return self.console.print(*pipe, [&bytes[..]]),
-            (Style::Labelled | Style::Folded, _) => format!("[{rank}] "),
-            (Style::Tagged, Pipe::Stdout) => format!("[1,{rank}]<stdout>:"),
-            (Style::Tagged, Pipe::Stderr) => format!("[1,{rank}]<stderr>:"),
-        };
-        let lines = bytes.split_inclusive(|&byte| byte == b'\n');
-        self.console.print(*pipe, lines.flat_map(|line| [label.as_bytes(), line, missing_newline(line)]));
+        Ok(())
     }
 
     /// Ranks that printed nothing get no block.
-    fn print_folded(&mut self) {
+    fn print_folded(&mut self) -> io::Result<()> {
         self.held_bytes = 0;
-        let held = std::mem::take(&mut self.held);
-        let mut blocks = Vec::from_iter(grouped(held.iter().map(|(&rank, text)| (text, rank))));
-        blocks.sort_by_key(|(_, ranks)| ranks[0]);
-        for (text, ranks) in blocks {
-            self.console.print(Pipe::Stdout, [heading(&name_ranks(&ranks)).as_bytes(), text, missing_newline(text)]);
-        }
+        let spool = mem::replace(&mut self.spool, Spool::in_memory());
+        Folding::of(spool, mem::take(&mut self.held))?.show_blocks(name_ranks, &mut self.console)
     }
-}
-
-fn missing_newline(text: &[u8]) -> &'static [u8] {
-    if text.ends_with(b"\n") { b"" } else { b"\n" }
 }

@@ -23,19 +23,21 @@ const INPUT_PIECE: usize = 64 * 1024;
 pub struct Terminal {
     queue: mpsc::Sender<Output>,
     queued: Arc<AtomicUsize>,
-    /// Gives what [`Printer::finish`] does.
+    /// Gives the exit status if output was lost.
     printed: mpsc::Receiver<Option<u8>>,
     user_signals: Option<Signals>,
     reads_stdin: bool,
 }
 
 impl Terminal {
-    pub fn open(printer: Printer, reads_stdin: bool) -> Self {
+    pub fn open(mut printer: Printer, reads_stdin: bool) -> Self {
         interrupt::install();
         let ((queue, outputs), (done, printed)) = (mpsc::channel(), mpsc::channel());
         let queued = Arc::new(AtomicUsize::new(0));
         let backlog = Arc::clone(&queued);
-        thread::spawn(move || done.send(print_all(printer, &outputs, &backlog)));
+        thread::spawn(move || {
+            done.send(print_all(&mut printer, &outputs, &backlog).map_or(Some(1), |()| printer.console.loss()))
+        });
         let user_signals = Signals::new([libc::SIGUSR1, libc::SIGUSR2]).ok();
         Self { queue, queued, printed, user_signals, reads_stdin }
     }
@@ -55,14 +57,14 @@ impl Terminal {
     }
 }
 
-fn print_all(mut printer: Printer, outputs: &mpsc::Receiver<Output>, backlog: &AtomicUsize) -> Option<u8> {
+fn print_all(printer: &mut Printer, outputs: &mpsc::Receiver<Output>, backlog: &AtomicUsize) -> io::Result<()> {
     loop {
         match outputs.recv_timeout(interrupt::CHECK_EVERY) {
             Ok(output) => {
                 backlog.fetch_sub(output.bytes.len(), Ordering::Relaxed);
-                printer.print(output);
+                printer.print(output)?;
             }
-            Err(RecvTimeoutError::Timeout) => printer.print_prompts(),
+            Err(RecvTimeoutError::Timeout) => printer.print_prompts()?,
             Err(RecvTimeoutError::Disconnected) => return printer.finish(),
         }
     }

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
+use anyhow::bail;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use super::flags::{parse, show_usage};
-use crate::cli::shell::{Console, Folding, Refusal, Style};
+use crate::cli::shell::{Console, Folding, Style};
 use crate::sys::files::about;
 
 /// Shows the labelled lines that pdsh prints, host by host
@@ -26,7 +27,7 @@ struct Flags {
     files: Vec<PathBuf>,
 }
 
-pub fn run() -> Result<u8, Refusal> {
+pub fn run() -> anyhow::Result<u8> {
     let flags = match parse(&mut Flags::command(), env::args_os()).and_then(|found| Flags::from_arg_matches(&found)) {
         Ok(flags) => flags,
         Err(usage) => return Ok(show_usage(&usage, 0)),
@@ -34,7 +35,7 @@ pub fn run() -> Result<u8, Refusal> {
     let mut console = Console::raw("dshbak");
     let Some(directory) = &flags.directory else {
         if flags.force {
-            return Err("-f is only for use with -d".into());
+            bail!("-f is only for use with -d");
         }
         Folding::read(&flags.files)?.show(Style::Dshbak { folded: flags.fold }, &mut console)?;
         return Ok(console.loss().unwrap_or(0));
@@ -42,7 +43,7 @@ pub fn run() -> Result<u8, Refusal> {
     if flags.force {
         fs::create_dir_all(directory).map_err(about(directory))?;
     } else if !directory.is_dir() {
-        return Err(format!("{} is not a directory; -f makes it", directory.display()).into());
+        bail!("{} is not a directory; -f makes it", directory.display());
     }
     Ok(u8::from(!Folding::read(&flags.files)?.save(directory, &mut console)))
 }

@@ -11,7 +11,6 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser};
 
 use super::{Tool, variable};
-use crate::cli::shell::Refusal;
 
 pub const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_FANOUT: usize = 32;
@@ -168,7 +167,7 @@ impl Flags {
         Self::from_arg_matches(&matches)
     }
 
-    pub fn pace(&self) -> Result<Pace, Refusal> {
+    pub fn pace(&self) -> anyhow::Result<Pace> {
         let seconds = |count: u32| Duration::from_secs(count.into());
         Ok(Pace {
             fanout: or_variable(self.fanout, "FANOUT")?.map_or(DEFAULT_FANOUT, NonZeroUsize::get),
@@ -204,9 +203,11 @@ pub fn show_usage(usage: &clap::Error, status_of_h: u8) -> u8 {
     u8::from(usage.use_stderr())
 }
 
-fn or_variable<T: FromStr>(flag: Option<T>, name: &str) -> Result<Option<T>, String> {
+fn or_variable<T: FromStr>(flag: Option<T>, name: &str) -> anyhow::Result<Option<T>> {
     match variable(name).filter(|_| flag.is_none()) {
-        Some(text) => text.trim().parse().map(Some).map_err(|_| format!("{name}={text} is not a usable number")),
+        Some(text) => {
+            text.trim().parse().map(Some).map_err(|_| anyhow::anyhow!("{name}={text} is not a usable number"))
+        }
         None => Ok(flag),
     }
 }

@@ -1,9 +1,9 @@
 //! The items of `-w` and `-x`.
 
+use anyhow::{anyhow, bail};
 use regex::Regex;
 
 use super::route::Transport;
-use crate::cli::shell::Refusal;
 
 pub enum Item<'a> {
     Hosts { transport: Option<Transport>, user: Option<&'a str>, list: &'a str },
@@ -12,7 +12,7 @@ pub enum Item<'a> {
 }
 
 /// Each item of a list, after whether a `-` marks it for removal.
-pub fn parse(list: &str) -> impl Iterator<Item = Result<(bool, Item<'_>), Refusal>> {
+pub fn parse(list: &str) -> impl Iterator<Item = anyhow::Result<(bool, Item<'_>)>> {
     split(if list == "-" { "^-" } else { list }).map(|text| match text.strip_prefix('-') {
         Some(removed) => Ok((true, item(removed.trim_start())?)),
         None => Ok((false, item(text)?)),
@@ -33,13 +33,13 @@ fn split(list: &str) -> impl Iterator<Item = &str> {
     list.split(is_cut).map(str::trim).filter(|text| !text.is_empty())
 }
 
-fn item(text: &str) -> Result<Item<'_>, Refusal> {
+fn item(text: &str) -> anyhow::Result<Item<'_>> {
     if let Some(path) = text.strip_prefix('^') {
         return Ok(Item::File(path));
     }
     if let Some(pattern) = text.strip_prefix('/') {
         let pattern = pattern.strip_suffix('/').unwrap_or(pattern);
-        return Ok(Item::Pattern(Regex::new(pattern).map_err(|_| format!("bad regular expression /{pattern}/"))?));
+        return Ok(Item::Pattern(Regex::new(pattern).map_err(|_| anyhow!("bad regular expression /{pattern}/"))?));
     }
     let typed = text.split_once(':').and_then(|(name, rest)| Some((name.parse().ok()?, rest)));
     let (transport, rest) = typed.map_or((None, text), |(transport, rest)| (Some(transport), rest));
@@ -49,7 +49,7 @@ fn item(text: &str) -> Result<Item<'_>, Refusal> {
         user.and_then(|user| user.split_once(':')).or(mistaken_type(list).filter(|_| transport.is_none()))
     {
         name.parse::<Transport>()?;
-        return Err(format!("\"{text}\" is not of the form [type:][user@]hosts").into());
+        bail!("\"{text}\" is not of the form [type:][user@]hosts");
     }
     Ok(Item::Hosts { transport, user: user.filter(|user| !user.is_empty()), list })
 }

@@ -11,10 +11,10 @@ use super::modules::MODULES;
 use super::route::{TRANSPORTS, Transport};
 use super::session::Session;
 use super::{Tool, variable};
-use crate::cli::shell::{Console, Refusal};
+use crate::cli::shell::Console;
 use crate::hostset;
 
-pub fn about(flags: &Flags, speaker: &str) -> Result<u8, Refusal> {
+pub fn about(flags: &Flags, speaker: &str) -> anyhow::Result<u8> {
     let mut console = Console::raw(speaker);
     let out = &mut console.stdout;
     let transports = TRANSPORTS.map(|(_, name, purpose)| (name, purpose));
@@ -34,7 +34,7 @@ pub fn about(flags: &Flags, speaker: &str) -> Result<u8, Refusal> {
     Ok(console.loss().unwrap_or(0))
 }
 
-pub fn settings(session: &Session) -> Result<u8, Refusal> {
+pub fn settings(session: &Session) -> anyhow::Result<u8> {
     let Session { flags, routes, pace, .. } = session;
     let mut console = Console::raw(session.speaker);
     let out = &mut console.stdout;

@@ -15,7 +15,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 use std::{env, io};
 
-use super::shell::{Refusal, complain};
+use super::shell::complain;
 use crate::exec::Input;
 use flags::Flags;
 use session::{Conclusion, Session};
@@ -45,7 +45,7 @@ pub fn main(program: &str) -> Option<ExitCode> {
     })))
 }
 
-fn run(tool: Tool, speaker: &str) -> Result<u8, Refusal> {
+fn run(tool: Tool, speaker: &str) -> anyhow::Result<u8> {
     let flags = match Flags::read(tool, env::args_os()) {
         Ok(flags) => flags,
         Err(usage) => return Ok(flags::show_usage(&usage, 1)),
@@ -66,7 +66,7 @@ fn run(tool: Tool, speaker: &str) -> Result<u8, Refusal> {
 }
 
 /// `is_line` says that `words` is one line for a shell, even with `-R exec`.
-fn run_command(session: &Session, words: &[OsString], is_line: bool) -> Result<Conclusion, Refusal> {
+fn run_command(session: &Session, words: &[OsString], is_line: bool) -> anyhow::Result<Conclusion> {
     let no_input = |_| -> Box<dyn Input> { Box::new(io::empty()) };
     session.run(&|host| session.routes.command(&session.targets[host], host, words, is_line), &no_input, None)
 }

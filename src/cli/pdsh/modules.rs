@@ -4,11 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::env;
 use std::path::{Path, PathBuf};
 
+use anyhow::bail;
 use itertools::Itertools;
 
 use super::flags::SelectFlags;
 use super::variable;
-use crate::cli::shell::{Refusal, complain};
+use crate::cli::shell::complain;
 use crate::hostset::sorted_set;
 use crate::targets::genders::{self, Genders};
 use crate::targets::hostfile::HostFiles;
@@ -42,7 +43,7 @@ pub struct Modules<'a> {
 
 impl<'a> Modules<'a> {
     /// Unless `-M` says otherwise, genders has every letter wherever there is a genders file.
-    pub fn load(flags: &'a SelectFlags, speaker: &str) -> Result<Self, Refusal> {
+    pub fn load(flags: &'a SelectFlags, speaker: &str) -> anyhow::Result<Self> {
         let preferred = flags.modules.clone().or(variable("PDSH_MISC_MODULES")).unwrap_or_default();
         let first_of = |names: &[&'static str]| {
             preferred.split(',').find_map(|name| names.iter().copied().find(|&known| known == name.trim()))
@@ -78,7 +79,7 @@ impl<'a> Modules<'a> {
     }
 
     /// The hosts of `-a`, `-A` or `-g`, if one was given, and whether genders chose them.
-    pub fn selection(&self, files: &mut HostFiles) -> Result<Option<(Vec<String>, bool)>, Refusal> {
+    pub fn selection(&self, files: &mut HostFiles) -> anyhow::Result<Option<(Vec<String>, bool)>> {
         Ok(Some(match self.machines {
             _ if self.flags.all_without_skipping => (self.genders.nodes().map_into().collect(), true),
             Some(machines) if self.flags.all => (files.read(machines)?, false),
@@ -89,16 +90,16 @@ impl<'a> Modules<'a> {
     }
 
     /// The hosts of `-g`, to which those of `-w` are narrowed.
-    pub fn filter(&self, files: &mut HostFiles) -> Result<Option<HashSet<String>>, Refusal> {
+    pub fn filter(&self, files: &mut HostFiles) -> anyhow::Result<Option<HashSet<String>>> {
         match self.group_module {
             _ if self.flags.groups.is_empty() => Ok(None),
             GroupModule::Genders => Ok(Some(self.members(&self.flags.groups, files)?.into_iter().collect())),
-            _ => Err("-g cannot be combined with -w, except for genders queries".into()),
+            _ => bail!("-g cannot be combined with -w, except for genders queries"),
         }
     }
 
     /// Sorted, each once.
-    pub fn members(&self, groups: &[String], files: &mut HostFiles) -> Result<Vec<String>, Refusal> {
+    pub fn members(&self, groups: &[String], files: &mut HostFiles) -> anyhow::Result<Vec<String>> {
         let mut members = Vec::new();
         for group in groups.iter().map(|group| group.trim()).filter(|group| !group.is_empty()) {
             match self.group_module {

@@ -4,16 +4,16 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, bail};
 use itertools::Itertools;
 
 use super::Tool;
 use super::flags::Flags;
 use super::session::Session;
-use crate::cli::shell::Refusal;
 use crate::copy::rcp::Peer;
 use crate::copy::{BOOTSTRAP, CopyOptions, Expansion, Fetch, Push};
 
-pub fn run(session: &Session) -> Result<u8, Refusal> {
+pub fn run(session: &Session) -> anyhow::Result<u8> {
     let Session { flags, routes, targets, .. } = session;
     let (destination, sources) = operands(flags)?;
     let fill = |word: &OsString, host: usize| routes.fill(word, &targets[host], host);
@@ -39,24 +39,21 @@ pub fn run(session: &Session) -> Result<u8, Refusal> {
 }
 
 /// `pdcp -z DESTINATION` and `rpdcp -Z SOURCE... HOST`.
-pub fn serve(flags: &Flags) -> Result<u8, Refusal> {
+pub fn serve(flags: &Flags) -> anyhow::Result<u8> {
     let mut peer = Peer { input: io::stdin().lock(), output: io::stdout().lock() };
     if flags.copy.send {
         let (host, sources) = operands(flags)?;
         peer.send(&paths(sources), host, options(flags))?;
         return Ok(0);
     }
-    let [destination] = &flags.words[..] else { return Err("-z takes exactly one destination".into()) };
+    let [destination] = &flags.words[..] else { bail!("-z takes exactly one destination") };
     Ok(u8::from(!peer.receive(Path::new(destination), flags.copy.into_directory)?))
 }
 
 /// The last operand, and those before it.
-fn operands(flags: &Flags) -> Result<(&OsString, &[OsString]), Refusal> {
-    Ok(flags
-        .words
-        .split_last()
-        .filter(|(_, sources)| !sources.is_empty())
-        .ok_or("a source and a destination are needed")?)
+fn operands(flags: &Flags) -> anyhow::Result<(&OsString, &[OsString])> {
+    let operands = flags.words.split_last().filter(|(_, sources)| !sources.is_empty());
+    operands.context("a source and a destination are needed")
 }
 
 fn options(flags: &Flags) -> CopyOptions {

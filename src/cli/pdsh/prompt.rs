@@ -10,12 +10,11 @@ use rustyline::error::ReadlineError;
 
 use super::run_command;
 use super::session::Session;
-use crate::cli::shell::Refusal;
 use crate::sys::process::with_callers_file_limit;
 
 const PROMPT: &str = "pdsh> ";
 
-pub fn run(session: &Session) -> Result<u8, Refusal> {
+pub fn run(session: &Session) -> anyhow::Result<u8> {
     let mut keyboard = io::stdin().is_terminal().then(Keyboard::open).transpose()?;
     while let Some(line) = keyboard.as_mut().map_or_else(piped_line, Keyboard::line)? {
         match line.trim() {
@@ -37,7 +36,7 @@ pub fn run(session: &Session) -> Result<u8, Refusal> {
 }
 
 /// Echoes the line, so that the output shows which command each part is from.
-fn piped_line() -> Result<Option<String>, Refusal> {
+fn piped_line() -> anyhow::Result<Option<String>> {
     let mut stdout = io::stdout();
     write!(stdout, "{PROMPT}")?;
     stdout.flush()?;
@@ -54,7 +53,7 @@ struct Keyboard {
 
 /// History is a convenience, so failing to keep it stops nothing.
 impl Keyboard {
-    fn open() -> Result<Self, Refusal> {
+    fn open() -> anyhow::Result<Self> {
         let directory = env::home_dir().unwrap_or_default().join(".pdsh");
         let _ = fs::create_dir(&directory);
         let mut keyboard = Self { editor: DefaultEditor::new()?, history: directory.join("history") };
@@ -62,7 +61,7 @@ impl Keyboard {
         Ok(keyboard)
     }
 
-    fn line(&mut self) -> Result<Option<String>, Refusal> {
+    fn line(&mut self) -> anyhow::Result<Option<String>> {
         match self.editor.readline(PROMPT) {
             Ok(line) => {
                 let _ = self.editor.add_history_entry(&line).and_then(|_| self.editor.append_history(&self.history));

@@ -10,7 +10,6 @@ use itertools::Itertools;
 
 use super::flags::Flags;
 use super::variable;
-use crate::cli::shell::Refusal;
 use crate::exec::Invocation;
 use crate::sys::account;
 
@@ -42,11 +41,11 @@ impl Transport {
 }
 
 impl FromStr for Transport {
-    type Err = String;
+    type Err = anyhow::Error;
 
-    fn from_str(name: &str) -> Result<Self, String> {
+    fn from_str(name: &str) -> anyhow::Result<Self> {
         let known = TRANSPORTS.iter().find(|(_, known, _)| *known == name).map(|(transport, ..)| *transport);
-        known.ok_or_else(|| format!("no such rcmd module \"{name}\": there are builtin, ssh and exec"))
+        known.ok_or_else(|| anyhow::anyhow!("no such rcmd module \"{name}\": there are builtin, ssh and exec"))
     }
 }
 
@@ -76,7 +75,7 @@ pub struct Routes {
 }
 
 impl Routes {
-    pub fn new(flags: &Flags, connect_timeout: Duration) -> Result<Self, Refusal> {
+    pub fn new(flags: &Flags, connect_timeout: Duration) -> anyhow::Result<Self> {
         let named = flags.transport.clone().or(variable("PDSH_RCMD_TYPE"));
         let account = account::current();
         let uses_csh = account.as_ref().is_some_and(|account| account.shell.as_os_str().as_bytes().ends_with(b"csh"));

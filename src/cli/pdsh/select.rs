@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use anyhow::bail;
 use itertools::Itertools;
 use regex::Regex;
 
@@ -11,7 +12,7 @@ use super::items::{self, Item};
 use super::modules::Modules;
 use super::route::{Target, Transport};
 use super::variable;
-use crate::cli::shell::{Refusal, complain};
+use crate::cli::shell::complain;
 use crate::hostset::{self, HostlistError, MAX_NAMES, Steps, natural_cmp};
 use crate::targets::hostfile::{Dialect, HostFiles};
 use crate::targets::slurm;
@@ -30,7 +31,7 @@ struct Selection<'a> {
 }
 
 /// At least one target, in order and with repeats.
-pub fn targets(flags: &SelectFlags, speaker: &str) -> Result<Vec<Target>, Refusal> {
+pub fn targets(flags: &SelectFlags, speaker: &str) -> anyhow::Result<Vec<Target>> {
     let (modules, files) = (Modules::load(flags, speaker)?, HostFiles::new(Dialect::Pdsh));
     let mut selection =
         Selection { flags, speaker, modules, files, targets: None, removed: HashMap::new(), patterns: Vec::new() };
@@ -60,7 +61,7 @@ pub fn labels(targets: &[Target], keep_domains: bool) -> Vec<String> {
 }
 
 impl Selection<'_> {
-    fn apply(&mut self, item: Item, removing: bool) -> Result<(), Refusal> {
+    fn apply(&mut self, item: Item, removing: bool) -> anyhow::Result<()> {
         let (transport, user, names) = match item {
             Item::Pattern(pattern) => {
                 self.patterns.push((pattern, !removing));
@@ -74,7 +75,7 @@ impl Selection<'_> {
         if removing { self.remove(&names, user) } else { self.add(names, transport, user) }
     }
 
-    fn add(&mut self, names: Vec<String>, transport: Option<Transport>, user: Option<&str>) -> Result<(), Refusal> {
+    fn add(&mut self, names: Vec<String>, transport: Option<Transport>, user: Option<&str>) -> anyhow::Result<()> {
         let targets = self.targets.get_or_insert_default();
         if targets.len() + names.len() > MAX_NAMES {
             return Err(HostlistError::TooMany.into());
@@ -83,7 +84,7 @@ impl Selection<'_> {
         Ok(())
     }
 
-    fn remove(&mut self, names: &[String], user: Option<&str>) -> Result<(), Refusal> {
+    fn remove(&mut self, names: &[String], user: Option<&str>) -> anyhow::Result<()> {
         for name in names {
             self.removed.entry(self.modules.canonical(name).to_owned()).or_default().push(user.map(str::to_owned));
         }
@@ -91,7 +92,7 @@ impl Selection<'_> {
     }
 
     /// Returns whether genders chose the hosts.
-    fn add_from_modules(&mut self) -> Result<bool, Refusal> {
+    fn add_from_modules(&mut self) -> anyhow::Result<bool> {
         let mut unwanted = self.modules.members(&self.flags.removed_groups, &mut self.files)?;
         if self.flags.all {
             unwanted.extend(self.modules.genders.query("pdsh_all_skip")?.into_iter().map_into());
@@ -109,7 +110,7 @@ impl Selection<'_> {
         Ok(false)
     }
 
-    fn add_from_slurm(&mut self) -> Result<(), Refusal> {
+    fn add_from_slurm(&mut self) -> anyhow::Result<()> {
         let SelectFlags { jobs, partitions, .. } = self.flags;
         if jobs.is_empty() && partitions.is_empty() {
             return Ok(());
@@ -125,7 +126,7 @@ impl Selection<'_> {
         self.add(hostset::sorted_set(names), None, None)
     }
 
-    fn add_from_environment(&mut self) -> Result<(), Refusal> {
+    fn add_from_environment(&mut self) -> anyhow::Result<()> {
         if self.targets.is_some() {
             return Ok(());
         }
@@ -140,7 +141,7 @@ impl Selection<'_> {
         self.add(names, None, None)
     }
 
-    fn finish(mut self, by_genders: bool) -> Result<Vec<Target>, Refusal> {
+    fn finish(mut self, by_genders: bool) -> anyhow::Result<Vec<Target>> {
         for warning in self.files.unclear_includes.iter().chain(&self.files.repeated_includes) {
             complain(self.speaker, format_args!("warning: {warning}"));
         }
@@ -157,7 +158,7 @@ impl Selection<'_> {
             }
             hostset::check_harmless(&target.name)?;
         }
-        if targets.is_empty() { Err("no remote hosts specified".into()) } else { Ok(targets) }
+        if targets.is_empty() { bail!("no remote hosts specified") } else { Ok(targets) }
     }
 
     fn keeps(&self, target: &Target) -> bool {
@@ -167,7 +168,7 @@ impl Selection<'_> {
     }
 
     /// Applies `pdsh_rcmd_type=[user@]type`, where `-w` has not said otherwise.
-    fn route_by_genders(&self, target: &mut Target) -> Result<(), Refusal> {
+    fn route_by_genders(&self, target: &mut Target) -> anyhow::Result<()> {
         let value = self.modules.genders.value(self.modules.canonical(&target.name), "pdsh_rcmd_type");
         let Some(value) = value.filter(|_| target.transport.is_none()) else { return Ok(()) };
         let (user, transport) =

@@ -5,14 +5,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::bail;
+
 use super::flags::{DEFAULT_CONNECT_TIMEOUT, Flags, Pace};
 use super::route::{Routes, Target, Transport};
 use super::{Tool, select};
-use crate::cli::shell::{Console, CtrlC, Lines, Refusal, supervise};
+use crate::cli::shell::{Console, CtrlC, HostLines, supervise};
 use crate::copy::{CopySink, Replies};
-use crate::exec::{self, Board, Ending, InputFor, Invocation, Job, Limits, Outcome, Sink, Starter};
+use crate::exec::{self, Board, Ending, HostOutcome, InputFor, Invocation, Job, Limits, Sink, Starter};
 use crate::pipe::Pipe;
-use crate::transport::{End, SshOptions};
+use crate::transport::{CommandEnd, SshOptions};
 
 const ABORTED: u8 = 1;
 const TIMED_OUT: u8 = 254;
@@ -40,16 +42,16 @@ pub struct Conclusion {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(tool: Tool, flags: Flags, speaker: &'a str) -> Result<Self, Refusal> {
+    pub fn new(tool: Tool, flags: Flags, speaker: &'a str) -> anyhow::Result<Self> {
         let pace = flags.pace()?;
         let routes = Routes::new(&flags, pace.connect_timeout)?;
         let targets = select::targets(&flags.select, speaker)?;
         let is_exec = |target| routes.transport_of(target) == Transport::Exec;
         if tool != Tool::Pdsh && targets.iter().any(is_exec) {
-            return Err("files cannot be copied with the exec module".into());
+            bail!("files cannot be copied with the exec module");
         }
         if pace.connect_timeout != DEFAULT_CONNECT_TIMEOUT && targets.iter().all(is_exec) {
-            return Err("the exec module has no connect timeout to set".into());
+            bail!("the exec module has no connect timeout to set");
         }
         let connect_timeout = if pace.connect_timeout.is_zero() { LONGEST_CONNECT } else { pace.connect_timeout };
         let starter = Starter::new(SshOptions { connect_timeout, fanout: pace.fanout, ..SshOptions::default() });
@@ -63,12 +65,12 @@ impl<'a> Session<'a> {
         invocation: &'j (dyn Fn(usize) -> Invocation + Sync),
         input: InputFor<'j>,
         replies: Option<&mut dyn Replies>,
-    ) -> Result<Conclusion, Refusal> {
+    ) -> anyhow::Result<Conclusion> {
         let timeout = Some(self.pace.command_timeout).filter(|timeout| !timeout.is_zero());
         let limits =
             Limits { fanout: self.pace.fanout, timeout, linger: LINGER, fail_fast: self.flags.shell.fail_fast };
         let (job, board) = (Job { invocation, input, limits }, Arc::new(Board::new(self.targets.len())));
-        let lines = Lines::new(&self.labels, !self.flags.no_labels);
+        let lines = HostLines::new(&self.labels, !self.flags.no_labels);
         let mut printer = Printer { session: self, console: Console::raw(self.speaker), lines, endings: Vec::new() };
         let signal = supervise(&board, self.ctrl_c(), ABORTED, || match replies {
             Some(replies) => exec::run(&job, &self.starter, &board, &mut CopySink { replies, report: &mut printer }),
@@ -99,7 +101,7 @@ impl<'a> Session<'a> {
 struct Printer<'a> {
     session: &'a Session<'a>,
     console: Console,
-    lines: Lines<'a>,
+    lines: HostLines,
     endings: Vec<Ending>,
 }
 
@@ -114,7 +116,7 @@ impl Printer<'_> {
         }
         let highest = self.endings.iter().map(|ending| status(&ending.outcome)).max().unwrap_or(0);
         // Output that was lost on this machine is our failure, and not the host's.
-        let lost_output = self.endings.iter().any(|ending| matches!(ending.outcome, Outcome::Dropped(_)));
+        let lost_output = self.endings.iter().any(|ending| matches!(ending.outcome, HostOutcome::Dropped(_)));
         match signal {
             Some(libc::SIGINT) => self.abort("interrupt, aborting."),
             Some(signal) => 128 + signal as u8,
@@ -130,7 +132,7 @@ impl Printer<'_> {
     }
 
     fn print_statistics(&mut self) -> io::Result<()> {
-        let ended = || self.endings.iter().filter(|ending| matches!(ending.outcome, Outcome::Ended(_)));
+        let ended = || self.endings.iter().filter(|ending| matches!(ending.outcome, HostOutcome::Ended(_)));
         let connecting: Vec<u64> = ended().map(|ending| ending.connecting.as_secs()).collect();
         let running: Vec<u64> = ended().map(|ending| ending.running.as_secs()).collect();
         for (stage, seconds) in [("Connect", connecting), ("Command", running)] {
@@ -156,13 +158,13 @@ impl Sink for Printer<'_> {
         let (label, program) = (&self.session.labels[host], self.session.program(host));
         match &ending.outcome {
             outcome if !outcome.failed() => {}
-            Outcome::Ended(End::Exited(code)) => {
+            HostOutcome::Ended(CommandEnd::Exited(code)) => {
                 self.console.say(format_args!("{label}: {program} exited with exit code {code}"))
             }
-            Outcome::Ended(End::Signalled(signal)) => {
+            HostOutcome::Ended(CommandEnd::Signalled(signal)) => {
                 self.console.say(format_args!("{label}: {program} killed by signal {signal}"))
             }
-            Outcome::Unreachable(failure) if failure.stage == crate::transport::Stage::Local => {
+            HostOutcome::Unreachable(failure) if failure.stage == crate::transport::Stage::Local => {
                 self.console.say(format_args!("{label}: {}", failure.message))
             }
             outcome => self.console.say(format_args!("{label}: {outcome}")),
@@ -178,11 +180,11 @@ impl Sink for Printer<'_> {
     }
 }
 
-fn status(outcome: &Outcome) -> u8 {
+fn status(outcome: &HostOutcome) -> u8 {
     match *outcome {
-        Outcome::Ended(End::Exited(code)) => code.try_into().unwrap_or(COULD_NOT_RUN),
-        Outcome::Ended(End::Signalled(signal)) => (128 + signal).try_into().unwrap_or(COULD_NOT_RUN),
-        Outcome::TimedOut | Outcome::Interrupted | Outcome::Cancelled => TIMED_OUT,
+        HostOutcome::Ended(CommandEnd::Exited(code)) => code.try_into().unwrap_or(COULD_NOT_RUN),
+        HostOutcome::Ended(CommandEnd::Signalled(signal)) => (128 + signal).try_into().unwrap_or(COULD_NOT_RUN),
+        HostOutcome::TimedOut | HostOutcome::Interrupted | HostOutcome::Cancelled => TIMED_OUT,
         _ => COULD_NOT_RUN,
     }
 }

@@ -1,16 +1,15 @@
-//! Collects each host's output, and shows it host by host, folded, or as differences from the majority.
+//! Collects each host's or rank's output, and shows it host by host, folded, or as differences from the majority.
 
 use std::io::{self, BufWriter, Write};
-use std::mem;
 use std::path::Path;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::Console;
+use super::terminal::Console;
 use crate::gather::{MAX_DIFF_BYTES, by_trailing_number, diff, file_name};
 use crate::hostset::{self, natural_cmp};
-use crate::spool::{Spool, Stored};
+use crate::spool::{Draft, Spool, Stored};
 use crate::sys::replacement::{Replacement, USUAL_MODE};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,15 +20,37 @@ pub enum Style {
 }
 
 #[derive(Default)]
-pub struct Folding {
+pub struct Folding<Label = String> {
     pub spool: Spool,
-    outputs: Vec<(String, Stored)>,
+    outputs: Vec<(Label, Stored)>,
     /// Lines that were read and had no label.
     pub unlabelled: u64,
 }
 
-/// The hosts that gave one output.
-type Group<'a> = (&'a Stored, Vec<&'a str>);
+impl<Label> Folding<Label> {
+    pub fn of(mut spool: Spool, drafts: impl IntoIterator<Item = (Label, Draft)>) -> io::Result<Self> {
+        let outputs = drafts.into_iter().map(|(label, draft)| spool.finish(draft).map(|output| (label, output)));
+        Ok(Self { outputs: outputs.try_collect()?, spool, unlabelled: 0 })
+    }
+
+    /// Shows each different output once, under a title for those that gave it.
+    pub fn show_blocks(mut self, title: impl Fn(&[Label]) -> String, console: &mut Console) -> io::Result<()> {
+        self.take_groups().iter().try_for_each(|(output, labels)| self.block(&title(labels), output, console))
+    }
+
+    fn take_groups(&mut self) -> IndexMap<Stored, Vec<Label>> {
+        let mut groups = IndexMap::<_, Vec<_>>::new();
+        self.outputs.drain(..).for_each(|(label, output)| groups.entry(output).or_default().push(label));
+        groups
+    }
+
+    fn block(&mut self, title: &str, output: &Stored, console: &mut Console) -> io::Result<()> {
+        const RULE: &str = "----------------";
+        let out = &mut console.stdout;
+        writeln!(out, "{RULE}\n{title}\n{RULE}")?;
+        if self.spool.copy(output, out)?.is_some_and(|last| last != b'\n') { writeln!(out) } else { Ok(()) }
+    }
+}
 
 impl Folding {
     pub fn add(&mut self, label: &str, output: Stored) {
@@ -37,26 +58,16 @@ impl Folding {
     }
 
     pub fn show(mut self, style: Style, console: &mut Console) -> io::Result<()> {
-        let mut outputs = mem::take(&mut self.outputs);
         let order = if let Style::Dshbak { .. } = style { by_trailing_number } else { natural_cmp };
-        outputs.sort_by(|a, b| order(&a.0, &b.0));
-        if style == (Style::Dshbak { folded: false }) {
-            return outputs.iter().try_for_each(|(label, output)| self.block(label, output, console));
-        }
-        let mut groups: IndexMap<&Stored, Vec<&str>> = IndexMap::new();
-        for (label, output) in &outputs {
-            groups.entry(output).or_default().push(label);
-        }
-        let groups = groups.into_iter().collect_vec();
+        self.outputs.sort_by(|a, b| order(&a.0, &b.0));
         match style {
-            Style::Diff => self.differences(&groups, console),
-            Style::Folded if groups.iter().all(|(output, _)| output.size() == 0) => Ok(()),
-            Style::Folded => {
-                groups.iter().try_for_each(|(output, hosts)| self.block(&with_count(hosts), output, console))
-            }
-            Style::Dshbak { .. } => groups
+            Style::Diff => self.show_differences(console),
+            Style::Folded if self.outputs.iter().all(|(_, output)| output.size() == 0) => Ok(()),
+            Style::Folded => self.show_blocks(with_count, console),
+            Style::Dshbak { folded: true } => self.show_blocks(|hosts| hostset::fold_last_number(hosts), console),
+            Style::Dshbak { folded: false } => std::mem::take(&mut self.outputs)
                 .iter()
-                .try_for_each(|(output, hosts)| self.block(&hostset::fold_last_number(hosts), output, console)),
+                .try_for_each(|(host, output)| self.block(host, output, console)),
         }
     }
 
@@ -77,13 +88,8 @@ impl Folding {
         all_saved
     }
 
-    fn block(&mut self, title: &str, output: &Stored, console: &mut Console) -> io::Result<()> {
-        let out = &mut console.stdout;
-        out.write_all(heading(title).as_bytes())?;
-        if self.spool.copy(output, out)?.is_some_and(|last| last != b'\n') { writeln!(out) } else { Ok(()) }
-    }
-
-    fn differences(&mut self, groups: &[Group], console: &mut Console) -> io::Result<()> {
+    fn show_differences(mut self, console: &mut Console) -> io::Result<()> {
+        let groups = self.take_groups();
         let largest = groups.iter().max_set_by_key(|(_, hosts)| hosts.len());
         let Some((usual, majority)) = largest.first() else { return Ok(()) };
         let title = with_count(majority);
@@ -104,11 +110,6 @@ impl Folding {
     }
 }
 
-pub fn heading(title: &str) -> String {
-    const RULE: &str = "----------------";
-    format!("{RULE}\n{title}\n{RULE}\n")
-}
-
-fn with_count(hosts: &[&str]) -> String {
+fn with_count(hosts: &[String]) -> String {
     if hosts.len() > 1 { format!("{} ({})", hostset::fold(hosts), hosts.len()) } else { hosts.concat() }
 }

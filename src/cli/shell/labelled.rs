@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use super::{Folding, complain};
+use super::folding::Folding;
+use super::terminal::complain;
 use crate::gather::{is_diagnostic, split_label, without_timestamp};
-use crate::spool::Draft;
+use crate::spool::{Draft, Spool};
 use crate::sys::files::{about, open_text};
 
 /// A longer line is read in pieces.
@@ -16,29 +17,28 @@ const PIECE_BYTES: usize = 1 << 16;
 impl Folding {
     /// Reads labelled lines from files, or from stdin if there are none.
     pub fn read(files: &[PathBuf]) -> io::Result<Self> {
-        let mut reading = Reading::default();
+        let mut reader = LabelReader::default();
         let stdin = [PathBuf::from("-")];
         for path in if files.is_empty() { &stdin } else { files } {
-            reading.read(path).map_err(about(path))?;
+            reader.read(path).map_err(about(path))?;
         }
-        let mut folding = reading.folding;
-        for (label, draft) in reading.drafts {
-            let output = folding.spool.finish(draft)?;
-            folding.add(&String::from_utf8_lossy(&label), output);
-        }
+        let drafts = reader.drafts.into_iter().map(|(label, draft)| (String::from_utf8_lossy(&label).into(), draft));
+        let mut folding = Self::of(reader.spool, drafts)?;
+        folding.unlabelled = reader.unlabelled;
         Ok(folding)
     }
 }
 
 #[derive(Default)]
-struct Reading {
-    folding: Folding,
+struct LabelReader {
+    spool: Spool,
+    unlabelled: u64,
     drafts: IndexMap<Vec<u8>, Draft>,
     /// Lines come in runs from one host, which spares most of them a look-up.
     latest: usize,
 }
 
-impl Reading {
+impl LabelReader {
     fn read(&mut self, path: &Path) -> io::Result<()> {
         let mut source = BufReader::with_capacity(PIECE_BYTES, open_text(path)?);
         let mut next = |piece: &mut Vec<u8>| {
@@ -54,7 +54,7 @@ impl Reading {
                     // An unended last line must not set its host apart.
                     piece.extend(if has_crlf { "\r\n" } else { "\n" }.bytes());
                 }
-                host.map_or(Ok(()), |host| self.folding.spool.append(&mut self.drafts[host], &piece))?;
+                host.map_or(Ok(()), |host| self.spool.append(&mut self.drafts[host], &piece))?;
             }
             has_crlf = piece.ends_with(b"\r\n");
         }
@@ -64,14 +64,14 @@ impl Reading {
     /// Returns whose line it is.
     fn begin_line(&mut self, line: &[u8]) -> io::Result<Option<usize>> {
         let Some((label, data)) = split_label(without_timestamp(line)) else {
-            self.folding.unlabelled += u64::from(!line.trim_ascii().is_empty());
+            self.unlabelled += u64::from(!line.trim_ascii().is_empty());
             return Ok(None);
         };
         if self.drafts.get_index(self.latest).is_none_or(|(latest, _)| latest != label) {
             let Some(host) = self.position(label, data) else { return Ok(None) };
             self.latest = host;
         }
-        self.folding.spool.append(&mut self.drafts[self.latest], data)?;
+        self.spool.append(&mut self.drafts[self.latest], data)?;
         Ok(Some(self.latest))
     }
 

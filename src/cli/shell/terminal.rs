@@ -8,7 +8,6 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 
-use super::complain;
 use crate::pipe::Pipe;
 use crate::sys::fd::poll;
 use crate::sys::interrupt;
@@ -102,10 +101,9 @@ impl Console {
         }
     }
 
-    /// Writes the parts and flushes them. A failure shows in [`Self::loss`].
-    pub fn print<'a>(&mut self, pipe: Pipe, parts: impl IntoIterator<Item = &'a [u8]>) {
-        let out = self.pipe(pipe);
-        let _ = parts.into_iter().try_for_each(|part| out.write_all(part)).and_then(|()| out.flush());
+    /// A failure shows in [`Self::loss`].
+    pub fn print(&mut self, pipe: Pipe, bytes: &[u8]) {
+        let _ = self.pipe(pipe).write_all(bytes);
     }
 
     pub fn say(&mut self, message: impl Display) {
@@ -128,6 +126,12 @@ impl Console {
             }
         }
     }
+}
+
+/// Unlike `eprintln!`, this survives a closed stderr.
+pub fn complain(speaker: &str, message: impl Display) {
+    let line = format!("{speaker}: {}\n", printable(&message.to_string()));
+    let _ = io::stderr().write_all(line.as_bytes());
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use crate::facts::CommandResult;
 use crate::node::{LocalPort, NodeId};
 use crate::simulate::SimulatedTools;
 use crate::survey::observed::{Answer, Cause, Printed, ToolError};
-use crate::transport::{Deadline, End, Output, Ssh, Stream};
+use crate::transport::{CommandEnd, Deadline, Output, Ssh, Stream};
 use crate::units::Bytes;
 
 /// An agent's answer has to fit in one frame.
@@ -38,7 +38,7 @@ pub trait StandIn {
 impl StandIn for SimulatedTools {
     fn run(&self, node: &str, tool: &[&str], port: Option<&LocalPort>) -> Answer {
         let ran = self.answer(node, tool, port);
-        answer(&End::Exited(ran.status), Printed { stdout: ran.stdout, stderr: ran.stderr })
+        answer(&CommandEnd::Exited(ran.status), Printed { stdout: ran.stdout, stderr: ran.stderr })
     }
 }
 
@@ -117,21 +117,21 @@ fn through_agent(agents: &mut dyn Agents, node: NodeId, script: &str, limit: Dur
         Some(CommandResult { truncated: true, .. }) => cut_off(format!("it printed more than {LARGEST_THROUGH_AGENT}")),
         Some(CommandResult { status: Some(status), output, .. }) => {
             let (stdout, stderr) = output.rsplit_once(STDERR_FOLLOWS).unwrap_or(("", &output));
-            answer(&End::Exited(status), Printed { stdout: stdout.to_owned(), stderr: stderr.to_owned() })
+            answer(&CommandEnd::Exited(status), Printed { stdout: stdout.to_owned(), stderr: stderr.to_owned() })
         }
         _ => Err(ToolError::new(Cause::Failed, "was stopped, or lost with its node", "")),
     }
 }
 
-fn answer(end: &End, printed: Printed) -> Answer {
+fn answer(end: &CommandEnd, printed: Printed) -> Answer {
     let Printed { stdout, stderr } = &printed;
     match end {
-        End::Exited(0) => Ok(printed),
-        End::Exited(127) => {
+        CommandEnd::Exited(0) => Ok(printed),
+        CommandEnd::Exited(127) => {
             Err(ToolError::new(Cause::NotInstalled, "is not installed", "install infiniband-diags there"))
         }
         // ibqueryerrors exits with 1 when it has errors to list.
-        End::Exited(1) if stdout.contains("## Summary") => Ok(printed),
+        CommandEnd::Exited(1) if stdout.contains("## Summary") => Ok(printed),
         _ => {
             let why = format!("{end}: {}", stderr.lines().next().unwrap_or_default());
             let says = |text| stdout.contains(text) || stderr.contains(text);

@@ -14,7 +14,7 @@ fuzz_target!(|input: &[u8]| {
         1 => relay_line(bytes),
         2 => message::<Vec<measure::Reply>>(bytes),
         3 => message::<Vec<measure::Request>>(bytes),
-        4 => message::<launch::Report>(bytes),
+        4 => message::<launch::JobNews>(bytes),
         5 => message::<launch::Order>(bytes),
         6 => message::<exec::News>(bytes),
         7 => message::<exec::Order>(bytes),

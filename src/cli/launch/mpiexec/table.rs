@@ -11,7 +11,7 @@ use super::settings::Rule::{self, Harmless, Only, Refused, Switch, Value, With};
 use super::settings::{OFF, ON, Setting};
 use crate::placement::hosts::parse_list;
 
-type Outcome = Result<(), String>;
+type Applied = Result<(), String>;
 
 pub const TABLE: &[(&str, Rule)] = &[
     // Hosts
@@ -94,18 +94,18 @@ pub const TABLE: &[(&str, Rule)] = &[
     ),
 ];
 
-fn default_list(options: &mut Options, setting: &Setting) -> Outcome {
+fn default_list(options: &mut Options, setting: &Setting) -> Applied {
     let list = Some(&setting.value).filter(|&list| list != "none").map(|list| parse_list(list));
     options.hosts.default_list = list.transpose().map_err(|error| error.to_string())?.unwrap_or_default();
     Ok(())
 }
 
-fn preset_file(options: &mut Options, setting: &Setting) -> Outcome {
+fn preset_file(options: &mut Options, setting: &Setting) -> Applied {
     options.hosts.preset_file = Some(setting.value.clone().into());
     Ok(())
 }
 
-fn preset_list(options: &mut Options, setting: &Setting) -> Outcome {
+fn preset_list(options: &mut Options, setting: &Setting) -> Applied {
     options.hosts.preset_list = parse_list(&setting.value).map_err(|error| error.to_string())?;
     Ok(())
 }
@@ -115,7 +115,7 @@ fn components(setting: &Setting) -> (bool, Vec<&str>) {
     (setting.value.starts_with('^'), setting.value.trim_start_matches('^').split(',').map(str::trim).collect())
 }
 
-fn resource_manager(options: &mut Options, setting: &Setting) -> Outcome {
+fn resource_manager(options: &mut Options, setting: &Setting) -> Applied {
     const KNOWN: [&str; 6] = ["slurm", "pbs", "tm", "lsf", "sge", "gridengine"];
     match components(setting) {
         (true, names) => options.hosts.excluded_managers = names.into_iter().map(String::from).collect(),
@@ -126,7 +126,7 @@ fn resource_manager(options: &mut Options, setting: &Setting) -> Outcome {
     Ok(())
 }
 
-fn launch_module(options: &mut Options, setting: &Setting) -> Outcome {
+fn launch_module(options: &mut Options, setting: &Setting) -> Applied {
     let (excludes, names) = components(setting);
     let allows = |known: &[&str]| names.iter().any(|name| known.contains(name)) != excludes;
     match (allows(&["rsh", "ssh"]), allows(&["slurm"])) {
@@ -137,36 +137,36 @@ fn launch_module(options: &mut Options, setting: &Setting) -> Outcome {
     }
 }
 
-fn ssh_command(options: &mut Options, setting: &Setting) -> Outcome {
+fn ssh_command(options: &mut Options, setting: &Setting) -> Applied {
     options.read_for_ssh(&setting.origin, |ssh| login::read_command(ssh, &setting.value));
     Ok(())
 }
 
-fn ssh_arguments(options: &mut Options, setting: &Setting) -> Outcome {
+fn ssh_arguments(options: &mut Options, setting: &Setting) -> Applied {
     options.read_for_ssh(&setting.origin, |ssh| login::read_arguments(ssh, &setting.value));
     Ok(())
 }
 
-fn srun_arguments(options: &mut Options, setting: &Setting) -> Outcome {
+fn srun_arguments(options: &mut Options, setting: &Setting) -> Applied {
     options.request.slurm_refusal = Some(format!("{}: arguments for srun are not supported", setting.origin));
     Ok(())
 }
 
 /// Hydra has one variable for whichever of ssh and srun it uses.
-fn launcher_command(options: &mut Options, setting: &Setting) -> Outcome {
+fn launcher_command(options: &mut Options, setting: &Setting) -> Applied {
     options.launcher_command(&setting.origin, &setting.value);
     Ok(())
 }
 
-fn launcher_arguments(options: &mut Options, setting: &Setting) -> Outcome {
+fn launcher_arguments(options: &mut Options, setting: &Setting) -> Applied {
     ssh_arguments(options, setting).and(srun_arguments(options, setting))
 }
 
-fn cores_per_rank(options: &mut Options, setting: &Setting) -> Outcome {
+fn cores_per_rank(options: &mut Options, setting: &Setting) -> Applied {
     if setting.value == "0" { Ok(()) } else { options.obey(&["--bind-to", &format!("core:{}", setting.value)]) }
 }
 
-fn pinning_domain(options: &mut Options, setting: &Setting) -> Outcome {
+fn pinning_domain(options: &mut Options, setting: &Setting) -> Applied {
     let domain = setting.value.to_lowercase();
     let unit = match domain.trim_end_matches(":compact") {
         "node" => "none".to_owned(),
@@ -178,17 +178,17 @@ fn pinning_domain(options: &mut Options, setting: &Setting) -> Outcome {
     options.obey(&["--bind-to", &unit])
 }
 
-fn pinning(options: &mut Options, setting: &Setting) -> Outcome {
+fn pinning(options: &mut Options, setting: &Setting) -> Applied {
     options.needs_binding = setting.is_on()?;
     if options.needs_binding { Ok(()) } else { options.obey(&["--bind-to", "none"]) }
 }
 
-fn variable_list(options: &mut Options, setting: &Setting) -> Outcome {
+fn variable_list(options: &mut Options, setting: &Setting) -> Applied {
     let mut variables = setting.value.split(';').map(str::trim).filter(|variable| !variable.is_empty());
     variables.try_for_each(|variable| options.obey(&["-x", variable]))
 }
 
-fn inheritance(options: &mut Options, setting: &Setting) -> Outcome {
+fn inheritance(options: &mut Options, setting: &Setting) -> Applied {
     match setting.value.as_str() {
         "all" => options.obey(&["-genvall"]),
         "none" => options.obey(&["-genvnone"]),
@@ -196,7 +196,7 @@ fn inheritance(options: &mut Options, setting: &Setting) -> Outcome {
     }
 }
 
-fn grace(options: &mut Options, setting: &Setting) -> Outcome {
+fn grace(options: &mut Options, setting: &Setting) -> Applied {
     let seconds: u32 = setting.value.parse().map_err(|_| "give a whole number of seconds")?;
     options.request.grace = Some(Duration::from_secs(seconds.into()));
     Ok(())

@@ -11,12 +11,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::outdir::Outdir;
-use super::{Console, CtrlC, Folding, Lines, Style, supervise};
-use crate::exec::{Board, Ending, Outcome, Sink};
+use super::{Console, CtrlC, Folding, HostLines, Style, supervise};
+use crate::exec::{Board, Ending, HostOutcome, Sink};
 use crate::hostset;
 use crate::pipe::Pipe;
 use crate::spool::{Draft, Stored};
-use crate::transport::End;
+use crate::transport::CommandEnd;
 
 const FAILED: u8 = 1;
 const INTERRUPTED: u8 = 3;
@@ -34,12 +34,12 @@ pub enum Layout {
     FilesOnly,
 }
 
-pub struct Report<'a> {
+pub struct Printout<'a> {
     hosts: &'a [String],
     layout: Layout,
     outdir: Option<Outdir<'a>>,
     console: Console,
-    lines: Lines<'a>,
+    lines: HostLines,
     folding: Folding,
     drafts: HashMap<(usize, Pipe), Draft>,
     kept: HashMap<(usize, Pipe), Stored>,
@@ -49,7 +49,7 @@ pub struct Report<'a> {
     progress: ProgressBar,
 }
 
-impl<'a> Report<'a> {
+impl<'a> Printout<'a> {
     /// With a directory, each host's output is saved there too.
     pub fn new(hosts: &'a [String], layout: Layout, directory: Option<&'a Path>) -> io::Result<Self> {
         let outdir = directory.map(Outdir::create).transpose()?;
@@ -62,7 +62,7 @@ impl<'a> Report<'a> {
             layout,
             outdir,
             console: Console::native(),
-            lines: Lines::new(hosts, labelled),
+            lines: HostLines::new(hosts, labelled),
             folding: Folding::default(),
             drafts: HashMap::new(),
             kept: HashMap::new(),
@@ -72,7 +72,7 @@ impl<'a> Report<'a> {
         })
     }
 
-    /// Runs a job into this report, and returns the exit status.
+    /// Runs a job into this printout, and returns the exit status.
     pub fn of(mut self, job: impl FnOnce(&Board, &mut dyn Sink) -> io::Result<()>) -> io::Result<u8> {
         let board = Arc::new(Board::new(self.hosts.len()));
         self.progress.tick();
@@ -102,7 +102,7 @@ impl<'a> Report<'a> {
 
     fn save(&mut self, host: usize, ending: &Ending) -> io::Result<()> {
         let Some(outdir) = &mut self.outdir else { return Ok(()) };
-        let has_ended = matches!(ending.outcome, Outcome::Ended(End::Exited(_) | End::Signalled(_)));
+        let has_ended = matches!(ending.outcome, HostOutcome::Ended(CommandEnd::Exited(_) | CommandEnd::Signalled(_)));
         if !outdir.close(&self.hosts[host], has_ended)? && outdir.has_output_of(&self.hosts[host]) {
             self.note(host, "the saved output is from an earlier run".into());
         }
@@ -111,8 +111,8 @@ impl<'a> Report<'a> {
 
     fn print_json(&mut self, host: usize, ending: &Ending) -> io::Result<()> {
         let (exit_code, signal) = match ending.outcome {
-            Outcome::Ended(End::Exited(code)) => (Some(code), None),
-            Outcome::Ended(End::Signalled(signal)) => (None, Some(signal)),
+            HostOutcome::Ended(CommandEnd::Exited(code)) => (Some(code), None),
+            HostOutcome::Ended(CommandEnd::Signalled(signal)) => (None, Some(signal)),
             _ => (None, None),
         };
         let mut line = json!({
@@ -143,7 +143,7 @@ impl<'a> Report<'a> {
     }
 }
 
-impl Sink for Report<'_> {
+impl Sink for Printout<'_> {
     fn output(&mut self, host: usize, pipe: Pipe, bytes: &[u8]) -> io::Result<()> {
         if let Some(outdir) = &mut self.outdir {
             outdir.append(&self.hosts[host], pipe, bytes)?;
@@ -169,7 +169,7 @@ impl Sink for Report<'_> {
         let mut failed = ending.outcome.failed();
         if self.layout != Layout::Json {
             // A host that never got to answer has not given an empty answer.
-            let answered = matches!(ending.outcome, Outcome::Ended(End::Exited(_))).then(Stored::default);
+            let answered = matches!(ending.outcome, HostOutcome::Ended(CommandEnd::Exited(_))).then(Stored::default);
             if let Some(output) = self.kept.remove(&(host, Pipe::Stdout)).or(answered) {
                 self.folding.add(&self.hosts[host], output);
             }
@@ -178,7 +178,7 @@ impl Sink for Report<'_> {
             failed = true;
         }
         match &ending.outcome {
-            Outcome::Unreachable(failure) => self.note(host, format!("{failure} ({})", failure.advice)),
+            HostOutcome::Unreachable(failure) => self.note(host, format!("{failure} ({})", failure.advice)),
             outcome if !outcome.succeeded() => self.note(host, outcome.to_string()),
             _ => {}
         }
@@ -193,14 +193,14 @@ impl Sink for Report<'_> {
     }
 }
 
-fn status_word(outcome: &Outcome) -> &'static str {
+fn status_word(outcome: &HostOutcome) -> &'static str {
     match outcome {
-        Outcome::Ended(End::Exited(0)) => "ok",
-        Outcome::Ended(End::Broken(_)) => "lost",
-        Outcome::Ended(_) | Outcome::Dropped(_) => "failed",
-        Outcome::Unreachable(_) => "unreachable",
-        Outcome::TimedOut => "timeout",
-        Outcome::Interrupted => "interrupted",
-        Outcome::Cancelled => "not-started",
+        HostOutcome::Ended(CommandEnd::Exited(0)) => "ok",
+        HostOutcome::Ended(CommandEnd::Broken(_)) => "lost",
+        HostOutcome::Ended(_) | HostOutcome::Dropped(_) => "failed",
+        HostOutcome::Unreachable(_) => "unreachable",
+        HostOutcome::TimedOut => "timeout",
+        HostOutcome::Interrupted => "interrupted",
+        HostOutcome::Cancelled => "not-started",
     }
 }
