@@ -15,6 +15,7 @@ mod help;
 mod hosts;
 mod launch;
 mod link;
+mod log;
 mod output;
 mod pdsh;
 mod probe;
@@ -35,6 +36,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// Log each node's progress to stderr; -vv adds each request and tool
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Logging")]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -108,6 +113,7 @@ pub fn main() -> ExitCode {
         return status;
     }
     let cli = Cli::try_parse().unwrap_or_else(|error| help::with_example(error, &Cli::command()).exit());
+    log::start(cli.verbose);
     match cli.command {
         Command::Run(args) => run::main(&args),
         Command::Demo(args) => run::demo(&args),

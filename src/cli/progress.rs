@@ -1,4 +1,4 @@
-//! A progress bar on stderr, where that is a terminal.
+//! A progress bar on stderr, where that is a terminal and no log goes there.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ pub fn watch<T>(work: impl FnOnce(Listener<'_>) -> T) -> T {
     interrupt::install();
     let style = ProgressStyle::with_template("{spinner} {prefix} [{bar:30}] {msg}").expect("the template is valid");
     let bar = ProgressBar::new(1).with_style(style.progress_chars("=> ")).with_prefix("connecting");
-    if bar.is_hidden() {
+    if bar.is_hidden() || tracing::enabled!(tracing::Level::INFO) {
         return work(&|_| {});
     }
     bar.enable_steady_tick(Duration::from_millis(100));

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tracing::info;
+
 use super::{Binaries, Dialogue, LastWords, Lines, Step};
 use crate::transport::{CommandEnd, Deadline, Failure, Output, Ssh, Stage, Stream};
 
@@ -25,19 +27,28 @@ pub fn start_over_ssh(
 ) -> Result<Greeted, Failure> {
     let mut stream = ssh.start(host, "exec /bin/sh -s")?;
     stream.send(script.as_bytes());
-    await_greeting(stream, Some(binaries), patience)
+    await_greeting(host, stream, Some(binaries), patience)
 }
 
 /// Uploads whatever the node asks for. Gives up after `patience` without progress.
-pub fn await_greeting(mut stream: Stream, binaries: Option<&Binaries>, patience: Duration) -> Result<Greeted, Failure> {
+pub fn await_greeting(
+    node: &str,
+    mut stream: Stream,
+    binaries: Option<&Binaries>,
+    patience: Duration,
+) -> Result<Greeted, Failure> {
     let (mut lines, mut dialogue) = (Lines::default(), Dialogue::default());
     let mut before_command = LastWords::default();
     let mut upload: &[u8] = &[];
     let mut deadline = Deadline::after(patience);
+    info!(node, waiting = true, "starting the agent");
     loop {
         if !upload.is_empty() && stream.queued() < UPLOAD_PIECE {
             stream.send(upload.split_off(..upload.len().min(UPLOAD_PIECE)).unwrap_or_default());
             deadline = deadline.renewed(1);
+            if upload.is_empty() {
+                info!(node, waiting = true, "starting the uploaded agent");
+            }
         }
         let mut output = Output::default();
         let end = stream.pump(&mut output);
@@ -50,6 +61,7 @@ pub fn await_greeting(mut stream: Stream, binaries: Option<&Binaries>, patience:
                 Some(Step::Need(architecture)) => {
                     if let Some((announcement, bytes)) = binaries.and_then(|binaries| binaries.offer(&architecture)) {
                         stream.send(announcement.as_bytes());
+                        info!(node, waiting = true, "uploading the agent, {} bytes", bytes.len());
                         upload = bytes;
                     }
                 }

@@ -40,7 +40,9 @@ impl Starter {
     pub(super) fn start(&self, invocation: Invocation) -> Result<Process, Failure> {
         let (stream, verbatim, remains) = match invocation {
             Invocation::Builtin { target, port, command } => {
-                (self.client(port).start(&target, &command)?, None, Remains::Builtin { target, port, pid: 0 })
+                let stream = self.client(port).start(&target, &command)?;
+                tracing::info!(node = target, waiting = true, "running the command");
+                (stream, None, Remains::Builtin { target, port, pid: 0 })
             }
             Invocation::OpenSsh { arguments, command } => {
                 let (stream, pid) = spawn(Command::new("ssh").args(&arguments).args(command))?;

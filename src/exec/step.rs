@@ -8,6 +8,8 @@ use std::sync::mpsc::Sender;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use tracing::{debug, info};
+
 use super::host::INPUT_BYTES;
 use super::{Board, Ending, Event, HostOutcome, Input, NodeJob};
 use crate::fleet::{self, Arrival, Fleet};
@@ -68,7 +70,8 @@ impl Step<'_, '_> {
             return self.finish(host, HostOutcome::Unreachable(failure));
         }
         self.board.started(host);
-        self.fleet.send(NodeId::at(host), &encode(&Order::Start(self.job.command.to_owned())));
+        info!(node = self.job.hosts[host], waiting = true, "running the command");
+        send(self.fleet.as_mut(), self.job, host, &Order::Start(self.job.command.to_owned()));
         let input = Some((self.job.input)(host));
         self.running
             .insert(host, Task { began: Instant::now(), input, digesting: None, paused: false, stopping: None });
@@ -95,7 +98,7 @@ impl Step<'_, '_> {
                     Order::Input(buffer[..count].to_vec())
                 }
             };
-            self.fleet.send(NodeId::at(host), &encode(&order));
+            send(self.fleet.as_mut(), self.job, host, &order);
         }
     }
 
@@ -117,7 +120,7 @@ impl Step<'_, '_> {
                 }
                 None => continue,
             };
-            self.fleet.send(NodeId::at(host), &encode(&order));
+            send(self.fleet.as_mut(), self.job, host, &order);
         }
         for (host, outcome) in overdue {
             self.fleet.dismiss(NodeId::at(host));
@@ -166,6 +169,11 @@ impl Step<'_, '_> {
         let outcome = task.and_then(|task| task.stopping).map_or(outcome, |(why, _)| why);
         self.board.finish(&self.events, host, Ending { running, ..Ending::at_once(outcome) }, self.job.limits);
     }
+}
+
+fn send(fleet: &mut dyn Fleet, job: &NodeJob, host: usize, order: &Order) {
+    debug!(node = job.hosts[host], "request: {}", order.as_ref());
+    fleet.send(NodeId::at(host), &encode(order));
 }
 
 impl Task<'_> {

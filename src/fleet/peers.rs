@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use tracing::info;
+
 use super::Arrival;
 use crate::deploy::LastWords;
 use crate::node::NodeId;
@@ -16,6 +18,7 @@ struct Peer {
 }
 
 pub struct Peers {
+    names: Vec<String>,
     /// `None` for an agent that has not started, or is gone.
     live: Vec<Option<Peer>>,
     pub arrivals: Vec<Arrival>,
@@ -25,9 +28,10 @@ pub struct Peers {
 }
 
 impl Peers {
-    pub fn new(count: usize) -> Self {
+    pub fn new(names: &[String]) -> Self {
         Self {
-            live: (0..count).map(|_| None).collect(),
+            names: names.to_vec(),
+            live: names.iter().map(|_| None).collect(),
             arrivals: Vec::new(),
             abandoned: Vec::new(),
             blameless: HashSet::new(),
@@ -35,6 +39,7 @@ impl Peers {
     }
 
     pub fn add(&mut self, node: NodeId) {
+        info!(node = self.names[node.index()], "the agent has started");
         self.live[node.index()] = Some(Peer::default());
     }
 
@@ -68,7 +73,9 @@ impl Peers {
 
     pub fn lose(&mut self, node: NodeId, reason: &str) {
         if let Some(peer) = self.live[node.index()].take() {
-            self.arrivals.push(Arrival::Lost(node, peer.stderr.after(reason)));
+            let reason = peer.stderr.after(reason);
+            info!(node = self.names[node.index()], "lost: {reason}");
+            self.arrivals.push(Arrival::Lost(node, reason));
             self.abandoned.push(node);
         }
     }
@@ -107,7 +114,7 @@ mod tests {
     use crate::protocol::frame;
 
     fn two_peers() -> Peers {
-        let mut peers = Peers::new(2);
+        let mut peers = Peers::new(&["a".into(), "b".into()]);
         peers.add(NodeId(0));
         peers.add(NodeId(1));
         peers

@@ -94,7 +94,9 @@ impl Srun {
         // As variables, these two are ignored by versions of Slurm from before they were needed.
         srun.envs([("SLURM_OVERLAP", "1"), ("SLURM_WHOLE", "1")]).args(OPTIONS);
         srun.args([format!("--nodes={}", hosts.len()), format!("--ntasks={}", hosts.len())]);
-        srun.arg("--nodelist").arg(node_file.path()).args(["/bin/sh", "-c", script]);
+        srun.arg("--nodelist").arg(node_file.path());
+        tracing::debug!("running srun {:?}", srun.get_args().collect::<Vec<_>>());
+        srun.args(["/bin/sh", "-c", script]);
         let (complaints, stdout, stderr) = Default::default();
         Ok(Self { stream: Stream::local(&mut srun)?, complaints, stdout, stderr, _node_file: node_file })
     }

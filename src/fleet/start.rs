@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use rayon::prelude::*;
+use tracing::info;
 
 use super::direct::Direct;
 use super::live::{Live, Patience};
@@ -40,6 +41,10 @@ pub fn start_beside(
     role: &str,
     progress: Progress<'_>,
 ) -> Started {
+    let progress = &|node: NodeId, failure: Option<&Failure>| {
+        failure.inspect(|failure| info!(node = hosts[node.index()], "has no agent: {failure}"));
+        progress(node, failure);
+    };
     let started = Binaries::load(&options.agents).and_then(|binaries| {
         if uses_slurm(hosts, options) {
             over_slurm(hosts, options, &binaries, role, progress)
@@ -52,23 +57,23 @@ pub fn start_beside(
             progress(NodeId::at(index), Some(&failure));
             Err(failure.clone())
         });
-        Started::new(no_agents(hosts.len(), options), outcomes.collect())
+        Started::new(no_agents(hosts, options), outcomes.collect())
     })
 }
 
 /// Runs one agent on this machine, as node 0.
 pub fn start_local(role: &str) -> Started {
     let options = SshOptions::default();
-    let fleet = no_agents(1, &options);
-    let outcome = local_agent(role, &options).map(|agent| enlist(&fleet, NodeId(0), agent, &options));
+    let fleet = no_agents(&["localhost".into()], &options);
+    let outcome = local_agent("localhost", role, &options).map(|agent| enlist(&fleet, NodeId(0), agent, &options));
     Started::new(fleet, vec![outcome])
 }
 
-fn local_agent(role: &str, options: &SshOptions) -> Result<Greeted, Failure> {
+fn local_agent(node: &str, role: &str, options: &SshOptions) -> Result<Greeted, Failure> {
     deploy::local_command(role)
         .and_then(|mut command| Stream::local(&mut command))
         .map_err(|error| Failure::from_io(Stage::Local, &error))
-        .and_then(|stream| deploy::await_greeting(stream, None, time_to_start(options)))
+        .and_then(|stream| deploy::await_greeting(node, stream, None, time_to_start(options)))
 }
 
 /// Whether `start` would use a Slurm step. A step cannot change user, or leave its allocation.
@@ -102,10 +107,10 @@ fn over_ssh(
     let pool = rayon::ThreadPoolBuilder::new().num_threads(options.fanout.min(hosts.len()).max(1)).build();
     let pool = pool.map_err(|error| Failure::new(Stage::Local, error.to_string()).advise("lower --fanout"))?;
     let (ssh, script) = (Ssh::new(options), binaries.script(Sharing::Own, role));
-    let fleet = no_agents(hosts.len(), options);
+    let fleet = no_agents(hosts, options);
     let start_one = |(index, host): (usize, &String)| {
         let agent = match here == Some(host) {
-            true => local_agent(role, options),
+            true => local_agent(host, role, options),
             false => deploy::start_over_ssh(&ssh, host, &script, binaries, time_to_start(options)),
         };
         let outcome = agent.map(|agent| enlist(&fleet, NodeId::at(index), agent, options));
@@ -148,8 +153,8 @@ impl Started {
     }
 }
 
-fn no_agents(count: usize, options: &SshOptions) -> Live<Direct> {
-    Live::new(Direct::new(count), Peers::new(count), patience(options))
+fn no_agents(hosts: &[String], options: &SshOptions) -> Live<Direct> {
+    Live::new(Direct::new(hosts.len()), Peers::new(hosts), patience(options))
 }
 
 fn enlist(fleet: &Live<Direct>, node: NodeId, mut agent: Greeted, options: &SshOptions) {

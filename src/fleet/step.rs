@@ -6,6 +6,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use tracing::info;
+
 use super::peers::Peers;
 use super::slurm::Shared;
 use super::srun::{Srun, TaskLine};
@@ -17,6 +19,7 @@ use crate::transport::{Deadline, Failure, Stage};
 #[derive(Default)]
 struct Task {
     node: Option<NodeId>,
+    name: String,
     dialogue: Dialogue,
     /// The agent's stdout, up to and past its greeting.
     relayed: Lines,
@@ -40,9 +43,15 @@ impl Task {
             None => self.dialogue.hear(line),
         };
         match step {
-            Some(Step::Node(name)) => self.node = nodes.get(name.as_str()).copied(),
+            Some(Step::Node(name)) => (self.node, self.name) = (nodes.get(name.as_str()).copied(), name),
             Some(step) => self.step = Some(step),
-            None => {}
+            None => return,
+        }
+        match self.step {
+            None => info!(node = self.name, waiting = true, "looking for the agent's file"),
+            Some(Step::Need(_)) => info!(node = self.name, waiting = true, "uploading the agent"),
+            Some(Step::Ready) => info!(node = self.name, "has the agent's file"),
+            Some(_) => {}
         }
     }
 }
@@ -58,12 +67,13 @@ struct Starting<'a> {
 pub type StartedStep = Result<(Shared, Peers, Vec<Result<(), Failure>>), Failure>;
 
 pub fn start(hosts: &[String], binaries: &Binaries, role: &str, patience: Duration) -> StartedStep {
+    hosts.iter().for_each(|node| info!(node, waiting = true, "starting a Slurm task"));
     let srun = Srun::start(hosts, &binaries.script(Sharing::Shared, role))
         .map_err(|error| Failure::new(Stage::Local, format!("cannot run srun: {error}")).advise(USE_SSH))?;
     let nodes = hosts.iter().enumerate().map(|(index, host)| (host.as_str(), NodeId::at(index))).collect();
     let mut starting = Starting { srun, tasks: hosts.iter().map(|_| Task::default()).collect(), nodes, patience };
     match starting.converse(binaries) {
-        Ok(()) => Ok(starting.finish()),
+        Ok(()) => Ok(starting.finish(hosts)),
         Err(failure) => {
             starting.srun.close();
             Err(failure)
@@ -87,6 +97,9 @@ impl Starting<'_> {
             let Some((announcement, bytes)) = needed else { break };
             self.srun.stream.send(announcement.as_bytes());
             self.srun.stream.send(bytes);
+        }
+        for task in self.tasks.iter().filter(|task| task.step.is_none()) {
+            info!(node = task.name, waiting = true, "starting the agent");
         }
         self.srun.stream.send(b"go\n");
         self.await_all()
@@ -143,11 +156,11 @@ impl Starting<'_> {
         Ok(())
     }
 
-    fn finish(self) -> (Shared, Peers, Vec<Result<(), Failure>>) {
+    fn finish(self, hosts: &[String]) -> (Shared, Peers, Vec<Result<(), Failure>>) {
         let no_task = Failure::new(Stage::Start, self.srun.complaints.after("Slurm started no task on the node"));
         let mut outcomes = vec![Err(no_task.advise("check the node's slurmd and its log")); self.tasks.len()];
         let node_of = (0..).zip(&self.tasks).filter_map(|(id, task)| Some((id, task.node?))).collect();
-        let (mut links, mut peers) = (Shared::new(self.srun, node_of), Peers::new(self.tasks.len()));
+        let (mut links, mut peers) = (Shared::new(self.srun, node_of), Peers::new(hosts));
         for (id, task) in (0..).zip(self.tasks) {
             match (task.node, task.step) {
                 (Some(node), Some(Step::Greeted)) => {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use tracing::{debug, info};
+
 use super::{Console, JobFailure, Launch, Route, ending_signal};
 use crate::fleet::{Arrival, Fleet};
 use crate::node::NodeId;
@@ -21,7 +23,8 @@ pub fn prepare(launch: &Launch, fleet: &mut dyn Fleet, console: &mut dyn Console
     let mut orders: BTreeMap<_, _> =
         (0..nodes.len()).map(NodeId::at).map(|node| (node, orders_for(launch, &name, node))).collect();
     for (&node, orders) in &mut orders {
-        send_next(fleet, node, orders);
+        info!(node = nodes[node.index()], waiting = true, "preparing the job");
+        send_next(launch, fleet, node, orders);
     }
 
     let (mut master_port, mut refusals, mut last_progress) = (0, Vec::new(), Instant::now());
@@ -33,14 +36,16 @@ pub fn prepare(launch: &Launch, fleet: &mut dyn Fleet, console: &mut dyn Console
             last_progress = Instant::now();
             match read(arrival) {
                 (node, Ok(JobNews::Stored)) => {
-                    orders.get_mut(&node).into_iter().for_each(|rest| send_next(fleet, node, rest))
+                    orders.get_mut(&node).into_iter().for_each(|rest| send_next(launch, fleet, node, rest))
                 }
                 (node, Ok(JobNews::Ready { free_port })) => {
                     orders.remove(&node);
+                    info!(node = nodes[node.index()], "ready for the job");
                     master_port = master_port.max(free_port);
                 }
                 (node, Ok(JobNews::Refused(reason))) => {
                     orders.remove(&node);
+                    info!(node = nodes[node.index()], "refused the job");
                     refusals.push((nodes[node.index()].clone(), reason));
                 }
                 (node, Err(reason)) => {
@@ -77,8 +82,9 @@ fn orders_for<'a>(launch: &'a Launch, name: &str, here: NodeId) -> impl Iterator
     stores.chain([Order::Prepare { name: name.to_owned(), job: launch.job.clone(), here, is_login }])
 }
 
-fn send_next(fleet: &mut dyn Fleet, node: NodeId, orders: &mut impl Iterator<Item = Order>) {
+fn send_next(launch: &Launch, fleet: &mut dyn Fleet, node: NodeId, orders: &mut impl Iterator<Item = Order>) {
     if let Some(order) = orders.next() {
+        debug!(node = launch.job.placement.nodes[node.index()], "request: {}", order.as_ref());
         fleet.send(node, &frame::encode(&order));
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use tracing::{debug, info};
+
 use super::attendance::Attendance;
 use super::exchange::Exchanges;
 use super::preparation::read;
@@ -51,6 +53,7 @@ pub fn supervise(launch: &Launch, fleet: &mut dyn Fleet, console: &mut dyn Conso
         deadline: launch.time_limit.and_then(|limit| Instant::now().checked_add(limit)),
     };
     supervisor.tell_all(&Order::Start { master_port });
+    placement.nodes.iter().for_each(|node| info!(node, waiting = true, "running the ranks"));
     while !supervisor.running.is_empty() {
         supervisor.serve_console();
         for (node, report) in supervisor.fleet.poll(TICK).into_iter().map(read) {
@@ -64,6 +67,7 @@ pub fn supervise(launch: &Launch, fleet: &mut dyn Fleet, console: &mut dyn Conso
 
 impl Supervisor<'_> {
     fn tell_all(&mut self, order: &Order) {
+        debug!("request to every node: {}", order.as_ref());
         let frame = frame::encode(order);
         self.running.iter().for_each(|&node| self.fleet.send(node, &frame));
     }
@@ -92,7 +96,11 @@ impl Supervisor<'_> {
         }
         let name = || self.placement.nodes[node.index()].clone();
         if matches!(report, Ok(JobNews::Finished | JobNews::Refused(_)) | Err(_)) {
+            info!(node = name(), "done with the job");
             self.running.remove(&node);
+        }
+        if let Ok(JobNews::Joined) = report {
+            info!(node = name(), waiting = true, "running the ranks, which have begun MPI_Init");
         }
         let failure = match report {
             Ok(JobNews::Joined) => self.attendance.joined(self.placement),

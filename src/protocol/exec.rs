@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, strum::AsRefStr)]
 pub enum Order {
     /// The first order, and the only one of its kind: a command for the user's shell.
     Start(String),

@@ -83,7 +83,7 @@ impl Piece {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::AsRefStr)]
 pub enum Order {
     /// The next bytes of the file that stands in for a program. Answered with [`JobNews::Stored`].
     Store {

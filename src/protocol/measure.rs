@@ -25,7 +25,7 @@ pub struct TransferId(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunId(pub u64);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::AsRefStr)]
 pub enum Request {
     Probe,
     ListAddresses,

@@ -12,6 +12,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// What the command prints. If it fails, the error is what it said on stderr.
 pub fn output(command: &mut Command) -> io::Result<String> {
+    tracing::debug!("running {command:?}");
     let (mut stream, _) = Stream::detached(command)?;
     match stream.collect(Deadline::after(PATIENCE).uninterruptible(), LARGEST_FILE.0 as usize) {
         Ok((CommandEnd::Exited(0), output)) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),

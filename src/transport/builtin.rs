@@ -6,6 +6,7 @@ use std::sync::Arc;
 use libssh2_sys as raw;
 use rustix::event::PollFlags;
 use ssh2::{ErrorCode, Session};
+use tracing::info;
 
 use super::channel::{Connection, SshChannel};
 use super::deadline::Deadline;
@@ -34,10 +35,15 @@ pub fn start(attempt: &Attempt<'_>) -> Result<Stream, Setback> {
     let session = Session::new().map_err(unsupported)?;
     algorithms::choose(&session, settings, &expectation).map_err(unsupported)?;
     let deadline = attempt.deadline.renewed(1);
+    let node = attempt.host;
+    info!(node, waiting = true, "looking up the name, for the built-in client");
     let mut addresses = tcp::look_up(attempt.hostname, settings.port, deadline)?;
     addresses.retain(|address| is_permitted(address, settings));
+    info!(node, "{} is {addresses:?}", attempt.hostname);
+    info!(node, waiting = true, "connecting");
     let socket = tcp::connect(&addresses, deadline)?;
     let address = socket.peer_addr();
+    info!(node, waiting = true, "exchanging keys");
     let connection = handshake(session, socket, deadline.renewed(1))?;
 
     let key = connection.session.host_key().map(|(key, _)| key).unwrap_or_default();
@@ -45,11 +51,13 @@ pub fn start(attempt: &Attempt<'_>) -> Result<Stream, Setback> {
     if address.is_ok_and(|address| expectation.address_disagrees(address.ip(), key)) {
         return Err(Setback::NeedsOpenSsh(Failure::changed_host_key()));
     }
+    info!(node, waiting = true, "the host key is trusted; logging in as {}", attempt.user);
     let logged_in = log_in(connection, attempt, deadline.renewed(1)).map_err(|failure| hung("the login", failure))?;
     let Some(connection) = logged_in else {
         let refusal = Failure::new(Stage::Login, format!("no key was accepted for {}", attempt.user));
         return Err(Setback::NeedsOpenSsh(refusal));
     };
+    info!(node, waiting = true, "logged in; opening a session");
     Ok(run(connection, attempt, deadline.renewed(1))?)
 }
 

@@ -34,7 +34,14 @@ impl RemoteCommand {
     pub fn kill(&self) -> bool {
         let deadline = self.ssh.time_to_clean_up();
         let shell = self.ssh.start_within(&self.host, "exec /bin/sh", deadline);
-        shell.is_ok_and(|shell| run_kill_script(shell, &format!("end_tree {}", self.pid), deadline.renewed(2)))
+        let is_gone =
+            shell.is_ok_and(|shell| run_kill_script(shell, &format!("end_tree {}", self.pid), deadline.renewed(2)));
+        tracing::info!(
+            node = self.host,
+            "a second login {} the command",
+            if is_gone { "ended" } else { "could not end" }
+        );
+        is_gone
     }
 }
 

@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use tracing::{debug, info};
+
 use super::config_scan::{Class, ConfigScan};
 use super::deadline::Deadline;
 use super::host_key::Trust;
@@ -118,9 +120,14 @@ impl Ssh {
     /// Logs in to `[user@]host` and has its login shell run `command`. Blocks until that has begun.
     pub fn start(&self, target: &str, command: &str) -> Result<Stream, Failure> {
         let given = self.0.options.connect_timeout;
-        let configured = self.profile_of(target, Deadline::after(given))?.settings.connect_timeout();
-        let allowed = configured.filter(|_| given == SshOptions::default().connect_timeout).unwrap_or(given);
-        self.start_within(target, command, Deadline::after(allowed))
+        let node = split_target(target).1;
+        info!(node, waiting = true, "reading the SSH settings and keys");
+        let started = self.profile_of(target, Deadline::after(given)).and_then(|profile| {
+            let configured =
+                profile.settings.connect_timeout().filter(|_| given == SshOptions::default().connect_timeout);
+            self.start_within(target, command, Deadline::after(configured.unwrap_or(given)))
+        });
+        started.inspect(|_| info!(node, "the session is open")).inspect_err(|failure| info!(node, "{failure}"))
     }
 
     pub(super) fn start_within(&self, target: &str, command: &str, deadline: Deadline) -> Result<Stream, Failure> {
@@ -193,8 +200,9 @@ impl Ssh {
                 Ok(stream) => return Ok(stream),
                 Err(Setback::Final(failure) | Setback::NeedsOpenSsh(failure)) => return Err(failure),
                 Err(Setback::Dropped(failure)) if deadline.left().is_zero() => return Err(failure),
-                Err(Setback::Dropped(_)) => std::thread::sleep(longest_pause.mul_f32(fastrand::f32())),
+                Err(Setback::Dropped(_)) => info!(node = attempt.host, "the server hung up; trying again"),
             }
+            std::thread::sleep(longest_pause.mul_f32(fastrand::f32()));
             longest_pause = (longest_pause * 2).min(Duration::from_millis(800));
         }
     }
@@ -210,6 +218,7 @@ impl Ssh {
                     return Ok(stream);
                 }
                 Err(Setback::NeedsOpenSsh(failure)) if profile.has_openssh => {
+                    info!(node = attempt.host, "the built-in client gave up: {failure}");
                     was_refused = failure.stage == Stage::Login
                 }
                 Err(setback) => return Err(setback),
@@ -280,6 +289,7 @@ impl Ssh {
         let user = user.or(self.0.options.user.as_deref());
         let mut ssh = self.openssh();
         ssh.args(user.iter().flat_map(|user| ["-l", user])).args(["-G", "-T", "--", host]);
+        debug!(node = host, "running {ssh:?}");
         let mut stream = match Stream::local(&mut ssh) {
             Err(error)
                 if error.kind() == ErrorKind::NotFound

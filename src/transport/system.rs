@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use itertools::Itertools;
+use tracing::{debug, info};
 
 use super::child::ChildPipes;
 use super::complaint::explain;
@@ -61,6 +62,10 @@ pub fn start(client: &Ssh, target: &str, attempt: &Attempt<'_>, expects_refusal:
 /// The command's first output shows that it has started.
 fn run(mut ssh: Command, attempt: &Attempt<'_>, manner: Manner, filter: PidFilter) -> Result<Stream, Setback> {
     add_arguments(&mut ssh, attempt, manner);
+    info!(node = attempt.host, waiting = true, "connecting and logging in as {} with the system's ssh", attempt.user);
+    debug!(node = attempt.host, "running {ssh:?}");
+    // The command may hold secrets, so it is kept out of the log.
+    ssh.arg(attempt.command);
     let has_proxy = attempt.profile.settings.has_proxy();
     let child = ChildPipes::spawn(detach_from_terminal(&mut ssh)).map_err(|e| Failure::from_io(Stage::Local, &e))?;
     let mut stream = Stream::new(child.ending_with_stdout());
@@ -109,7 +114,7 @@ fn add_arguments(ssh: &mut Command, attempt: &Attempt<'_>, manner: Manner) {
         ssh.env("SSH_AUTH_SOCK", &keyring.socket).arg("-oControlMaster=no");
         ssh.args(settings.differs("identityagent", "SSH_AUTH_SOCK").then_some("-oIdentityAgent=SSH_AUTH_SOCK"));
     }
-    ssh.args(["--", attempt.host, attempt.command]);
+    ssh.args(["--", attempt.host]);
 }
 
 fn quoted(path: &Path) -> String {

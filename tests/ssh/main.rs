@@ -3,6 +3,7 @@
 mod cache;
 mod faults;
 mod host_keys;
+mod log;
 mod logins;
 mod refusals;
 mod servers;

@@ -53,9 +53,10 @@ impl<'a> Printout<'a> {
     /// With a directory, each host's output is saved there too.
     pub fn new(hosts: &'a [String], layout: Layout, directory: Option<&'a Path>) -> io::Result<Self> {
         let outdir = directory.map(Outdir::create).transpose()?;
-        // Redrawing would erase an unlabelled last line that has no newline.
+        // Redrawing would erase an unlabelled last line that has no newline, and would garble the log.
         let labelled = layout != Layout::Lines { labelled: false };
-        let progress = if labelled { ProgressBar::new(hosts.len() as u64) } else { ProgressBar::hidden() };
+        let has_bar = labelled && !tracing::enabled!(tracing::Level::INFO);
+        let progress = if has_bar { ProgressBar::new(hosts.len() as u64) } else { ProgressBar::hidden() };
         progress.set_style(ProgressStyle::with_template("{pos}/{len} nodes done{msg}").map_err(io::Error::other)?);
         Ok(Self {
             hosts,
@@ -166,6 +167,7 @@ impl Sink for Printout<'_> {
     }
 
     fn finished(&mut self, host: usize, ending: &Ending) {
+        tracing::info!(node = self.hosts[host], "{}", ending.outcome);
         let mut failed = ending.outcome.failed();
         if self.layout != Layout::Json {
             // A host that never got to answer has not given an empty answer.

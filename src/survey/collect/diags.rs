@@ -65,6 +65,7 @@ impl Diags {
 
     /// Runs a tool through one port, or through the first that is up.
     pub fn run(&self, tool: &[&str], port: Option<&LocalPort>, limit: Duration, agents: &mut dyn Agents) -> Answer {
+        tracing::debug!(node = self.place(), "running {}", tool.join(" "));
         let answer = self.script(tool, port).and_then(|script| match &self.shell {
             Shell::StandIn(tools, node) => tools.run(node, tool, port),
             _ if limit.is_zero() => Err(ToolError::new(Cause::CutOff, "was left no time", "")),
