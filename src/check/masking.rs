@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 
 use itertools::Itertools;
 use regex::{Captures, Regex};
 
 use crate::finding::{Check, Finding};
 use crate::plan::Plan;
-use crate::protocol::launch::Variables;
 
 /// Shorter values, such as `1`, are also the job's ordinary words and numbers.
 const SHORTEST_PLANNED: usize = 4;
@@ -21,7 +21,7 @@ pub struct Mask {
 }
 
 impl Mask {
-    pub fn new(planned: &Variables, inherited: &Variables) -> Self {
+    pub fn new(planned: &[(OsString, OsString)], inherited: &[(OsString, OsString)]) -> Self {
         let mut replacements = BTreeMap::new();
         for (variables, shortest) in [(inherited, SHORTEST_INHERITED), (planned, SHORTEST_PLANNED)] {
             for (name, value) in variables {
@@ -51,7 +51,7 @@ impl Mask {
 pub fn mask_findings(plan: &Plan, findings: &mut [Finding]) {
     for job in plan.tests.iter().flat_map(|tests| &tests.jobs) {
         let values = job.env.variables().into_iter().flatten().map(|(name, value)| (name.into(), value.into()));
-        let (mask, start) = (Mask::new(&values.collect(), &Vec::new()), format!("{}: ", job.name()));
+        let (mask, start) = (Mask::new(&values.collect_vec(), &[]), format!("{}: ", job.name()));
         for finding in findings.iter_mut().filter(|finding| finding.check == Check::Command) {
             if let Some(rest) = finding.message.strip_prefix(&start) {
                 finding.message = format!("{start}{}", mask.apply(rest));
@@ -67,7 +67,7 @@ mod tests {
     #[test]
     fn values_give_way_to_their_names() {
         let variables =
-            |pairs: &[(&str, &str)]| pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+            |pairs: &[(&str, &str)]| pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect_vec();
         let planned = variables(&[("KEY", "k.1+2"), ("LONGER", "k.1+2-3"), ("N", "4"), ("PEM", "first\nsecond\n")]);
         let mask = Mask::new(&planned, &variables(&[("TERM", "xterm"), ("TOKEN", "0123456789")]));
         assert_eq!(mask.apply("k.1+2-3 k.1+2 second 0123456789"), "$LONGER $KEY $PEM $TOKEN");

@@ -10,7 +10,7 @@ use super::connect::ConnectArgs;
 use super::formats::JsonArgs;
 use super::output;
 use crate::fabric_files::FileError;
-use crate::finding::{Code, Finding, Status, Verdict, merge_alike, one_for_each_part};
+use crate::finding::{Finding, Verdict, merge_alike, one_for_each_part};
 use crate::judgement::FORMAT;
 use crate::node::LocalPort;
 use crate::survey::files::{self, Paths};
@@ -92,7 +92,7 @@ fn inspect(args: &Args) -> Result<Inspection, FileError> {
     });
     let mut inspection = Inspection::judge(&files, live.as_ref(), args.link);
     if interrupt::requested() {
-        inspection.findings.push(Finding::of(Code::FabricUnseen, Status::Inconclusive, "interrupted"));
+        inspection.note_interruption();
     }
     Ok(inspection)
 }

@@ -31,6 +31,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use self::shell::complain;
+
 #[derive(Parser)]
 #[command(version, about, after_help = help::START)]
 struct Cli {
@@ -75,7 +77,7 @@ enum Command {
     #[command(after_help = help::HISTORY)]
     History(stored::HistoryArgs),
     /// Start an MPI or plain parallel job
-    Launch(Box<launch::LaunchArgs>),
+    Launch(Box<launch::args::LaunchArgs>),
     /// Run a command on many nodes
     Exec(exec::Args),
     /// Fold the labelled lines that a parallel shell has printed
@@ -124,7 +126,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => stored::report(&args),
         Command::Diff(args) => stored::diff(&args),
         Command::History(args) => stored::history(&args),
-        Command::Launch(args) => launch::main(*args),
+        Command::Launch(args) => launch::args::main(*args),
         Command::Ceiling(args) => ceiling::main(&args),
         Command::Exec(args) => exec::main(&args),
         Command::Gather(args) => gather::main(&args),
@@ -141,5 +143,5 @@ pub fn main() -> ExitCode {
 /// The exit status of a command that gives no verdict, and got as far as it could.
 fn exit_status(outcome: anyhow::Result<u8>) -> ExitCode {
     const BAD_USAGE: u8 = 2;
-    ExitCode::from(outcome.inspect_err(|error| shell::complain("shakedown", error)).unwrap_or(BAD_USAGE))
+    ExitCode::from(outcome.inspect_err(|error| complain("shakedown", error)).unwrap_or(BAD_USAGE))
 }

@@ -81,8 +81,12 @@ impl ClusterShell {
     }
 
     fn add_yaml(&mut self, path: &Path) -> Result<(), TargetError> {
-        let sources: Option<BTreeMap<String, BTreeMap<String, Value>>> = crate::plan::from_yaml(&read_text(path)?)
-            .map_err(|error| TargetError::Invalid(format!("{}: {error}", path.display())))?;
+        let text = read_text(path)?;
+        // Only serde_yaml's `Value` refuses a key that is given twice.
+        let sources: Option<BTreeMap<String, BTreeMap<String, Value>>> =
+            serde_yaml::from_str::<serde_yaml::Value>(&text)
+                .and_then(|_| serde_yaml::from_str(&text))
+                .map_err(|error| TargetError::Invalid(format!("{}: {error}", path.display())))?;
         for (name, groups) in sources.unwrap_or_default() {
             let groups = groups.into_iter().map(|(group, members)| (group, hostlist(&members)));
             self.sources.insert(name, Source::Listed(groups.collect()));

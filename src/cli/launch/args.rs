@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::slice;
 
 use anyhow::{Error, anyhow, bail};
@@ -11,6 +12,7 @@ use itertools::Itertools;
 
 use super::printer::Style;
 use super::request::{self, Request, Section};
+use super::{NATIVE, execute};
 use crate::cli::connect::ConnectArgs;
 use crate::cli::targets::TargetArgs;
 use crate::placement::{Host, Order, hosts};
@@ -115,8 +117,12 @@ pub struct LaunchArgs {
     connect: ConnectArgs,
 }
 
+pub fn main(args: LaunchArgs) -> ExitCode {
+    execute(args.into_request().map_err(|error| error.to_string()), &NATIVE)
+}
+
 impl LaunchArgs {
-    pub(super) fn into_request(self) -> anyhow::Result<Request> {
+    fn into_request(self) -> anyhow::Result<Request> {
         let variables =
             self.env.iter().map(|setting| request::variable(setting)).collect::<Result<_, _>>().map_err(Error::msg)?;
         let unit = self.bind_to.as_deref().or(self.cores_per_rank.map(|_| "core"));

@@ -1,6 +1,6 @@
 //! `shakedown launch`, which is also `mpiexec` and `mpirun`.
 
-mod args;
+pub mod args;
 pub mod mpiexec;
 mod printer;
 mod request;
@@ -12,7 +12,6 @@ use std::process::ExitCode;
 
 use itertools::Itertools;
 
-pub use args::LaunchArgs;
 use printer::{Printer, Style};
 use request::Request;
 use terminal::Terminal;
@@ -24,15 +23,16 @@ use crate::pipe::Pipe;
 use crate::protocol::launch::RankEnd;
 use crate::text::printable;
 
-const NATIVE: &str = "shakedown";
+/// 124 is what timeout(1) gives.
+const NATIVE: Manner = Manner { name: "shakedown", timed_out: 124 };
 const BAD_USAGE: u8 = 2;
 const CANNOT_START: u8 = 127;
 const NODE_FAILED: u8 = 255;
 
 /// What differs between the names that the launcher goes by.
-struct Manner<'a> {
-    name: &'a str,
-    timed_out: u8,
+pub struct Manner<'a> {
+    pub name: &'a str,
+    pub timed_out: u8,
 }
 
 impl Manner<'_> {
@@ -61,11 +61,6 @@ impl Manner<'_> {
     }
 }
 
-pub fn main(args: LaunchArgs) -> ExitCode {
-    // 124 is what timeout(1) gives.
-    execute(args.into_request().map_err(|error| error.to_string()), &Manner { name: NATIVE, timed_out: 124 })
-}
-
 fn execute(request: Result<Request, String>, manner: &Manner) -> ExitCode {
     let (launch, request) = match request.and_then(|request| Ok((request.to_launch()?, request))) {
         Ok(both) => both,
@@ -73,7 +68,7 @@ fn execute(request: Result<Request, String>, manner: &Manner) -> ExitCode {
     };
     request.warnings.iter().for_each(|warning| manner.complain(format_args!("warning: {}", printable(warning))));
     // Plain output is the program's own, progress bars and all.
-    let is_ours = manner.name == NATIVE && request.style != Style::Plain;
+    let is_ours = manner.name == NATIVE.name && request.style != Style::Plain;
     let mut console = if is_ours { Console::native() } else { Console::raw(manner.name) };
     if request.dry_run {
         console.print(Pipe::Stdout, map(&launch).as_bytes());

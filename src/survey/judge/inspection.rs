@@ -1,7 +1,7 @@
 //! One look at a fabric, with no traffic: what `shakedown fabric` judges.
 
 use super::reading::{self, unreadable};
-use crate::finding::{Code, Finding};
+use crate::finding::{Code, Finding, Status};
 use crate::survey::observed::{Files, Live, ToolError};
 use crate::topology::{self, CableList, Capture, Standard, Summary, Topology, managers};
 use crate::units::Link;
@@ -18,6 +18,10 @@ impl Inspection {
         let blind =
             |error: ToolError| Self { summary: None, findings: vec![error.finding(Code::FabricUnseen, "the fabric")] };
         Self::read(files, live, link).unwrap_or_else(blind)
+    }
+
+    pub fn note_interruption(&mut self) {
+        self.findings.push(Finding::of(Code::FabricUnseen, Status::Inconclusive, "interrupted"));
     }
 
     fn read(files: &Files, live: Option<&Result<Live, ToolError>>, link: Option<Link>) -> Result<Self, ToolError> {
