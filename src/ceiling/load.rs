@@ -1,10 +1,10 @@
 //! The ceiling of one or more ports in one slot, and what a rate measured elsewhere says about them.
 
 use super::{Ceiling, Limit, Marks};
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Bound, Code, Finding, Observed, Status};
 use crate::units::{Gbps, Rate};
 
-/// Published rates pass the arithmetic by a little, from rounding and from clocks.
+/// A reported rate can exceed the calculated one by this much, through rounding and clock error.
 const MEASURING_ERROR: f64 = 1.01;
 
 /// Like ports that share a slot and are all busy. Rates are their totals.
@@ -45,14 +45,14 @@ impl Load {
         let rate = measured.gbps();
         let shown =
             if measured.in_same_unit(rate).is_some() { format!("{measured} ({rate})") } else { measured.to_string() };
+        let finding = |code, status, message| Finding::of(code, status, message).seeing(Observed::rate(rate));
         if rate > self.possible() * MEASURING_ERROR {
             let message = format!("{shown} is more than this hardware can carry, which is {}", self.possible());
-            return Finding::new(Check::Bandwidth, Status::Inconclusive, message).advise(
-                "check the unit, add --bidirectional or --ports if the figure is a sum, and measure between two \
-                 nodes: loopback says nothing about the cable",
-            );
+            let most = Observed::rate(self.possible()).bound(Bound::AtMost);
+            return finding(Code::MeasuredImpossible, Status::Inconclusive, message).expecting(most);
         }
-        let status = self.marks().judge(rate);
+        let marks = self.marks();
+        let status = marks.judge(rate);
         let meaning = match status {
             Status::Pass if rate > self.rate() * MEASURING_ERROR => {
                 "so the PCIe payload is larger than assumed, and all is well"
@@ -62,16 +62,12 @@ impl Load {
             _ => "so something is holding it back",
         };
         let message = format!("{shown} is {:.1}% of the ceiling, {meaning}", 100.0 * (rate / self.rate()));
-        let advice = if status == Status::Pass { String::new() } else { self.advice() };
-        Finding::new(Check::Bandwidth, status, message).advise(advice)
-    }
-
-    fn advice(&self) -> String {
-        let slot = if self.port.pcie.is_none() { "add --pcie, since the slot may be the limit; " } else { "" };
-        format!(
-            "{slot}measure with several queue pairs, large messages and a CPU near the card, as `shakedown bw A B` \
-             does; then see how link and slot really trained with `shakedown probe`"
-        )
+        let code = if status == Status::Pass { Code::MeasuredHeld } else { Code::MeasuredLow };
+        let least = marks.warn_below.filter(|_| status == Status::Warn).unwrap_or(marks.fail_below);
+        let lacks_slot = self.port.pcie.is_none() && status != Status::Pass;
+        let first = if lacks_slot { "add --pcie, since the slot may be the limit; " } else { "" };
+        let finding = finding(code, status, message).expecting(Observed::rate(least).bound(Bound::AtLeast));
+        finding.advise(format!("{first}{}", code.advice()))
     }
 
     fn directions(&self) -> f64 {

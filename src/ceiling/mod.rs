@@ -19,9 +19,9 @@ pub use steps::Step;
 use crate::facts::{DeviceFacts, DeviceKind, PortFacts};
 use crate::units::{Gbps, LinkSpec, Mtu, PcieLink};
 
-/// The smallest PCIe payload. Assuming it never sets a mark too high.
+/// The smallest PCIe payload. Thresholds assume it, so that none is too high.
 const CAUTIOUS_PAYLOAD: u32 = 128;
-/// The largest payload in common use. Assuming it never calls a real rate impossible.
+/// The largest payload in common use. Upper bounds assume it, so that no real rate is called impossible.
 const GENEROUS_PAYLOAD: u32 = 512;
 
 /// A port's hardware. All rates are of payload, in one direction.

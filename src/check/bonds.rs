@@ -1,8 +1,8 @@
-//! The members of bonded RoCE ports. A bond stays up, and carries one flow at full rate, with all but one of them dead.
+//! The members of bonded RoCE ports. Traffic tests miss a dead one, since one flow needs only one member.
 
-use super::{Cluster, Notes, Port, fail};
+use super::{Cluster, Notes, Port};
 use crate::facts::{Bond, Interface};
-use crate::finding::{Check, Finding};
+use crate::finding::{Bound, Code, Finding, Status};
 use crate::tally::{commonest, grouped};
 use crate::text::counted;
 
@@ -17,27 +17,25 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
             if members.len() < usual {
                 let message =
                     format!("{} has {}; like ports have {usual}", bond.name, counted(members.len(), "member"));
-                notes.blame(port, fail(Check::LinkState, message).advise("add the missing interface to the bond"));
+                let finding = Finding::of(Code::BondMemberMissing, Status::Fail, message);
+                notes.blame(port, finding.with_numbers(members.len() as f64, Bound::AtLeast, usual as f64, "members"));
             }
         }
     }
 }
 
 fn faulty_member(port: Port, bond: &Bond, member: &Interface) -> Option<Finding> {
-    let subject = format!("{}, a member of {},", member.name, bond.name);
+    let fault = |code, what: &str| {
+        Finding::of(code, Status::Fail, format!("{}, a member of {}, {what}", member.name, bond.name))
+            .about(&member.name)
+    };
     if !member.has_link {
-        let advice = "check that its switch and switch port are on, then reseat or swap its cable";
-        return Some(fail(Check::LinkState, format!("{subject} has no link")).advise(advice));
+        return Some(fault(Code::BondMemberDown, "has no link"));
     }
     if member.is_backup && bond.mode == "802.3ad" {
-        let advice = "check LACP on its switch port, and that both switches act as one (MLAG)";
-        return Some(
-            fail(Check::LinkState, format!("{subject} has a link but is not in the aggregate")).advise(advice),
-        );
+        return Some(fault(Code::BondMemberUnused, "has a link but is not in the aggregate"));
     }
     let (speed, fastest) = member.speed.zip(port.facts.rate).filter(|(speed, fastest)| speed < fastest)?;
-    Some(
-        fail(Check::LinkSpeed, format!("{subject} trained at {speed}; its fastest member has {fastest}"))
-            .advise("check speed, autonegotiation and FEC with ethtool and on the switch, then swap its cable"),
-    )
+    let finding = fault(Code::BondMemberSlow, &format!("trained at {speed}; its fastest member has {fastest}"));
+    Some(finding.with_numbers(speed.0, Bound::AtLeast, fastest.0, "Gb/s"))
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use super::Notes;
 use super::counters::{Meaning, symbol_errors_allowed, watched};
-use super::{Notes, fail, inconclusive};
-use crate::facts::{DeviceKind, Node, PortFacts};
-use crate::finding::{Check, Finding, Status};
+use crate::facts::{DeviceKind, Node, PortFacts, PortState};
+use crate::finding::{Bound, Code, Finding, Observed, Status};
 use crate::hostset;
 use crate::inventory::FabricPort;
 use crate::node::PortName;
@@ -17,7 +17,6 @@ use crate::tally::grouped;
 use crate::text::counted;
 use crate::units::LinkSpec;
 
-const CHECK_THE_CABLE: &str = "reseat the cable, clean or swap it, then try another switch port";
 const PORTS_LISTED: usize = 4;
 
 #[derive(Clone, Copy)]
@@ -45,9 +44,8 @@ pub fn changes(ports: &[FabricPort], before: &[Node], after: &[Node], elapsed: D
         retrained(device.real_link(was), device.real_link(is)).into_iter().for_each(&mut blame);
         let (rises, gap) = rises(&port.name, was, is);
         if let Some(gap) = gap {
-            let finding =
-                inconclusive(Check::Counters, format!("error counters {gap}, so errors may have been missed"));
-            blame(finding.advise("stop whatever clears the counters or reloads the driver, then run again"));
+            let message = format!("error counters {gap}, so errors may have been missed");
+            blame(Finding::of(Code::CountersLost, Status::Inconclusive, message));
         }
         let (own, others): (Vec<_>, Vec<_>) =
             rises.into_iter().partition(|(meaning, _)| *meaning <= Meaning::SymbolError);
@@ -57,8 +55,8 @@ pub fn changes(ports: &[FabricPort], before: &[Node], after: &[Node], elapsed: D
         if shows_link_errors(was) || device.kind == DeviceKind::Software && watched(was).next().is_some() {
             watched_ports += 1;
         } else if counting_cards.contains(&device.card()) {
-            let finding = inconclusive(Check::Counters, "shows no error counters, although like cards do");
-            blame(finding.advise("read dmesg, and compare its driver with the other nodes'"));
+            let message = "shows no error counters, although like cards do";
+            blame(Finding::of(Code::CountersMissing, Status::Inconclusive, message));
         } else {
             unwatched.push(&port.name.node);
         }
@@ -66,30 +64,34 @@ pub fn changes(ports: &[FabricPort], before: &[Node], after: &[Node], elapsed: D
     if !unwatched.is_empty() {
         let (ports, nodes) = (counted(unwatched.len(), "port"), hostset::fold(unwatched));
         let message = format!("link errors were not watched on {ports} of {nodes}: the driver shows no counters");
-        notes.add(Finding::new(Check::Counters, Status::Skip, message));
+        notes.add(Finding::of(Code::CountersUnsupported, Status::Skip, message));
     }
     for (meaning, rises) in grouped(shared) {
         notes.add(fabric_wide(meaning, &rises));
     }
     if watched_ports > 0 {
-        notes.held(Check::Counters, format!("no error counter rose on {}", counted(watched_ports, "port")));
+        notes.held(Code::CountersHeld, format!("no error counter rose on {}", counted(watched_ports, "port")));
     }
     notes.into_findings()
 }
 
 fn went_down(port: Option<&PortFacts>) -> Finding {
     let state = port.map_or("gone".to_owned(), |port| format!("{}, {}", port.state, port.physical_state));
-    fail(Check::LinkState, format!("went down during the run (now {state})"))
-        .advise(format!("read dmesg, {CHECK_THE_CABLE}"))
+    Finding::of(Code::LinkLost, Status::Fail, format!("went down during the run (now {state})")).with_names(
+        port.map_or("gone".to_owned(), |port| port.state.to_string()),
+        Bound::Equal,
+        PortState::Active,
+    )
 }
 
 fn retrained(was: Option<LinkSpec>, is: Option<LinkSpec>) -> Option<Finding> {
     let (from, to) = was.zip(is).filter(|(from, to)| from != to)?;
-    let check = match (from, to) {
-        (LinkSpec::InfiniBand(from), LinkSpec::InfiniBand(to)) if from.speed == to.speed => Check::LinkWidth,
-        _ => Check::LinkSpeed,
+    let code = match (from, to) {
+        (LinkSpec::InfiniBand(from), LinkSpec::InfiniBand(to)) if from.speed == to.speed => Code::LinkWidthChanged,
+        _ => Code::LinkSpeedChanged,
     };
-    Some(fail(check, format!("retrained from {from} to {to} during the run")).advise(CHECK_THE_CABLE))
+    let message = format!("retrained from {from} to {to} during the run");
+    Some(Finding::of(code, Status::Fail, message).with_names(to, Bound::Equal, from))
 }
 
 /// The counters that rose, and what kept any error counter from being compared.
@@ -104,7 +106,7 @@ fn rises<'a>(
         match later.get(counter).map(|value| value.checked_sub(earlier)) {
             Some(Some(0)) => {}
             Some(Some(by)) => rises.push((meaning, Rise { port, counter, by })),
-            // These wrap, or could not have failed the run.
+            // These counters wrap around, and their rise never fails a run.
             _ if meaning > Meaning::UpstreamError => {}
             Some(None) => gap = Some("were cleared during the run"),
             None => gap = Some("could not be read after the run"),
@@ -113,29 +115,25 @@ fn rises<'a>(
     (rises, gap)
 }
 
+/// One finding, with the code of the worst counter that rose.
 fn link_errors(rises: &[(Meaning, Rise)], elapsed: Duration) -> Option<Finding> {
-    let allowed = symbol_errors_allowed(elapsed);
-    let is_fault = |(meaning, rise): &(Meaning, Rise)| *meaning == Meaning::LinkError || rise.by > allowed;
-    let status = if rises.iter().any(is_fault) { Status::Fail } else { Status::Warn };
+    let &(worst, _) = rises.iter().min_by_key(|(meaning, _)| meaning)?;
+    let allowed = if worst == Meaning::SymbolError { symbol_errors_allowed(elapsed) } else { 0 };
+    let most = rises.iter().filter(|(meaning, _)| *meaning == worst).map(|(_, rise)| rise.by).max()?;
+    let status = if most > allowed { Status::Fail } else { Status::Warn };
     let listed = rises.iter().map(|(_, rise)| format!("{} +{}", rise.counter, rise.by)).join(", ");
-    let message = format!("link errors rose during the run: {listed}");
-    (!rises.is_empty()).then(|| Finding::new(Check::Counters, status, message).advise(CHECK_THE_CABLE))
+    let finding = Finding::of(worst.code(), status, format!("link errors rose during the run: {listed}"));
+    Some(finding.with_numbers(most as f64, Bound::AtMost, allowed as f64, "errors"))
 }
 
 /// A healthy port counts these when its partner or a switch is at fault, so no node is blamed.
 fn fabric_wide(meaning: Meaning, rises: &[Rise]) -> Finding {
-    let (status, what, advice) = match meaning {
-        Meaning::Congestion => (Status::Pass, "flow control slowed senders, as it does under load", ""),
-        Meaning::Retransmission => (
-            Status::Warn,
-            "packets were lost and sent again",
-            "start with the port that counted most; on RoCE, check PFC, ECN and the traffic class on hosts and switches",
-        ),
-        Meaning::Partition => (Status::Warn, "packets failed a partition check", "check P_Keys in partitions.conf"),
-        Meaning::Discard => (Status::Warn, "packets were discarded", "look for a congested or stalled switch port"),
-        Meaning::UpstreamError | Meaning::LinkError | Meaning::SymbolError => {
-            (Status::Fail, "packets arrived damaged by an earlier link", "find the link with `shakedown fabric`")
-        }
+    let (status, what) = match meaning {
+        Meaning::Congestion => (Status::Pass, "flow control slowed senders, as it does under load"),
+        Meaning::Retransmission => (Status::Warn, "packets were lost and sent again"),
+        Meaning::Partition => (Status::Warn, "packets failed a partition check"),
+        Meaning::Discard => (Status::Warn, "packets were discarded"),
+        _ => (Status::Fail, "packets arrived damaged by an earlier link"),
     };
     let by_counter = grouped(rises.iter().map(|rise| (rise.counter, rise.by)));
     let total = |amounts: &[u64]| amounts.iter().fold(0_u64, |total, &by| total.saturating_add(by));
@@ -144,5 +142,9 @@ fn fabric_wide(meaning: Meaning, rises: &[Rise]) -> Finding {
     let worst = by_port.iter().map(|(port, amounts)| (port, total(amounts))).sorted_by_key(|&(_, by)| Reverse(by));
     let worst = worst.take(PORTS_LISTED).map(|(port, by)| format!("{port} +{by}")).join(", ");
     let message = format!("{what}: {counters} on {}; most on {worst}", counted(by_port.len(), "port"));
-    Finding::new(Check::Counters, status, message).advise(advice)
+    let (finding, rise) = (Finding::of(meaning.code(), status, message), rises.iter().map(|rise| rise.by as f64).sum());
+    match status {
+        Status::Pass => finding.seeing(Observed::number(rise, "events")),
+        _ => finding.with_numbers(rise, Bound::AtMost, 0.0, "errors"),
+    }
 }

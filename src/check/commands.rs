@@ -1,14 +1,13 @@
 //! Judges what the plan's commands printed and returned.
 
-use itertools::{EitherOrBoth, Itertools};
+use itertools::Itertools;
 
-use super::{Notes, fail, inconclusive};
 use crate::facts::CommandResult;
-use crate::finding::{Check, Finding};
+use crate::finding::{Bound, Code, Finding, Observed, Status};
 use crate::hostset;
 use crate::plan::NodeCommand;
 use crate::tally::Tally;
-use crate::text::counted;
+use crate::text::{counted, printable};
 use crate::units::Span;
 
 const LONGEST_EXCERPT: usize = 120;
@@ -25,18 +24,20 @@ pub fn command(command: &NodeCommand, results: &[(&str, &CommandResult)]) -> Vec
         }
     }
     if results.is_empty() {
-        findings.push(inconclusive(Check::Command, "ran on no node"));
+        findings.push(Finding::of(Code::CommandNoNodes, Status::Inconclusive, "ran on no node"));
     }
     if command.expect.same {
         findings.extend(odd_ones_out(&sound.into_iter().collect()));
     }
-    let mut notes = Notes::default();
-    for finding in findings {
-        let advice = "run it with `shakedown exec -b` to see all that it prints";
-        notes.add(Finding { message: format!("{}: {}", command.name(), finding.message), ..finding }.advise(advice));
+    if findings.is_empty() {
+        let message = format!("holds on {}", counted(results.len(), "node"));
+        findings.push(Finding::of(Code::CommandHeld, Status::Pass, message));
     }
-    notes.held(Check::Command, format!("{}: holds on {}", command.name(), counted(results.len(), "node")));
-    notes.into_findings()
+    let message = |finding: &Finding| printable(&format!("{}: {}", command.name(), finding.message)).into_owned();
+    findings
+        .into_iter()
+        .map(|finding| Finding { message: message(&finding), ..finding }.about(command.name()))
+        .collect()
 }
 
 fn by_itself(command: &NodeCommand, result: &CommandResult) -> Option<Finding> {
@@ -45,20 +46,26 @@ fn by_itself(command: &NodeCommand, result: &CommandResult) -> Option<Finding> {
     let last_words = lines(output).last().map(|line| format!(", after printing {}", excerpt(line))).unwrap_or_default();
     let forbidden = expect.lacks.as_ref().and_then(|pattern| Some((pattern, pattern.0.find(output)?)));
     let unmatched = expect.matches.as_ref().filter(|pattern| !pattern.0.is_match(output));
-    let message = if result.timed_out {
-        format!("did not end within {}", Span(command.timeout()))
+    Some(if result.timed_out {
+        Finding::of(Code::CommandTimedOut, Status::Fail, format!("did not end within {}", Span(command.timeout())))
+            .expecting(Observed::number(command.timeout().as_secs_f64(), "s").bound(Bound::AtMost))
     } else if result.status != Some(wanted) {
         let ending = result.status.map_or("ended with no exit status".into(), |status| format!("exited with {status}"));
-        format!("{ending}{last_words}; the plan expects {wanted}")
+        let finding =
+            Finding::of(Code::CommandFailed, Status::Fail, format!("{ending}{last_words}; the plan expects {wanted}"));
+        let number = |status: i32| Observed::number(status.into(), "");
+        Finding { observed: result.status.map(number), ..finding }.expecting(number(wanted).bound(Bound::Equal))
     } else if let Some((pattern, found)) = forbidden {
         let start = output[..found.start()].rfind('\n').map_or(0, |newline| newline + 1);
-        format!("printed {}, and the plan forbids /{pattern}/", excerpt(output[start..].lines().next().unwrap_or("")))
+        let line = output[start..].lines().next().unwrap_or("");
+        let message = format!("printed {}, and the plan forbids /{pattern}/", excerpt(line));
+        Finding::of(Code::CommandForbidden, Status::Fail, message).seeing(Observed::text(shortened(line)))
     } else if result.truncated && (expect.same || expect.lacks.is_some() || unmatched.is_some()) {
-        return Some(inconclusive(Check::Command, "printed too much to judge; filter or hash its output"));
+        Finding::of(Code::CommandTooLong, Status::Inconclusive, "printed too much to judge")
     } else {
-        format!("printed {}, which does not match /{}/", excerpt(output.trim()), unmatched?)
-    };
-    Some(fail(Check::Command, message))
+        let message = format!("printed {}, which does not match /{}/", excerpt(output.trim()), unmatched?);
+        Finding::of(Code::CommandUnmatched, Status::Fail, message).seeing(Observed::text(shortened(output.trim())))
+    })
 }
 
 /// Space at the ends of lines, and of the whole, makes no difference.
@@ -71,31 +78,35 @@ fn odd_ones_out(outputs: &Tally<Vec<&str>, &str>) -> Vec<Finding> {
     if outputs.is_tied() {
         let side = |(output, nodes): &(Vec<&str>, Vec<&str>)| {
             let other = if output == usual { &rest[0].0 } else { usual };
-            format!("{} on {}", difference(output, other).0, hostset::fold(nodes))
+            format!("{} on {}", quoted(difference(output, other).0), hostset::fold(nodes))
         };
         let sides = outputs.0.iter().take(SIDES_LISTED).map(side).join("; ");
         let message = format!("gave {} different outputs, with no majority: {sides}", outputs.0.len());
-        return vec![fail(Check::Command, message)];
+        return vec![Finding::of(Code::CommandMixed, Status::Fail, message)];
     }
-    let blame = |(output, nodes): &(Vec<&str>, Vec<&str>)| {
+    let blame = |output: &[&str], node| {
         let (own, others) = difference(output, usual);
-        fail(Check::Command, format!("printed {own} where most nodes print {others}")).on_nodes(nodes)
+        let message = format!("printed {} where most nodes print {}", quoted(own), quoted(others));
+        let [own, others] = [own, others].map(|line| shortened(line.unwrap_or_default()));
+        Finding::of(Code::CommandDiffers, Status::Fail, message).with_names(own, Bound::Equal, others).on_node(node)
     };
-    rest.iter().map(blame).collect()
+    rest.iter().flat_map(|(output, nodes)| nodes.iter().map(|node| blame(output, node))).collect()
 }
 
-/// The first line at which two outputs differ, from each.
-fn difference(a: &[&str], b: &[&str]) -> (String, String) {
-    let differing = a.iter().zip_longest(b).find(|pair| !matches!(pair, EitherOrBoth::Both(a, b) if a == b));
-    let (a, b) = differing.map(EitherOrBoth::left_and_right).unwrap_or_default();
-    let show = |line: Option<&&str>| line.map_or("nothing more".to_owned(), |line| excerpt(line));
-    (show(a), show(b))
+/// The first line at which two outputs differ, from each that has not ended by then.
+fn difference<'a>(a: &[&'a str], b: &[&'a str]) -> (Option<&'a str>, Option<&'a str>) {
+    let same = a.iter().zip(b).take_while(|(a, b)| a == b).count();
+    (a.get(same).copied(), b.get(same).copied())
+}
+
+fn quoted(line: Option<&str>) -> String {
+    line.map_or("nothing more".to_owned(), excerpt)
 }
 
 fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(LONGEST_EXCERPT) {
-        _ if text.is_empty() => "nothing".into(),
-        Some((end, _)) => format!("\"{}...\"", &text[..end]),
-        None => format!("\"{text}\""),
-    }
+    if text.is_empty() { "nothing".into() } else { format!("\"{}\"", shortened(text)) }
+}
+
+fn shortened(text: &str) -> String {
+    text.char_indices().nth(LONGEST_EXCERPT).map_or(text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
 }

@@ -1,4 +1,4 @@
-//! What each counter means, and the ones that can count no further.
+//! What each counter means, and which counters are full.
 
 use std::time::Duration;
 
@@ -6,17 +6,19 @@ use itertools::Itertools;
 
 use super::{Cluster, Notes};
 use crate::facts::PortFacts;
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Bound, Code, Finding, Status};
 
 /// The limit of one error in 10^12 bits, as it is usually applied.
 const SYMBOL_ERRORS_PER_HOUR: f64 = 120.0;
-/// So few say nothing of a rate, however short the run.
+/// This many are allowed in any run, since they are too few to give a rate.
 const STRAY_SYMBOL_ERRORS: u64 = 10;
-/// Without these, a link can flap or damage packets unseen. What the others count also shows in one of them.
+/// If one of these is full, a bad link can go unseen. Any other counter's errors also show in one of them.
 const IRREPLACEABLE: [&str; 3] = ["link_downed", "link_error_recovery", "port_rcv_errors"];
 
+/// Ordered from worst to mildest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Meaning {
+    LinkDown,
     /// The port's own link lost or damaged packets.
     LinkError,
     /// A healthy link has a few of these, so they are judged as a rate.
@@ -30,13 +32,27 @@ pub enum Meaning {
     Congestion,
 }
 
+impl Meaning {
+    pub fn code(self) -> Code {
+        match self {
+            Self::LinkDown => Code::LinkFlapped,
+            Self::LinkError => Code::LinkErrors,
+            Self::SymbolError => Code::LinkSymbolErrors,
+            Self::UpstreamError => Code::PacketsDamaged,
+            Self::Discard => Code::PacketsDiscarded,
+            Self::Partition => Code::PacketsWrongPartition,
+            Self::Retransmission => Code::PacketsResent,
+            Self::Congestion => Code::PacketsDelayed,
+        }
+    }
+}
+
 /// The counters that are worth watching.
 pub fn meaning(counter: &str) -> Option<Meaning> {
     Some(match counter.rsplit('/').next()? {
+        "link_downed" | "carrier_down_count" => Meaning::LinkDown,
         "rx_crc_errors"
-        | "carrier_down_count"
         | "link_error_recovery"
-        | "link_downed"
         | "port_rcv_errors"
         | "local_link_integrity_errors"
         | "excessive_buffer_overrun_errors" => Meaning::LinkError,
@@ -97,16 +113,12 @@ pub fn errors_so_far(port: &PortFacts) -> Vec<String> {
 pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     for port in cluster.ports() {
         let full = port.facts.counters.iter().filter(|&(name, &value)| maximum(name) == Some(value));
-        let is_blind = full.clone().any(|(name, _)| IRREPLACEABLE.contains(&name.as_str()));
+        let is_essential = |name: &str| IRREPLACEABLE.contains(&name);
+        let Some((worst, &value)) = full.clone().max_by_key(|(name, _)| is_essential(name)) else { continue };
+        let status = if is_essential(worst) { Status::Inconclusive } else { Status::Warn };
         let full = full.map(|(name, value)| format!("{name} at {value}")).join(", ");
-        if !full.is_empty() {
-            let status = if is_blind { Status::Inconclusive } else { Status::Warn };
-            let message = format!("new errors cannot be seen, because counting stopped with {full}");
-            let finding = Finding::new(Check::Counters, status, message);
-            notes.blame(
-                port,
-                finding.advise("clear the counters with perfquery -R, run again, and suspect the cable if they rise"),
-            );
-        }
+        let message = format!("new errors cannot be seen, because counting stopped with {full}");
+        let finding = Finding::of(Code::CountersFull, status, message);
+        notes.blame(port, finding.with_numbers(value as f64, Bound::AtMost, (value - 1) as f64, "errors"));
     }
 }

@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Cluster, Notes, fail, warn};
+use super::{Cluster, Notes};
 use crate::facts::{IdleCard, LinkLayer, NodeFacts};
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Bound, Code, Finding, Status};
 use crate::inventory::{LeftOut, PortCount, Reason};
 use crate::node::NodeId;
 use crate::tally::grouped;
 use crate::text::counted;
+
+const COMPARE: &str = "compare the plan with `shakedown probe`";
+const IF_INTENDED: &str = "if it is built that way, give it a group with expect.ports";
 
 pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     let left_out = grouped(cluster.inventory.left_out.iter().map(|left| (left.node, left)));
@@ -30,14 +33,15 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
         let has_verbs =
             cluster.nodes[left.node.index()].facts.as_ref().is_some_and(|facts| facts.verbs_error.is_none());
         if let Some(error) = device.open_error.as_ref().filter(|_| has_verbs) {
-            notes.blame_port(&left.port, device, cannot_open(error));
+            let message = format!("verbs cannot open the device: {error}");
+            notes.blame_port(&left.port, device, Finding::of(Code::VerbsCannotOpen, Status::Fail, message));
         }
     }
     unmatched_patterns(cluster, notes);
     let ports = &cluster.inventory.ports;
     if !ports.is_empty() {
         let nodes = ports.iter().map(|port| port.node).dedup().count();
-        notes.held(Check::Device, format!("{} on {}", counted(ports.len(), "fabric port"), counted(nodes, "node")));
+        notes.held(Code::DeviceHeld, format!("{} on {}", counted(ports.len(), "fabric port"), counted(nodes, "node")));
     }
 }
 
@@ -75,70 +79,56 @@ impl Subject<'_> {
             let lacks = if card.driver.is_some() { "RDMA device" } else { "driver" };
             let message =
                 format!("the RDMA card at {} ({}) is on the PCI bus but has no {lacks}", card.address, card.id);
-            Some(Finding::new(Check::Device, status(card)?, message).advise(
-                "load the driver (modprobe mlx5_ib or mlx4_ib), read dmesg, then update the card's firmware; \
-                 set expect.ports if the card is meant to be unused",
-            ))
+            Some(Finding::of(Code::CardIdle, status(card)?, message).about(&card.address))
         };
         self.facts.idle_cards.iter().filter_map(describe).collect()
     }
 
     fn missing_ports(&self) -> Option<Finding> {
-        const FIND_THE_CARD: &str = "look for the card in lspci and its driver in dmesg, then reseat it";
         let PortCount { wanted, missing, .. } = self.ports;
         let has_usable = self.cluster.inventory.ports_of(self.node).next().is_some();
         if !has_usable && !self.left_out.iter().any(|left| left.reason.is_fault()) {
-            return Some(self.no_usable_port(FIND_THE_CARD));
+            return Some(self.no_usable_port().with_numbers(0.0, Bound::AtLeast, wanted.max(1) as f64, "ports"));
         }
         let closed = self.left_out.iter().filter(|left| left.reason == Reason::NotGranted).filter_map(|left| {
             let (device, _) = self.facts.port(&left.port.local())?;
             Some(format!(" (verbs cannot open {}: {})", device.name, device.open_error.as_ref()?))
         });
         let has = counted(wanted - missing, "fabric port") + &closed.unique().join("");
-        match self.planned_ports() {
-            _ if missing == 0 => None,
-            Some(_) => Some(fail(Check::Device, format!("has {has}; the plan expects {wanted}")).advise(FIND_THE_CARD)),
-            None if self.plan_names_devices() => Some(
-                fail(Check::Device, format!("has {has} of the {wanted} that the plan names"))
-                    .advise(format!("compare the plan with `shakedown probe`, {FIND_THE_CARD}")),
-            ),
-            None => Some(
-                fail(Check::Device, format!("has {has}; like nodes have {wanted}"))
-                    .advise(format!("{FIND_THE_CARD}; if it is built that way, give it a group with expect.ports")),
-            ),
-        }
+        let find = Code::CardMissing.advice();
+        let (standard, advice) = match self.planned_ports() {
+            _ if missing == 0 => return None,
+            Some(_) => (format!("; the plan expects {wanted}"), find.to_owned()),
+            None if self.plan_names_devices() => {
+                (format!(" of the {wanted} that the plan names"), format!("{COMPARE}, {find}"))
+            }
+            None => (format!("; like nodes have {wanted}"), format!("{find}; {IF_INTENDED}")),
+        };
+        let finding = Finding::of(Code::CardMissing, Status::Fail, format!("has {has}{standard}")).advise(advice);
+        Some(finding.with_numbers((wanted - missing) as f64, Bound::AtLeast, wanted as f64, "ports"))
     }
 
-    fn no_usable_port(&self, advice: &str) -> Finding {
+    fn no_usable_port(&self) -> Finding {
         if self.left_out.is_empty() {
-            return fail(Check::Device, "has no RDMA device").advise(advice);
+            return Finding::of(Code::CardNoneUsable, Status::Fail, "has no RDMA device");
         }
         let reasons = self.left_out.iter().map(|left| format!("{}: {}", left.port.local(), left.reason)).join("; ");
-        fail(Check::Device, format!("has no usable fabric port ({reasons})"))
-            .advise(format!("compare the plan with `shakedown probe`, check the ports' link type, {advice}"))
+        Finding::of(Code::CardNoneUsable, Status::Fail, format!("has no usable fabric port ({reasons})"))
+            .advise(format!("{COMPARE}, check the ports' link type, {}", Code::CardNoneUsable.advice()))
     }
 
     fn surplus_ports(&self) -> Option<Finding> {
-        let planned = self.planned_ports().filter(|&planned| self.ports.linked > planned)?;
-        let message =
-            format!("has {} with a link; the plan expects {planned}", counted(self.ports.linked, "fabric port"));
-        Some(warn(Check::Device, message).advise("correct expect.ports, or choose the fabric's ports with `devices`"))
+        let linked = self.ports.linked;
+        let planned = self.planned_ports().filter(|&planned| linked > planned)?;
+        let message = format!("has {} with a link; the plan expects {planned}", counted(linked, "fabric port"));
+        let finding = Finding::of(Code::CardSurplus, Status::Warn, message);
+        Some(finding.with_numbers(linked as f64, Bound::Equal, planned as f64, "ports"))
     }
 
     fn missing_verbs(&self) -> Option<Finding> {
         let error = self.facts.verbs_error.as_ref().filter(|_| self.ports.linked > 0)?;
-        Some(
-            fail(Check::Device, format!("cannot use libibverbs: {error}")).advise(
-                "install rdma-core (on Debian, libibverbs1 and ibverbs-providers), then load the ib_uverbs module",
-            ),
-        )
+        Some(Finding::of(Code::VerbsMissing, Status::Fail, format!("cannot use libibverbs: {error}")))
     }
-}
-
-fn cannot_open(error: &str) -> Finding {
-    fail(Check::Device, format!("verbs cannot open the device: {error}")).advise(
-        "check the permissions of /dev/infiniband, load ib_uverbs, then install this card's provider (ibverbs-providers)",
-    )
 }
 
 fn unmatched_patterns(cluster: &Cluster, notes: &mut Notes) {
@@ -146,8 +136,8 @@ fn unmatched_patterns(cluster: &Cluster, notes: &mut Notes) {
     for pattern in patterns.unique_by(ToString::to_string) {
         if !cluster.reached().flat_map(|(.., facts)| facts.ports()).any(|(device, port)| pattern.matches(device, port))
         {
-            let finding = fail(Check::Plan, format!("no node has the device {pattern}"));
-            notes.add(finding.advise("correct `devices` with the names that `shakedown probe` shows"));
+            let message = format!("no node has the device {pattern}");
+            notes.add(Finding::of(Code::PlanNoDevice, Status::Fail, message).about(pattern));
         }
     }
 }

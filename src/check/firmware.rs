@@ -2,23 +2,20 @@
 
 use itertools::Itertools;
 
-use super::{Cluster, Notes, Port, distinct, fail, inconclusive, nodes_of, warn};
+use super::{Cluster, Notes, Port, distinct, nodes_of};
 use crate::ceiling::Card;
 use crate::facts::{DeviceFacts, DeviceKind};
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Bound, Code, Finding, Status, Value};
 use crate::plan::{Firmware, Version};
 use crate::tally::{Tally, grouped};
-
-const UPDATE: &str = "update the card's firmware (mlxfwmanager, or the vendor's tool), then reset the card or reboot";
 
 pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     let mut compared = Vec::new();
     for port in cluster.ports() {
         match (&port.expect.firmware, Version::leading(&port.device.firmware)) {
             (Some(rule), _) if port.device.firmware.is_empty() => {
-                let finding =
-                    inconclusive(Check::Firmware, format!("the driver shows no firmware; the plan expects {rule}"));
-                notes.blame(port, finding.advise("remove expect.firmware for these nodes"));
+                let message = format!("the driver shows no firmware; the plan expects {rule}");
+                notes.blame(port, Finding::of(Code::FirmwareUnknown, Status::Inconclusive, message));
             }
             (None, _) if port.device.firmware.is_empty() => {}
             (None | Some(Firmware::Same), _) => compared.push(port),
@@ -29,32 +26,36 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     }
     let board =
         |port: Port<'_>| (port.device.board_id.clone(), port.device.chip().to_owned(), port.expect.firmware.is_some());
-    for ((board, _, is_planned), ports) in grouped(compared.into_iter().map(|port| (board(port), port))) {
+    for ((board, chip, is_planned), ports) in grouped(compared.into_iter().map(|port| (board(port), port))) {
         let status = if is_planned { Status::Fail } else { Status::Warn };
         let like = if board.is_empty() { "like cards".to_owned() } else { format!("cards of board {board}") };
-        let odd = Finding::new(Check::Firmware, status, "firmware").advise(UPDATE);
-        odd_ones_out(ports, |device| device.firmware.clone(), &odd, &like, notes);
+        let odd = Finding::of(Code::FirmwareDiffers, status, "firmware");
+        let tie =
+            Finding::of(Code::FirmwareMixed, status, "firmware").about(if board.is_empty() { chip } else { board });
+        odd_ones_out(ports, |device| device.firmware.clone(), [&odd, &tie], &like, notes);
     }
     let versions = distinct(cluster.ports().map(|port| &port.device.firmware).filter(|version| !version.is_empty()));
     if !versions.is_empty() {
-        notes.held(Check::Firmware, versions);
+        notes.held(Code::FirmwareHeld, versions);
     }
     hardware(cluster, notes);
 }
 
 fn against_rule(port: Port, rule: &Firmware, version: Option<&Version>) -> Option<Finding> {
-    let (holds, planned) = match rule {
-        Firmware::Exactly(planned) => (version.is_some_and(|version| version.is_within(planned)), planned),
-        Firmware::AtLeast(planned) => (version >= Some(planned), planned),
+    let (holds, bound, planned): (_, fn(Value) -> Bound, _) = match rule {
+        Firmware::Exactly(planned) => (version.is_some_and(|own| own.is_within(planned)), Bound::Equal, planned),
+        Firmware::AtLeast(planned) => (version >= Some(planned), Bound::AtLeast, planned),
         Firmware::Same => return None,
     };
-    let message = format!("firmware is {}; the plan expects {rule}", port.device.firmware);
-    if Card::of(&port.device.model).is_some() && version.and_then(Version::family) != planned.family() {
-        let status = if holds { Status::Warn } else { Status::Fail };
-        let finding = Finding::new(Check::Firmware, status, format!("{message}, which is another chip's numbering"));
-        return Some(finding.advise("give each kind of card its own group, or expect `same`"));
-    }
-    (!holds).then(|| fail(Check::Firmware, message).advise(UPDATE))
+    let is_other_chip = Card::of(&port.device.model).is_some() && version.and_then(Version::family) != planned.family();
+    let (code, remark) = match is_other_chip {
+        true => (Code::FirmwareOtherChip, ", which is another chip's numbering"),
+        false if holds => return None,
+        false => (Code::FirmwareWrong, ""),
+    };
+    let message = format!("firmware is {}; the plan expects {rule}{remark}", port.device.firmware);
+    let status = if holds { Status::Warn } else { Status::Fail };
+    Some(Finding::of(code, status, message).with_names(&port.device.firmware, bound, planned))
 }
 
 fn hardware(cluster: &Cluster, notes: &mut Notes) {
@@ -62,13 +63,14 @@ fn hardware(cluster: &Cluster, notes: &mut Notes) {
         cluster.ports().filter(|port| port.device.kind != DeviceKind::Software && !port.device.chip().is_empty());
     // A plan that expects different links or slots already knows of the mix.
     let kind = |port: Port| (port.fabric.rail, port.expect.link.map(|link| link.to_string()), port.expect.pcie);
-    let odd = warn(Check::Hardware, "the card").advise("compare with what was ordered");
+    let [odd, tie] =
+        [Code::HardwareDiffers, Code::HardwareMixed].map(|code| Finding::of(code, Status::Warn, "the card"));
     for ports in grouped(cards.clone().map(|port| (kind(port), port))).into_values() {
-        odd_ones_out(ports, describe, &odd, "the others", notes);
+        odd_ones_out(ports, describe, [&odd, &tie], "the others", notes);
     }
     let kinds = distinct(cards.map(|port| Card::name_of(port.device.chip())));
     if !kinds.is_empty() {
-        notes.held(Check::Hardware, kinds);
+        notes.held(Code::HardwareHeld, kinds);
     }
 }
 
@@ -78,16 +80,23 @@ fn describe(device: &DeviceFacts) -> String {
     format!("{}{}", Card::name_of(device.chip()), details.format(""))
 }
 
-/// Blames the ports whose `value` is not the commonest, or nobody if there is a tie. `odd`'s message names the value.
-fn odd_ones_out(ports: Vec<Port>, value: fn(&DeviceFacts) -> String, odd: &Finding, like: &str, notes: &mut Notes) {
+/// Gives `odd` for each port whose `value` is not the commonest, or else one `tie`. Their messages name the value.
+fn odd_ones_out(
+    ports: Vec<Port>,
+    value: fn(&DeviceFacts) -> String,
+    forms: [&Finding; 2],
+    like: &str,
+    notes: &mut Notes,
+) {
+    let [odd, tie] = forms;
     let tally: Tally<_, _> = ports.into_iter().map(|port| (value(port.device), port)).collect();
-    let saying = |message: String| Finding { message, ..odd.clone() };
     if tally.is_tied() {
         let sides = tally.0.iter().map(|(value, ports)| format!("{value} on {}", nodes_of(ports))).join("; ");
-        notes.add(saying(format!("{} differs, with no majority: {sides}", odd.message)));
+        notes.add(Finding { message: format!("{} differs, with no majority: {sides}", tie.message), ..tie.clone() });
     } else if let [(usual, _), rest @ ..] = &tally.0[..] {
         for (value, port) in rest.iter().flat_map(|(value, ports)| ports.iter().map(move |port| (value, *port))) {
-            notes.blame(port, saying(format!("{} is {value}; {like} mostly have {usual}", odd.message)));
+            let message = format!("{} is {value}; {like} mostly have {usual}", odd.message);
+            notes.blame(port, Finding { message, ..odd.clone() }.with_names(value, Bound::Equal, usual));
         }
     }
 }

@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Cluster, Notes, Port, distinct, fail, inconclusive, nodes_of, warn};
+use super::{Cluster, Notes, Port, distinct, nodes_of};
 use crate::ceiling::{Card, data_rate};
 use crate::facts::DeviceKind;
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Bound, Code, Finding, Observed, Status};
 use crate::inventory::{LinkShortfall, Standard, Unreachable};
 use crate::tally::{Tally, grouped, usual};
-use crate::units::{Lanes, LinkSpec, RateMark};
-
-const WIDEN: &str = "reseat the cable at both ends, swap it, then check the switch port's width and split settings";
+use crate::units::{Lanes, Link, LinkSpec, RateMark};
 
 pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     let links = cluster.ports().filter_map(|port| Some((rail_and_chip(port), port.device.real_link(port.facts)?)));
@@ -25,10 +23,12 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
             (Some(shortfall), ..) => failures(cluster, port, shortfall),
             (None, None, None) if port.device.kind == DeviceKind::Software => continue,
             (None, None, None) => vec![unreadable(port)],
-            (None, None, Some(planned)) => vec![
-                inconclusive(Check::LinkSpeed, format!("the device has no real link rate to compare with {planned}"))
-                    .advise("remove expect.link for these nodes"),
-            ],
+            (None, None, Some(planned)) => {
+                let message = format!("the device has no real link rate to compare with {planned}");
+                let finding = Finding::of(Code::LinkUnknown, Status::Inconclusive, message);
+                let expected = Observed::text(planned).bound(Bound::AtLeast);
+                vec![finding.expecting(expected).advise("remove expect.link for these nodes")]
+            }
             (None, Some(link), Some(planned)) => other_shape(link, planned).into_iter().collect(),
             (None, Some(link), None) => {
                 let usual = usual_links.get(&rail_and_chip(port)).copied();
@@ -40,14 +40,14 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     }
     mixed_speeds(&held, notes);
     if !held.is_empty() {
-        notes.held(Check::LinkSpeed, format!("links are {}", distinct(held.iter().map(|(_, link)| link))));
+        notes.held(Code::SpeedHeld, format!("links are {}", distinct(held.iter().map(|(_, link)| link))));
     }
     let widths = held.iter().filter_map(|(_, link)| match link {
         LinkSpec::InfiniBand(link) => Some(link.lanes),
         LinkSpec::Ethernet(_) => None,
     });
     if widths.clone().next().is_some() {
-        notes.held(Check::LinkWidth, format!("links are {} wide", distinct(widths)));
+        notes.held(Code::WidthHeld, format!("links are {} wide", distinct(widths)));
     }
 }
 
@@ -62,92 +62,77 @@ fn unreadable(port: Port) -> Finding {
         (Some(RateMark::OfCeiling(share)), None) => (Status::Inconclusive, format!("the plan's {share} sets no mark")),
         _ => (port.status_if_unexplained(), "its speed and width were not checked".to_owned()),
     };
-    Finding::new(Check::LinkSpeed, status, format!("the kernel shows no rate for the link, so {effect}"))
-        .advise("read ibstat and dmesg, reseat the cable, then update the driver")
+    Finding::of(Code::LinkUnknown, status, format!("the kernel shows no rate for the link, so {effect}"))
 }
 
 fn failures(cluster: &Cluster, port: Port, LinkShortfall { found, wanted, by }: LinkShortfall) -> Vec<Finding> {
     let message = format!(
         "{} trained at {found} ({}); {} {wanted} ({})",
-        if cluster.on_cable_of(port) > 1 { "a cable that they share" } else { "the link" },
+        if cluster.on_cable_of(port) > 1 { "a cable that it shares" } else { "the link" },
         data_rate(found),
         if by == Standard::Plan { "the plan expects" } else { "like ports have" },
         data_rate(wanted),
     );
+    let fault = |code| Finding::of(code, Status::Fail, &message).with_names(found, Bound::AtLeast, wanted);
     match (found, wanted) {
         (LinkSpec::InfiniBand(has), LinkSpec::InfiniBand(wants)) => {
-            let slow = fail(Check::LinkSpeed, &message).advise(speed_up(&wants.speed.to_string()));
-            let narrow = fail(Check::LinkWidth, &message).advise(WIDEN);
-            [(has.speed < wants.speed).then_some(slow), (has.lanes < wants.lanes).then_some(narrow)]
-                .into_iter()
-                .flatten()
-                .collect()
+            let advice = Code::LinkSlow.advice().replace("the speed", &wants.speed.to_string());
+            let slow = (has.speed < wants.speed).then(|| fault(Code::LinkSlow).advise(advice));
+            slow.into_iter().chain((has.lanes < wants.lanes).then(|| fault(Code::LinkNarrow))).collect()
         }
-        (LinkSpec::Ethernet(_), LinkSpec::Ethernet(_)) => vec![fail(Check::LinkSpeed, message).advise(format!(
+        (LinkSpec::Ethernet(_), LinkSpec::Ethernet(_)) => vec![fault(Code::LinkSlow).advise(format!(
             "check speed, autonegotiation and FEC with ethtool and on the switch, then try a cable rated for {wanted}"
         ))],
-        _ => vec![
-            fail(Check::LinkSpeed, message)
-                .advise("correct expect.link, or switch the port between InfiniBand and Ethernet with mlxconfig"),
-        ],
+        _ => vec![fault(Code::LinkWrongLayer).with_names(found, Bound::Equal, wanted)],
     }
-}
-
-fn speed_up(speed: &str) -> String {
-    format!(
-        "reseat the cable, try one rated for {speed}, update the card's and the switch's firmware, \
-         then cable two cards back to back to rule out the switch"
-    )
 }
 
 /// A link that carries enough, but is slower or narrower than the one that the plan names.
 fn other_shape(found: LinkSpec, planned: LinkSpec) -> Option<Finding> {
     let (LinkSpec::InfiniBand(has), LinkSpec::InfiniBand(wants)) = (found, planned) else { return None };
-    let check = if has.lanes < wants.lanes { Check::LinkWidth } else { Check::LinkSpeed };
+    let code = if has.lanes < wants.lanes { Code::LinkOtherWidth } else { Code::LinkOtherSpeed };
     (has.lanes < wants.lanes || has.speed < wants.speed).then(|| {
-        warn(check, format!("the link trained at {has}, which carries enough but is not the plan's {wants}"))
-            .advise(format!("correct expect.link, or {WIDEN}"))
+        let message = format!("the link trained at {has}, which carries enough but is not the plan's {wants}");
+        Finding::of(code, Status::Warn, message).with_names(has, Bound::Equal, wants)
     })
 }
 
-/// With no plan and no faster cards of its board, a link can still have trained low. That fails if `usual`, which most
-/// cards with its chip have, is faster.
+/// A link that has one lane, or is slower than any card with its chip is sold at. It fails if `usual`, the link of most
+/// cards with that chip, is faster.
 fn below_the_card(port: Port, found: LinkSpec, usual: Option<LinkSpec>) -> Option<Finding> {
     let LinkSpec::InfiniBand(has) = found else { return None };
-    let (check, why, cure) = if has.lanes == Lanes(1) {
-        (Check::LinkWidth, "on a single lane".to_owned(), WIDEN.to_owned())
+    let (least, why) = if has.lanes == Lanes(1) {
+        (Link { lanes: Lanes(2), ..has }, "on a single lane".to_owned())
     } else {
         let card = Card::of(&port.device.model)?;
         let least = card.at_least.filter(|least| has.data_rate() < least.data_rate())?;
-        let why = format!("below what the card supports: every {} can do {least} or more", card.name);
-        match has.speed < least.speed {
-            true => (Check::LinkSpeed, why, speed_up("the card's speed")),
-            false => (Check::LinkWidth, why, WIDEN.to_owned()),
-        }
+        (least, format!("below what the card supports: every {} can do {least} or more", card.name))
     };
-    let finding = match usual.filter(|&usual| data_rate(usual) > has.data_rate()) {
-        Some(usual) => fail(check, format!("the link trained at {has}, {why}; most with this chip have {usual}")),
-        None => Finding::new(check, port.status_if_unexplained(), format!("the link trained at {has}, {why}")),
+    let (sure, unsure) = match has.speed < least.speed {
+        true => (Code::LinkSlow, Code::LinkMaybeSlow),
+        false => (Code::LinkNarrow, Code::LinkMaybeNarrow),
     };
-    Some(finding.advise(format!("set expect.link if this is intended; otherwise {cure}")))
+    let message = format!("the link trained at {has}, {why}");
+    Some(match usual.filter(|&usual| data_rate(usual) > has.data_rate()) {
+        Some(usual) => Finding::of(sure, Status::Fail, format!("{message}; most with this chip have {usual}"))
+            .with_names(has, Bound::AtLeast, usual)
+            .advise(unsure.advice()),
+        None => Finding::of(unsure, port.status_if_unexplained(), message).with_names(has, Bound::AtLeast, least),
+    })
 }
 
-/// A whole rail can train low, and then like ports are no faster. The node's other rails show what the card can do.
+/// When a whole rail trains low, its ports all look alike. The node's other rails show what the card can do.
 fn below_siblings(cluster: &Cluster, port: Port, found: LinkSpec) -> Option<Finding> {
     let alike = cluster.siblings(port).filter(|other| other.facts.link_layer == port.facts.link_layer);
     let links = alike.filter_map(|other| other.device.real_link(other.facts));
     let best = links.max_by(|a, b| data_rate(*a).0.total_cmp(&data_rate(*b).0))?;
-    let (check, cure) = match (found, best) {
-        (LinkSpec::InfiniBand(has), LinkSpec::InfiniBand(best)) if has.speed >= best.speed => {
-            (Check::LinkWidth, "width and split")
-        }
-        _ => (Check::LinkSpeed, "speed"),
+    let code = match (found, best) {
+        (LinkSpec::InfiniBand(has), LinkSpec::InfiniBand(best)) if has.speed >= best.speed => Code::LinkMaybeNarrow,
+        _ => Code::LinkMaybeSlow,
     };
     (data_rate(found) < data_rate(best)).then(|| {
         let message = format!("the link trained at {found}; the same kind of card has {best} on another rail");
-        Finding::new(check, port.status_if_unexplained(), message).advise(format!(
-            "set expect.link if this is intended; otherwise check this rail's cables and its switch's {cure} settings"
-        ))
+        Finding::of(code, port.status_if_unexplained(), message).with_names(found, Bound::AtLeast, best)
     })
 }
 
@@ -164,8 +149,7 @@ fn mixed_speeds(held: &[(Port, LinkSpec)], notes: &mut Notes) {
                 format!("{} on {}", distinct(links), nodes_of(&ports))
             };
             let message = format!("{} links differ: {}", Card::name_of(chip), rates.into_iter().map(side).join("; "));
-            let finding = Finding::new(Check::LinkSpeed, status, message);
-            notes.add(finding.advise("set expect.link, with groups if the mix is intended"));
+            notes.add(Finding::of(Code::LinksMixed, status, message));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Checks that need no traffic: each is a pure function from the nodes' facts to findings.
 //!
-//! Messages leave the node's name out, so that like nodes fold into one finding.
+//! Messages leave the node's name out, so that reports can fold the findings of like nodes.
 
 mod bonds;
 mod changes;
@@ -28,8 +28,9 @@ pub use changes::changes;
 pub use commands::command;
 pub use counters::{errors_so_far, symbol_errors_allowed};
 
+use crate::ceiling::PciePath;
 use crate::facts::{DeviceFacts, Node, NodeFacts, PortFacts};
-use crate::finding::{Check, Finding, Status, merge_alike};
+use crate::finding::{Bound, Check, Code, Finding, Observed, Part, Status, Value};
 use crate::hostset;
 use crate::inventory::{FabricPort, Inventory, LeftOut, Reason};
 use crate::node::{NodeId, PortName};
@@ -71,13 +72,15 @@ struct Cluster<'a> {
 #[derive(Clone, Copy)]
 struct Port<'a> {
     fabric: &'a FabricPort,
+    /// All of the node's devices.
+    devices: &'a [DeviceFacts],
     device: &'a DeviceFacts,
     facts: &'a PortFacts,
     expect: &'a Expect,
 }
 
 impl Port<'_> {
-    /// Whether the plan says what is enough, whatever the hardware. A share of the ceiling does not.
+    /// Whether `expect.bandwidth` is a rate, and not a share of whatever the hardware gives.
     fn has_planned_rate(&self) -> bool {
         matches!(self.expect.bandwidth, Some(RateMark::Rate(_)))
     }
@@ -85,6 +88,14 @@ impl Port<'_> {
     /// The status of hardware that is slower than it could be, and may have been ordered that way.
     fn status_if_unexplained(&self) -> Status {
         if self.has_planned_rate() { Status::Warn } else { Status::Inconclusive }
+    }
+
+    /// The slowest PCIe link on the way to this port. A card's functions share one link, which is named by the first.
+    fn pcie_link(&self) -> Option<Part> {
+        let cards = self.devices.iter().filter(|other| other.slot() == self.device.slot()).flat_map(|card| &card.pci);
+        let card = cards.map(|pci| pci.path.first().map_or(&pci.address, |card| &card.address)).min()?;
+        let bridge = PciePath::of(self.device).and_then(|path| path.bridge);
+        Some(Part::pcie(&self.fabric.name.node, bridge.as_ref().unwrap_or(card)))
     }
 }
 
@@ -99,7 +110,8 @@ impl<'a> Cluster<'a> {
 
     fn port(&self, fabric: &'a FabricPort) -> Port<'a> {
         let (device, facts) = fabric.facts(self.nodes);
-        Port { fabric, device, facts, expect: &self.wanted[fabric.node.index()].expect }
+        let devices = self.nodes[fabric.node.index()].facts.as_ref().map_or(&[][..], |host| &host.devices);
+        Port { fabric, devices, device, facts, expect: &self.wanted[fabric.node.index()].expect }
     }
 
     /// The ports of the same node on the same kind of card, this one included.
@@ -155,8 +167,8 @@ fn measures_only_tcp(tests: &Tests) -> bool {
 #[derive(Default)]
 struct Notes {
     general: Vec<Finding>,
-    /// Each with its port's name and label.
-    on_ports: Vec<(PortName, String, Finding)>,
+    /// Each with its port's label.
+    on_ports: Vec<(String, Finding)>,
     /// Kept only for checks that find nothing else.
     passes: Vec<Finding>,
 }
@@ -166,53 +178,51 @@ impl Notes {
         self.general.push(finding);
     }
 
+    /// Blames the port, or for a PCIe finding the link that it is behind.
     fn blame(&mut self, port: Port, finding: Finding) {
-        self.blame_port(&port.fabric.name, port.device, finding);
+        let name = &port.fabric.name;
+        let part = port.pcie_link().filter(|_| finding.check == Check::Pcie).unwrap_or_else(|| Part::port(name));
+        self.on_ports.push((port.device.port_label(name.port), finding.on_part_behind(part, name)));
     }
 
     fn blame_port(&mut self, name: &PortName, device: &DeviceFacts, finding: Finding) {
-        self.on_ports.push((name.clone(), device.port_label(name.port), finding));
+        self.on_ports.push((device.port_label(name.port), finding.on_port(name)));
     }
 
-    fn held(&mut self, check: Check, message: impl Into<String>) {
-        self.passes.push(Finding::new(check, Status::Pass, message));
+    fn held(&mut self, code: Code, message: impl Into<String>) {
+        self.passes.push(Finding::of(code, Status::Pass, message));
     }
 
-    /// The ports of one node that have the same trouble get one finding, which starts with their labels.
-    /// A port that fails a check is spared that check's warnings.
+    /// Ports behind one part share its finding, which starts with their labels. A part that fails a check is spared
+    /// that check's warnings.
     fn into_findings(self) -> Vec<Finding> {
-        let Self { general: mut findings, mut on_ports, mut passes } = self;
-        let failures = on_ports.iter().filter(|(.., finding)| finding.status == Status::Fail);
-        let failed: HashSet<_> = failures.map(|(port, _, finding)| (port.clone(), finding.check)).collect();
-        on_ports.retain(|(port, _, f)| f.status != Status::Warn || !failed.contains(&(port.clone(), f.check)));
-        let alike =
-            grouped(on_ports.iter().map(|note @ (port, _, f)| ((&port.node, f.check, f.status, &f.message), note)));
-        for notes in alike.values() {
-            let mut finding = notes.iter().fold(notes[0].2.clone(), |finding, (port, ..)| finding.on_port(port));
-            finding.message = format!("{}: {}", notes.iter().map(|(_, label, _)| label).join(", "), finding.message);
-            findings.push(finding);
+        let Self { general: mut findings, on_ports, mut passes } = self;
+        let failures = on_ports.iter().filter(|(_, finding)| finding.status == Status::Fail);
+        let failed: HashSet<_> = failures.map(|(_, finding)| (&finding.parts, finding.check)).collect();
+        let kept = on_ports.iter().filter(|(_, f)| f.status != Status::Warn || !failed.contains(&(&f.parts, f.check)));
+        for mut notes in grouped(kept.map(|note| (note.1.identity(), note))).into_values() {
+            notes.sort_by_key(|(_, finding)| finding.status);
+            let message = format!("{}: {}", notes.iter().map(|(label, _)| label).join(", "), notes[0].1.message);
+            let ports = notes.iter().flat_map(|(_, finding)| finding.ports.clone()).collect();
+            findings.push(Finding { message, ports, ..notes[0].1.clone() });
         }
-        passes.retain(|pass| {
-            findings.iter().all(|finding| finding.check != pass.check || finding.status >= Status::Skip)
-        });
-        findings.append(&mut passes);
-        for finding in &mut findings {
-            finding.message = printable(&finding.message).into_owned();
-        }
-        merge_alike(findings)
+        passes.retain(|pass| findings.iter().all(|other| other.check != pass.check || other.status >= Status::Skip));
+        let shown = |finding: Finding| Finding { message: printable(&finding.message).into_owned(), ..finding };
+        findings.into_iter().chain(passes).dedup().map(shown).collect()
     }
 }
 
-fn fail(check: Check, message: impl Into<String>) -> Finding {
-    Finding::new(check, Status::Fail, message)
-}
+impl Finding {
+    /// Adds a name that was seen, such as 4xEDR, and the one that was expected.
+    fn with_names(self, seen: impl ToString, bound: fn(Value) -> Bound, expected: impl ToString) -> Self {
+        self.seeing(Observed::text(seen)).expecting(Observed::text(expected).bound(bound))
+    }
 
-fn warn(check: Check, message: impl Into<String>) -> Finding {
-    Finding::new(check, Status::Warn, message)
-}
-
-fn inconclusive(check: Check, message: impl Into<String>) -> Finding {
-    Finding::new(check, Status::Inconclusive, message)
+    fn with_numbers(self, seen: f64, bound: fn(Value) -> Bound, expected: f64, unit: &str) -> Self {
+        // Counts and sizes are exact, so they are not rounded.
+        let exact = |number| Observed { value: Value::Number(number), ..Observed::number(number, unit) };
+        self.seeing(exact(seen)).expecting(exact(expected).bound(bound))
+    }
 }
 
 /// Each different value once, as in "4xEDR, 4xHDR".

@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::{Cluster, Notes, Port, distinct, fail, inconclusive, warn};
+use super::{Cluster, Notes, Port, distinct};
 use crate::facts::{Gid, LinkLayer};
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Bound, Code, Finding, Observed, Status};
 use crate::tally::{commonest, grouped};
 use crate::units::Mtu;
 
@@ -15,7 +15,7 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     }
     let known = distinct(cluster.ports().filter_map(|port| port.facts.mtu));
     if !known.is_empty() {
-        notes.held(Check::Mtu, format!("the active MTU is {known}"));
+        notes.held(Code::MtuHeld, format!("the active MTU is {known}"));
     }
     let roce = cluster.ports().filter(|port| port.facts.link_layer == LinkLayer::Ethernet);
     for ports in grouped(roce.map(|port| (port.fabric.node, port))).into_values() {
@@ -24,22 +24,24 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
 }
 
 fn mtu(port: Port, forced: Option<Mtu>, usual: Option<Mtu>, notes: &mut Notes) {
-    let advice = |wanted: Mtu| match port.facts.link_layer {
-        LinkLayer::Ethernet => {
-            format!("raise the interface's MTU, and every switch's on the way, to {} or more", wanted.bytes() + 104)
-        }
-        LinkLayer::InfiniBand => "check the MTU in the subnet manager's settings and on the switch port".to_owned(),
+    let low = |status, active: Mtu, standard: &str, wanted: Mtu| {
+        let finding = Finding::of(Code::MtuLow, status, format!("the active MTU is {active}; {standard} {wanted}"))
+            .with_numbers(active.bytes().into(), Bound::AtLeast, wanted.bytes().into(), "B");
+        let raise =
+            format!("raise the interface's MTU, and every switch's on the way, to {} or more", wanted.bytes() + 104);
+        if port.facts.link_layer == LinkLayer::Ethernet { finding.advise(raise) } else { finding }
     };
     let finding = match (port.facts.mtu, port.expect.mtu.max(forced), usual) {
-        (Some(active), Some(planned), _) if active < planned => {
-            fail(Check::Mtu, format!("the active MTU is {active}; the plan expects {planned}")).advise(advice(planned))
-        }
+        (Some(active), Some(planned), _) if active < planned => low(Status::Fail, active, "the plan expects", planned),
         (Some(active), None, Some(usual)) if active < usual => {
-            let status = if port.has_planned_rate() { Status::Warn } else { Status::Fail };
-            let message = format!("the active MTU is {active}; like ports have {usual}");
-            Finding::new(Check::Mtu, status, message).advise(advice(usual))
+            low(if port.has_planned_rate() { Status::Warn } else { Status::Fail }, active, "like ports have", usual)
         }
-        (None, Some(planned), _) => inconclusive(Check::Mtu, format!("verbs gave no MTU; the plan expects {planned}")),
+        (None, Some(planned), _) => Finding::of(
+            Code::MtuUnknown,
+            Status::Inconclusive,
+            format!("verbs gave no MTU; the plan expects {planned}"),
+        )
+        .expecting(Observed::number(planned.bytes().into(), "B").bound(Bound::AtLeast)),
         _ => return,
     };
     notes.blame(port, finding);
@@ -52,11 +54,8 @@ fn shared_subnets(ports: &[Port], notes: &mut Notes) {
     for port in ports {
         let others = ports.iter().flat_map(routable);
         if routable(port).cartesian_product(others).any(|(a, b)| a.netdev != b.netdev && a.shares_subnet_with(b)) {
-            let finding =
-                warn(Check::Path, "their GIDs are in one subnet, so packets may leave by the wrong interface");
-            let advice =
-                "give each interface its own subnet, or route by source address and set arp_ignore and arp_announce";
-            notes.blame(*port, finding.advise(advice));
+            let message = "its GID is in one subnet with another interface's, so packets may leave by the wrong one";
+            notes.blame(*port, Finding::of(Code::RoceSharedSubnet, Status::Warn, message));
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The PCIe path behind each port.
 
-use super::{Cluster, Notes, Port, distinct, fail, inconclusive, warn};
+use super::{Cluster, Notes, Port, distinct};
 use crate::ceiling::{DEFAULT_SHARE, Limit, PciePath, pcie_data_rate};
-use crate::finding::{Check, Finding, Status};
+use crate::finding::{Bound, Code, Finding, Observed, Status};
 use crate::inventory::{PcieShortfall, Standard};
 use crate::units::PcieLink;
 
@@ -14,8 +14,9 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
             (Some(shortfall), ..) => Some(failure(port, shortfall)),
             (None, Some(path), _) => doubt(cluster, port, path),
             (None, None, planned) => planned.map(|planned| {
-                inconclusive(Check::Pcie, format!("the kernel does not show the PCIe link; the plan expects {planned}"))
-                    .advise("read LnkSta in lspci -vv, and remove expect.pcie for virtual machines and old kernels")
+                let message = format!("the kernel does not show the PCIe link; the plan expects {planned}");
+                Finding::of(Code::PcieUnknown, Status::Inconclusive, message)
+                    .expecting(Observed::text(planned).bound(Bound::AtLeast))
             }),
         };
         match finding {
@@ -24,7 +25,7 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
         }
     }
     if !held.is_empty() {
-        notes.held(Check::Pcie, distinct(held));
+        notes.held(Code::PcieHeld, distinct(held));
     }
 }
 
@@ -35,14 +36,15 @@ fn summary(port: Port, path: &PciePath) -> String {
     }
 }
 
-/// Such as "PCIe trained at gen1 x8 (13.1 Gb/s), which limits the link".
-fn observed(port: Port, path: &PciePath) -> String {
+/// Such as "PCIe trained at gen1 x8 (13.1 Gb/s), which limits the link; the plan expects gen4 x16". It is a warning.
+fn below(code: Code, port: Port, path: &PciePath, standard: &str, wanted: PcieLink) -> Finding {
     let place = path.bridge.as_ref().map(|bridge| format!(" above the bridge at {bridge}")).unwrap_or_default();
     let effect = port.fabric.ceiling.map(|ceiling| {
         let limits = if ceiling.limited_by() == Limit::Pcie { ", which limits the link" } else { "" };
         format!(" ({}){limits}", ceiling.through(path.slowest))
     });
-    format!("PCIe{place} trained at {}{}", path.slowest, effect.unwrap_or_default())
+    let message = format!("PCIe{place} trained at {}{}; {standard} {wanted}", path.slowest, effect.unwrap_or_default());
+    Finding::of(code, Status::Warn, message).with_names(path.slowest, Bound::AtLeast, wanted)
 }
 
 fn supporters(path: &PciePath) -> &'static str {
@@ -55,7 +57,8 @@ fn failure(port: Port, PcieShortfall { path, wanted, by }: &PcieShortfall) -> Fi
         Standard::LikePorts => "like nodes have",
         Standard::Hardware => supporters(path),
     };
-    fail(Check::Pcie, format!("{}; {standard} {wanted}", observed(port, path))).advise(advice(path, *wanted))
+    let finding = below(Code::PcieDegraded, port, path, standard, *wanted);
+    Finding { status: Status::Fail, ..finding }.advise(advice(path, *wanted))
 }
 
 fn advice(path: &PciePath, wanted: PcieLink) -> String {
@@ -67,35 +70,31 @@ fn advice(path: &PciePath, wanted: PcieLink) -> String {
     } else if path.slowest.lanes() < wanted.lanes() {
         "check the slot's bifurcation in the BIOS, reseat the card and its riser, then try another slot".into()
     } else {
-        "check the slot's generation in the BIOS, update the BIOS and the card's firmware, then reseat the card or try \
-         another slot"
-            .into()
+        Code::PcieDegraded.advice().into()
     }
 }
 
 /// What is worth knowing about a path that does not fail.
 fn doubt(cluster: &Cluster, port: Port, path: &PciePath) -> Option<Finding> {
     let is_better = |link: &PcieLink| pcie_data_rate(*link) > pcie_data_rate(path.slowest);
-    let about =
-        |standard: &str, wanted: PcieLink| warn(Check::Pcie, format!("{}; {standard} {wanted}", observed(port, path)));
     let is_other_shape =
         |planned: &PcieLink| path.slowest.lanes() < planned.lanes() || path.slowest.generation() < planned.generation();
     if let Some(planned) = port.expect.pcie.filter(is_other_shape) {
-        let finding = about("that carries enough, but the plan expects", planned);
-        return Some(finding.advise("correct expect.pcie, or reseat the card"));
+        return Some(below(Code::PcieOtherShape, port, path, "that carries enough, but the plan expects", planned));
     }
     if is_better(&path.supported) {
-        return Some(about(supporters(path), path.supported).advise(advice(path, path.supported)));
+        let finding = below(Code::PcieBelowBest, port, path, supporters(path), path.supported);
+        return Some(finding.advise(advice(path, path.supported)));
     }
-    // A slot that is too small may be the design, so it is raised only when it surely costs bandwidth.
+    // A slot that is too small may be the design, so it is reported only if it is certain to cost bandwidth.
     let ceiling = port.fabric.ceiling.filter(|_| port.expect.pcie.is_none())?;
     let share = ceiling.possible() * cluster.on_cable_of(port) as f64 / ceiling.link_rate();
     let on_other_rails = cluster.siblings(port).filter_map(|other| Some(PciePath::of(other.device)?.slowest));
     let card = path.card_supports.into_iter().chain(on_other_rails).find(is_better).filter(|_| share < 1.0)?;
     let limit = if path.slowest.lanes() < card.lanes() { "width" } else { "generation" };
     let advice = format!("set expect.pcie if {} is intended; otherwise {}", ceiling.rate(), advice(path, card));
-    let finding = about(&format!("the slot's {limit} is the limit, and the card supports"), card).advise(advice);
-    // Such a slot alone would fail a port that was held to its link.
+    let standard = format!("the slot's {limit} is the limit, and the card supports");
+    // Below the default share, the port would fail if its threshold came from its link alone.
     let status = if share < DEFAULT_SHARE.fraction() { port.status_if_unexplained() } else { Status::Warn };
-    Some(Finding { status, ..finding })
+    Some(Finding { status, ..below(Code::PcieSmallSlot, port, path, &standard, card) }.advise(advice))
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Cluster, Notes, distinct, fail};
-use crate::facts::{LinkLayer, PhysicalState, PortFacts};
-use crate::finding::{Check, Finding};
+use super::{Cluster, Notes, distinct};
+use crate::facts::{LinkLayer, PhysicalState, PortFacts, PortState};
+use crate::finding::{Bound, Code, Finding, Status};
 use crate::hostset;
 use crate::inventory::Reason;
 use crate::text::counted;
@@ -17,7 +17,7 @@ pub(super) fn check(cluster: &Cluster, notes: &mut Notes) {
     }
     subnet_manager(cluster, notes);
     if !cluster.inventory.ports.is_empty() {
-        notes.held(Check::LinkState, format!("{} active", counted(cluster.inventory.ports.len(), "port")));
+        notes.held(Code::LinkUp, format!("{} active", counted(cluster.inventory.ports.len(), "port")));
     }
 }
 
@@ -29,14 +29,15 @@ fn down(port: &PortFacts) -> Finding {
         (PhysicalState::Disabled, _) => {
             "enable the port with ibportstate, read dmesg for a refused cable or overheating, then swap the cable"
         }
-        _ => {
-            "check that the switch and its port are on, then reseat or swap the cable; a card and a switch of distant \
-             generations may share no speed, so check the switch's firmware or keep the card on an older switch"
-        }
+        _ => Code::LinkDown.advice(),
     };
-    let rate = port.rate.map(|rate| format!("; the rate of {} that it shows means nothing", rate.0));
+    let rate = port.rate.map(|rate| format!("; ignore the {} Gb/s in sysfs", rate.0));
     let message = format!("no link ({}, {}){}", port.state, port.physical_state, rate.unwrap_or_default());
-    fail(Check::LinkState, message).advise(advice)
+    inactive(Code::LinkDown, port, message).advise(advice)
+}
+
+fn inactive(code: Code, port: &PortFacts, message: String) -> Finding {
+    Finding::of(code, Status::Fail, message).with_names(port.state, Bound::Equal, PortState::Active)
 }
 
 fn subnet_manager(cluster: &Cluster, notes: &mut Notes) {
@@ -49,7 +50,7 @@ fn subnet_manager(cluster: &Cluster, notes: &mut Notes) {
         configured.is_empty() || waiting_nodes.len() * 2 > have_infiniband.union(&waiting_nodes).count();
     if waiting.is_empty() {
         if !configured.is_empty() {
-            notes.held(Check::SubnetManager, "every InfiniBand port is configured");
+            notes.held(Code::SubnetHeld, "every InfiniBand port is configured");
         }
     } else if is_everywhere {
         let message = format!(
@@ -58,15 +59,11 @@ fn subnet_manager(cluster: &Cluster, notes: &mut Notes) {
             hostset::fold(waiting.iter().map(|(left, ..)| &left.port.node)),
             distinct(waiting.iter().map(|(.., port)| port.state)),
         );
-        notes.add(fail(Check::SubnetManager, message).advise(
-            "start opensm on one node of each subnet, or the switch's own manager; if it has exited, read its log",
-        ));
+        notes.add(inactive(Code::SubnetUnmanaged, waiting[0].2, message));
     } else {
         for (left, device, port) in waiting {
             let message = format!("has a link but is in {}: no subnet manager has configured it", port.state);
-            let advice =
-                "check with sminfo that the manager still runs, read its log, then see which switch the cable goes to";
-            notes.blame_port(&left.port, device, fail(Check::SubnetManager, message).advise(advice));
+            notes.blame_port(&left.port, device, inactive(Code::LinkUnconfigured, port, message));
         }
     }
 }

@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Cluster, Notes, inconclusive};
+use super::{Cluster, Notes};
 use crate::ceiling::{data_rate, pcie_data_rate};
 use crate::facts::{DeviceFacts, LinkLayer};
-use crate::finding::Check;
+use crate::finding::{Bound, Code, Finding, Observed, Status};
 use crate::hostset;
 use crate::inventory::Reason;
 use crate::node::NodeId;
@@ -28,7 +28,7 @@ fn plan_counts_ports(cluster: &Cluster, node: NodeId) -> bool {
     cluster.wanted[node.index()].expect.ports.is_some() || cluster.plan_names_devices(node)
 }
 
-/// Like nodes of which half or more lack a port that others have: a dead switch, or the design. Gives those nodes.
+/// Returns the groups of like nodes in which half or more lack a port. That may be a dead switch, or the design.
 fn uneven_nodes(cluster: &Cluster, notes: &mut Notes) -> BTreeSet<NodeId> {
     let with_spares: BTreeSet<_> = cluster.left_out(Reason::Spare).map(|(left, ..)| left.node).collect();
     let open = cluster.reached().filter_map(|(node, ..)| {
@@ -42,13 +42,11 @@ fn uneven_nodes(cluster: &Cluster, notes: &mut Notes) -> BTreeSet<NodeId> {
         let names = |nodes: &[NodeId]| hostset::fold(nodes.iter().map(|node| &cluster.nodes[node.index()].name));
         let sides = by_links.iter().rev().map(|(links, nodes)| format!("{links} on {}", names(nodes))).join("; ");
         let is_down = by_links.values().next().into_iter().flatten().any(|node| with_spares.contains(node));
-        let (check, suspect) =
-            if is_down { (Check::LinkState, "a dead switch") } else { (Check::Device, "lost cards") };
-        notes.add(
-            inconclusive(check, format!("like nodes differ in their fabric ports with a link: {sides}")).advise(
-                format!("look for {suspect}, and set expect.ports to say which is right, by group if both are"),
-            ),
-        );
+        let code = if is_down { Code::LinksUneven } else { Code::CardsUneven };
+        let message = format!("like nodes differ in their fabric ports with a link: {sides}");
+        let (&fewest, &most) = by_links.keys().minmax().into_option().unwrap_or((&0, &0));
+        let finding = Finding::of(code, Status::Inconclusive, message);
+        notes.add(finding.with_numbers(fewest as f64, Bound::Equal, most as f64, "ports"));
         uneven.extend(by_links.into_values().flatten());
     }
     uneven
@@ -70,7 +68,7 @@ fn dead_cards(cluster: &Cluster, uneven: &BTreeSet<NodeId>, notes: &mut Notes) {
         let cards_of_kind =
             unused.iter().map(|(_, device)| (device.card(), device.slot())).unique().counts_by(|(kind, _)| kind);
         for (left, device) in unused {
-            // With more or larger cards dead than alive, what is alive may be only the management network.
+            // If the cards with no link are more or larger, the tested ones may be only the management network.
             let why = if tested.iter().any(|other| other.card() == device.card()) {
                 "it is the same kind of card as the fabric's"
             } else if cards_of_kind[&device.card()] > tested.len()
@@ -80,9 +78,8 @@ fn dead_cards(cluster: &Cluster, uneven: &BTreeSet<NodeId>, notes: &mut Notes) {
             } else {
                 continue;
             };
-            let finding = inconclusive(Check::LinkState, format!("no link, here or on like nodes, and {why}"));
-            let advice = "check its switch and cables, or set expect.ports if it is meant to be unused";
-            notes.blame_port(&left.port, device, finding.advise(advice));
+            let message = format!("no link, here or on like nodes, and {why}");
+            notes.blame_port(&left.port, device, Finding::of(Code::CardNoLink, Status::Inconclusive, message));
         }
     }
 }
@@ -102,8 +99,8 @@ fn without_partners(cluster: &Cluster, uneven: &BTreeSet<NodeId>, notes: &mut No
     let alone = cluster.left_out(Reason::NoPartner).filter(|(left, ..)| is_needed(left.node));
     let alone = some_of(alone.map(|(left, ..)| &left.port));
     if !alone.is_empty() {
-        let finding = inconclusive(Check::Plan, format!("nothing checked {alone}: {}", Reason::NoPartner));
-        notes.add(finding.advise("add a node that has a port on that rail, or set expect.ports to those that count"));
+        let message = format!("nothing checked {alone}: {}", Reason::NoPartner);
+        notes.add(Finding::of(Code::RailNoPartner, Status::Inconclusive, message));
     }
 }
 
@@ -127,7 +124,8 @@ fn faster_networks(cluster: &Cluster, notes: &mut Notes) {
                     "left out ({reason}), but at {link} this may be the fabric rather than the {} tested",
                     counted(chosen, "port")
                 );
-                let finding = inconclusive(Check::Device, message).advise("set expect.link to the fabric's link");
+                let finding =
+                    Finding::of(Code::PortLeftOut, Status::Inconclusive, message).seeing(Observed::text(link));
                 notes.blame_port(&left.port, device, finding);
             }
         }

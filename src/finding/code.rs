@@ -38,6 +38,10 @@ impl Code {
     pub(crate) fn row(self) -> Option<&'static Row> {
         CODES.get(self as usize)
     }
+
+    pub(crate) fn advice(self) -> &'static str {
+        self.row().map_or("", |row| row.advice)
+    }
 }
 
 impl fmt::Display for Code {
@@ -51,8 +55,162 @@ codes! {
     RunInterrupted "run.interrupted" Plan "The run was stopped before its end" "go on with `shakedown run PLAN --resume`";
 
     // The nodes' facts.
+    DeviceHeld "device.held" Device "The nodes have their fabric ports" "";
+    CardMissing "card.missing" Device "A node has fewer fabric ports than the plan names or like nodes have"
+        "look for the card in lspci and its driver in dmesg, then reseat it";
+    CardNoneUsable "card.none-usable" Device "A node has no usable fabric port at all"
+        "look for the card in lspci and its driver in dmesg, then reseat it";
+    CardIdle "card.idle" Device "An RDMA card is on the PCI bus with no RDMA device"
+        "load the driver (modprobe mlx5_ib or mlx4_ib), read dmesg, then update the card's firmware; set expect.ports if the card is meant to be unused";
+    CardSurplus "card.surplus" Device "A node has more ports with a link than `expect.ports`"
+        "correct expect.ports, or choose the fabric's ports with `devices`";
+    CardsUneven "cards.uneven" Device "Half or more of like nodes lack a card that the others have"
+        "look for lost cards, and set expect.ports to say which is right, by group if both are";
+    PortLeftOut "port.left-out" Device "A port that was left out looks more like the fabric than those tested"
+        "set expect.link to the fabric's link";
+    VerbsMissing "verbs.missing" Device "A node cannot use libibverbs"
+        "install rdma-core (on Debian, libibverbs1 and ibverbs-providers), then load the ib_uverbs module";
+    VerbsCannotOpen "verbs.cannot-open" Device "Verbs cannot open a fabric port's device"
+        "check the permissions of /dev/infiniband, load ib_uverbs, then install this card's provider (ibverbs-providers)";
+    LinkUp "link.up" LinkState "The fabric ports are active" "";
+    LinkDown "link.down" LinkState "A port has no link where the plan or most like nodes have one"
+        "check that the switch and its port are on, then reseat or swap the cable; a card and a switch of distant generations may share no speed, so check the switch's firmware or keep the card on an older switch";
+    LinkLost "link.lost" LinkState "A port went down during the run"
+        "read dmesg, reseat the cable, clean or swap it, then try another switch port";
+    LinksUneven "links.uneven" LinkState "Half or more of like nodes lack a link that the others have"
+        "look for a dead switch, and set expect.ports to say which is right, by group if both are";
+    CardNoLink "card.no-link" LinkState "A card that may belong to the fabric has no link on any like node"
+        "check its switch and cables, or set expect.ports if it is meant to be unused";
+    BondMemberDown "bond.member-down" LinkState "A bond's member has no link"
+        "check that its switch and switch port are on, then reseat or swap its cable";
+    BondMemberUnused "bond.member-unused" LinkState "A bond's member has a link but is outside the LACP aggregate"
+        "check LACP on its switch port, and that both switches act as one (MLAG)";
+    BondMemberMissing "bond.member-missing" LinkState "A bond has fewer members than like ports"
+        "add the missing interface to the bond";
+    BondMemberSlow "bond.member-slow" LinkSpeed "A bond's member is slower than another"
+        "check speed, autonegotiation and FEC with ethtool and on the switch, then swap its cable";
+    SubnetHeld "subnet.held" SubnetManager "Every InfiniBand port is configured" "";
+    SubnetUnmanaged "subnet.unmanaged" SubnetManager "Most nodes have ports that trained but were never configured"
+        "start opensm on one node of each subnet, or the switch's own manager; if it has exited, read its log";
+    LinkUnconfigured "link.unconfigured" SubnetManager "A port trained but was never configured, unlike most"
+        "check with sminfo that the manager still runs, read its log, then see which switch the cable goes to";
+    SpeedHeld "speed.held" LinkSpeed "The links trained at the speed that they should" "";
+    WidthHeld "width.held" LinkWidth "The links trained at the width that they should" "";
+    LinkSlow "link.slow" LinkSpeed "A link trained at a lower speed than the plan needs or like ports have"
+        "reseat the cable, try one rated for the speed, update the card's and the switch's firmware, then cable two cards back to back to rule out the switch";
+    LinkNarrow "link.narrow" LinkWidth "A link trained with fewer lanes than the plan needs or like ports have"
+        "reseat the cable at both ends, swap it, then check the switch port's width and split settings";
+    LinkMaybeSlow "link.maybe-slow" LinkSpeed "A link is slower than its card supports, and so are like ports"
+        "set expect.link if this is intended; otherwise check the cables and the switch's speed settings, update firmware, then cable two cards back to back to rule out the switch";
+    LinkMaybeNarrow "link.maybe-narrow" LinkWidth "A link is narrower than its card supports, and so are like ports"
+        "set expect.link if this is intended; otherwise reseat the cable at both ends, swap it, then check the switch port's width and split settings";
+    LinkOtherSpeed "link.other-speed" LinkSpeed "A link carries what `expect.link` asks, on slower lanes"
+        "correct expect.link, or try a cable rated for the plan's speed";
+    LinkOtherWidth "link.other-width" LinkWidth "A link carries what `expect.link` asks, on fewer lanes"
+        "correct expect.link, or reseat the cable at both ends, swap it, then check the switch port's width and split settings";
+    LinkSpeedChanged "link.speed-changed" LinkSpeed "A link retrained at another speed during the run"
+        "reseat the cable, clean or swap it, then try another switch port";
+    LinkWidthChanged "link.width-changed" LinkWidth "A link retrained at another width during the run"
+        "reseat the cable, clean or swap it, then try another switch port";
+    LinkWrongLayer "link.wrong-layer" LinkSpeed "A port is Ethernet where InfiniBand is expected, or the reverse"
+        "correct expect.link, or switch the port between InfiniBand and Ethernet with mlxconfig";
+    LinkUnknown "link.unknown" LinkSpeed "A port shows no real link rate"
+        "read ibstat and dmesg, reseat the cable, then update the driver";
+    LinksMixed "links.mixed" LinkSpeed "Links of one chip differ, and nothing says which is right"
+        "set expect.link, with groups if the mix is intended";
+    PcieHeld "pcie.held" Pcie "The PCIe links are as they should be" "";
+    PcieDegraded "pcie.degraded" Pcie "A PCIe link is below the plan, like nodes or what both its ends support"
+        "check the slot's generation in the BIOS, update the BIOS and the card's firmware, then reseat the card or try another slot";
+    PcieBelowRate "pcie.below-rate" Pcie "A PCIe link cannot carry the rate in `expect.bandwidth`"
+        "check the slot's settings in the BIOS, or move the card to a faster slot";
+    PcieSmallSlot "pcie.small-slot" Pcie "A slot supports less than its card, and that limits the fabric link"
+        "set expect.pcie if this is intended; otherwise move the card to a larger slot";
+    PcieBelowBest "pcie.below-best" Pcie "A PCIe link is below what both its ends support, but carries enough"
+        "check the slot's settings in the BIOS, then reseat the card";
+    PcieOtherShape "pcie.other-shape" Pcie "A PCIe link carries what `expect.pcie` asks, in another generation or width"
+        "correct expect.pcie, or reseat the card";
+    PcieUnknown "pcie.unknown" Pcie "The kernel does not show the PCIe link that the plan expects"
+        "read LnkSta in lspci -vv, and remove expect.pcie for virtual machines and old kernels";
+    FirmwareHeld "firmware.held" Firmware "The firmware is as the plan expects, or the same on like cards" "";
+    FirmwareWrong "firmware.wrong" Firmware "A card's firmware breaks `expect.firmware`"
+        "update the card's firmware (mlxfwmanager, or the vendor's tool), then reset the card or reboot";
+    FirmwareDiffers "firmware.differs" Firmware "A card's firmware differs from that of most cards with its board id"
+        "update the card's firmware (mlxfwmanager, or the vendor's tool), then reset the card or reboot";
+    FirmwareMixed "firmware.mixed" Firmware "Cards with one board id differ in firmware, with no majority"
+        "update the card's firmware (mlxfwmanager, or the vendor's tool), then reset the card or reboot";
+    FirmwareOtherChip "firmware.other-chip" Firmware "`expect.firmware` is in the numbering of another chip"
+        "give each kind of card its own group, or expect `same`";
+    FirmwareUnknown "firmware.unknown" Firmware "The driver shows no firmware to compare with the plan"
+        "remove expect.firmware for these nodes";
+    HardwareHeld "hardware.held" Hardware "The cards on each rail are of one kind" "";
+    HardwareDiffers "hardware.differs" Hardware "A card's chip, revision or board id differs from most on its rail"
+        "compare with what was ordered";
+    HardwareMixed "hardware.mixed" Hardware "The cards on a rail differ, with no majority"
+        "compare with what was ordered";
+    MtuHeld "mtu.held" Mtu "The active MTUs are as they should be" "";
+    MtuLow "mtu.low" Mtu "A port's active MTU is below what the plan needs or like ports have"
+        "check the MTU in the subnet manager's settings and on the switch port";
+    MtuUnknown "mtu.unknown" Mtu "Verbs gave no MTU to compare with the plan" "check the port with ibv_devinfo";
+    RoceSharedSubnet "roce.shared-subnet" Path "Two RoCE interfaces of a node are in one subnet"
+        "give each interface its own subnet, or route by source address and set arp_ignore and arp_announce";
+    MemlockHeld "memlock.held" Memlock "Logins and Slurm jobs may lock 1 GiB or more" "";
+    MemlockLowForLogins "memlock.low-for-logins" Memlock "A login's soft limit on locked memory is under 1 GiB"
+        "set `* - memlock unlimited` in /etc/security/limits.conf, and check that sshd has UsePAM yes";
+    MemlockLowForSlurm "memlock.low-for-slurm" Memlock "slurmd's hard limit on locked memory is under 1 GiB"
+        "set LimitMEMLOCK=infinity in slurmd's systemd unit, which ignores limits.conf, and restart it";
+    CountersHeld "counters.held" Counters "No error counter rose" "";
+    LinkFlapped "link.flapped" Counters "A link went down and came back during the run"
+        "reseat the cable, clean or swap it, then try another switch port";
+    LinkErrors "link.errors" Counters "A port's own link lost or damaged packets during the run"
+        "reseat the cable, clean or swap it, then try another switch port";
+    LinkSymbolErrors "link.symbol-errors" Counters "A port counted symbol errors during the run, and no worse ones"
+        "reseat the cable, clean or swap it, then try another switch port";
+    PacketsDamaged "packets.damaged" Counters "Packets arrived damaged by an earlier link"
+        "find the link with `shakedown fabric`";
+    PacketsDiscarded "packets.discarded" Counters "Ports discarded packets"
+        "look for a congested or stalled switch port";
+    PacketsWrongPartition "packets.wrong-partition" Counters "Packets failed a partition check"
+        "check P_Keys in partitions.conf";
+    PacketsResent "packets.resent" Counters "Packets were lost and sent again"
+        "start with the port that counted most; on RoCE, check PFC, ECN and the traffic class on hosts and switches";
+    PacketsDelayed "packets.delayed" Counters "Flow control slowed senders, as it does under load" "";
+    CountersFull "counters.full" Counters "An error counter is at its maximum, and hides new errors"
+        "clear the counters with perfquery -R, run again, and suspect the cable if they rise";
+    CountersLost "counters.lost" Counters "Error counters were cleared during the run, or could not be read after it"
+        "stop whatever clears the counters or reloads the driver, then run again";
+    CountersMissing "counters.missing" Counters "A card shows no error counters, although like cards do"
+        "read dmesg, and compare its driver with the other nodes'";
+    CountersUnsupported "counters.unsupported" Counters "No card of this kind shows error counters" "";
+    PlanRateHeld "plan.rate-held" Plan "The hardware can deliver the rate in `expect.bandwidth`" "";
+    PlanRateImpossible "plan.rate-impossible" Plan "No node can deliver the rate in `expect.bandwidth`"
+        "lower expect.bandwidth or write it as a share, such as 90%; `shakedown ceiling` shows the arithmetic";
+    PlanNoDevice "plan.no-device" Plan "No node has a device that the plan names"
+        "correct `devices` with the names that `shakedown probe` shows";
+    RailNoPartner "rail.no-partner" Plan "No other node has a port on a port's rail, so nothing checked it"
+        "add a node that has a port on that rail, or set expect.ports to those that count";
+    MeasuredHeld "measured.held" Bandwidth "The rate given to `shakedown ceiling` is healthy" "";
+    MeasuredLow "measured.low" Bandwidth "The rate given to `shakedown ceiling` is below a threshold"
+        "measure with several queue pairs, large messages and a CPU near the card, as `shakedown bw A B` does; then see how link and slot really trained with `shakedown probe`";
+    MeasuredImpossible "measured.impossible" Bandwidth "The rate given to `shakedown ceiling` is more than the hardware can carry"
+        "check the unit, add --bidirectional or --ports if the figure is a sum, and measure between two nodes: loopback says nothing about the cable";
 
     // Commands and jobs.
+    CommandHeld "command.held" Command "A command met its expectation on every node" "";
+    CommandFailed "command.failed" Command "A command ended with another exit status than the plan expects"
+        "run it with `shakedown exec -b` to see all that it prints";
+    CommandTimedOut "command.timed-out" Command "A command did not end within its timeout"
+        "run it with `shakedown exec -b` to see all that it prints";
+    CommandForbidden "command.forbidden-output" Command "A command printed what `lacks` forbids"
+        "run it with `shakedown exec -b` to see all that it prints";
+    CommandUnmatched "command.unmatched" Command "A command printed nothing that fits `matches`"
+        "run it with `shakedown exec -b` to see all that it prints";
+    CommandDiffers "command.differs" Command "A command printed something else than on most nodes"
+        "run it with `shakedown exec -b` to see all that it prints";
+    CommandMixed "command.mixed" Command "A command's outputs differ, with no majority"
+        "run it with `shakedown exec -b` to see all that it prints";
+    CommandTooLong "command.too-long" Command "A command printed too much to judge" "filter or hash its output";
+    CommandNoNodes "command.no-nodes" Command "No node answered, so a command ran nowhere"
+        "see why the nodes were not reached";
 
     // Switches and their cables.
     FabricUnseen "fabric.unseen" FabricLink "The switches or their routes could not be read" "";

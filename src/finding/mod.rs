@@ -3,6 +3,8 @@
 mod code;
 mod compare;
 mod figures;
+#[cfg(test)]
+mod manual_tests;
 mod part;
 
 use std::fmt;
@@ -100,6 +102,9 @@ pub struct Finding {
     /// The test whose traffic showed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) test: Option<TestName>,
+    /// What tells like findings on one part apart, such as a command's name or a bond's member.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub subject: String,
     /// The culprits only. Empty when none can be named.
     #[serde(default)]
     pub parts: Vec<Part>,
@@ -125,7 +130,7 @@ pub struct Finding {
 }
 
 /// What makes two findings the same one, in two runs or for a waiver.
-pub(crate) type Identity<'a> = (Code, Option<TestName>, &'a [Part]);
+pub(crate) type Identity<'a> = (Code, Option<TestName>, &'a [Part], &'a str);
 
 impl Finding {
     pub(crate) fn new(check: Check, status: Status, message: impl Into<String>) -> Self {
@@ -140,6 +145,7 @@ impl Finding {
             status,
             code,
             test: None,
+            subject: String::new(),
             parts: Vec::new(),
             one_of: false,
             nodes: Vec::new(),
@@ -153,7 +159,11 @@ impl Finding {
     }
 
     pub(crate) fn identity(&self) -> Identity<'_> {
-        (self.code, self.test, &self.parts)
+        (self.code, self.test, &self.parts, &self.subject)
+    }
+
+    pub(crate) fn about(self, subject: impl ToString) -> Self {
+        Self { subject: subject.to_string(), ..self }
     }
 
     pub(crate) fn on_parts(mut self, parts: impl IntoIterator<Item = Part>) -> Self {

@@ -56,7 +56,7 @@ pub fn apply(wanted: &[NodePlan], nodes: &[Node], ports: &mut [FabricPort]) {
         let usual_pcie = usual(paths.map(|path| path.slowest), pcie_data_rate);
         let typical = group.iter().find_map(|&index| ports[index].ceiling.filter(|own| Some(own.link) == usual_link));
         for &index in group {
-            // With no ceiling it would have no mark, and pass at any rate.
+            // A link with no readable rate takes like ports' ceiling, or it would pass at any rate.
             if real_link(&ports[index], nodes).is_none() {
                 let pcie = pcie_path(&ports[index], nodes).map(|path| path.slowest);
                 ports[index].ceiling = typical.map(|typical| Ceiling { pcie, ..typical });
@@ -111,7 +111,7 @@ fn pcie_shortfall(
         ceiling.pcie_possible() < Some(ceiling.link_rate() * (cables_in_slot as f64 * f64::from(ceiling.cables)))
     });
     let is_missed = |wanted: &PcieLink| pcie_data_rate(path.slowest) < pcie_data_rate(*wanted);
-    // A slot may be wired with fewer lanes than it claims, but then it is on like nodes too.
+    // Some slots are wired with fewer lanes than they claim. That is no defect if like nodes have the same.
     let is_defect = limits_link || limits_card || usual.as_ref().is_some_and(is_missed);
     let standards = match planned {
         Some(_) => vec![(planned, Standard::Plan)],

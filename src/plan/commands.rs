@@ -1,5 +1,6 @@
 //! `tests.commands`: shell commands that run on every node.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -39,6 +40,19 @@ impl NodeCommand {
     pub fn timeout(&self) -> Duration {
         self.timeout.map_or(Duration::from_secs(30), |span| span.0)
     }
+}
+
+/// Findings and waivers know a command by its name, so a name that repeats gets a number, as in `dmesg (2)`.
+pub(super) fn with_distinct_names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<NodeCommand>, D::Error> {
+    let (mut commands, mut taken) = (Vec::<NodeCommand>::deserialize(deserializer)?, HashSet::new());
+    for command in &mut commands {
+        let (name, mut number) = (command.name().to_owned(), 1);
+        while !taken.insert(command.name().to_owned()) {
+            number += 1;
+            command.name = Some(format!("{name} ({number})"));
+        }
+    }
+    Ok(commands)
 }
 
 /// All that is given must hold.

@@ -53,7 +53,7 @@ pub struct Tests {
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub tcp: Switch<Tcp>,
     /// Shell commands that run on every node.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "super::commands::with_distinct_names")]
     pub commands: Vec<super::NodeCommand>,
     /// Parallel programs that run across all nodes.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -192,7 +192,8 @@ fn is_within(failure: &Finding, known: &Finding) -> bool {
             failure.code == known.code || known_part.kind != part.kind && failure.code.symptom() == known.code.symptom()
         };
         return failure.identity() == known.identity()
-            || failure.test == known.test && parts().any(|(a, b)| a.includes(b) && is_same_kind(a, b));
+            || (failure.test, &failure.subject) == (known.test, &known.subject)
+                && parts().any(|(a, b)| a.includes(b) && is_same_kind(a, b));
     }
     // Without a code, only the check, the ports and the nodes are known.
     let check = |f: &Finding| match f.check {
@@ -207,5 +208,8 @@ fn is_within(failure: &Finding, known: &Finding) -> bool {
         ([], _) | (_, []) => failure.nodes.iter().any(|node| known.nodes.contains(node)),
         (ports, known) => ports.iter().any(|port| known.contains(port)),
     };
-    check(failure) == check(known) && is_same_place
+    // A command's name was stored only as the start of the message.
+    let names = |a: &Finding, b: &Finding| a.subject.is_empty() || b.message.starts_with(&format!("{}: ", a.subject));
+    let is_same_command = failure.check != Check::Command || names(failure, known) && names(known, failure);
+    check(failure) == check(known) && is_same_place && is_same_command
 }

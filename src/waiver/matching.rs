@@ -11,6 +11,8 @@ use crate::hostset;
 /// Any of several names, as in `sim_0, node003 to node008`.
 pub struct Matching {
     names: Vec<Name>,
+    /// The whole text, since a subject may hold any word that separates names.
+    listed: String,
     /// The run's nodes, in lower case.
     planned: HashSet<String>,
 }
@@ -37,6 +39,7 @@ struct Word {
 impl Matching {
     pub fn new(text: &str, planned: &[String]) -> Self {
         let pattern = |pattern| Regex::new(pattern).expect("the pattern is valid");
+        let listed = as_list(text);
         let text = text.to_lowercase().split_whitespace().join(" ");
         let text = pattern(r" port (\d+)\b").replace_all(&text, ":$1");
         let text = pattern(r"\bbetween (\S+) and ").replace_all(&text, "$1 to ");
@@ -47,11 +50,15 @@ impl Matching {
             (None, None) => Name::One(Place::new(text)),
         };
         let names = pattern(r"[,;] | and ").split(&text).filter(|text| !text.trim().is_empty()).map(name).collect();
-        Self { names, planned: planned.iter().map(|name| name.to_lowercase()).collect() }
+        Self { names, listed, planned: planned.iter().map(|name| name.to_lowercase()).collect() }
     }
 
     pub fn is_empty(&self) -> bool {
         self.names.is_empty()
+    }
+
+    pub fn names_subject(&self, failure: &Finding) -> bool {
+        !failure.subject.is_empty() && self.listed.contains(&as_list(&failure.subject))
     }
 
     /// For a failure that has no parts.
@@ -110,6 +117,11 @@ impl Matching {
             is_same_group(&word.hosts, group) || is_rest
         })
     }
+}
+
+/// In lower case and between commas, so that only whole items are found in it.
+fn as_list(text: &str) -> String {
+    format!(", {}, ", text.to_lowercase().split_whitespace().join(" "))
 }
 
 impl Place {

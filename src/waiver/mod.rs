@@ -37,12 +37,13 @@ impl Resolved {
 
     fn names_part(&self, failure: &Finding) -> bool {
         let has_nodes = !self.waiver.nodes.is_empty();
+        let needs_no_part = self.matching.is_empty() || self.matching.names_subject(failure);
         if failure.parts.is_empty() {
-            return !has_nodes && (self.matching.is_empty() || self.matching.names_test(failure));
+            return !has_nodes && (needs_no_part || self.matching.names_test(failure));
         }
         let names = |part: &Part| match has_nodes {
             true if !part.owner().is_some_and(|node| self.nodes.contains(node)) => false,
-            _ if self.matching.is_empty() => has_nodes,
+            _ if needs_no_part => has_nodes,
             _ => self.matching.names(part, failure, has_nodes),
         };
         failure.parts.iter().any(names)

@@ -33,6 +33,20 @@ fn only_a_rise_counts() {
 }
 
 #[test]
+fn a_worse_counter_gives_another_code() {
+    let rise = |nodes: &mut [Node]| {
+        nodes.iter_mut().for_each(|node| set(node, "symbol_error", 120));
+        nodes[1..].iter_mut().for_each(|node| set(node, "eth0/rx_crc_errors", 23));
+        set(&mut nodes[2], "link_downed", 21);
+    };
+    after(10, rise).names(&[
+        r#"link.errors port node2/mlx5_0:1 {"value":3.0,"unit":"errors"} {"at_most":0.0,"unit":"errors"}"#,
+        r#"link.flapped port node3/mlx5_0:1 {"value":1.0,"unit":"errors"} {"at_most":0.0,"unit":"errors"}"#,
+        r#"link.symbol-errors port node1/mlx5_0:1 {"value":100.0,"unit":"errors"} {"at_most":10.0,"unit":"errors"}"#,
+    ]);
+}
+
+#[test]
 fn symbol_errors_are_judged_as_a_rate() {
     after(10, |nodes| set(&mut nodes[0], "symbol_error", 120)).is(&["fail counters node1"]);
     after(3600, |nodes| set(&mut nodes[0], "symbol_error", 120)).is(&["warn counters node1"]);

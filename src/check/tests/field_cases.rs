@@ -79,7 +79,7 @@ fn a_connectx2_on_an_hdr_switch_stays_polling_and_shows_rate_10() {
     nodes[1].port(0).unplug();
     judge("expect: {link: HDR, ports: 1}", &nodes).is(&["fail link-state node2"]).says(&[
         "DOWN, Polling",
-        "rate of 10 that it shows means nothing",
+        "ignore the 10 Gb/s in sysfs",
         "share no speed",
         "older switch",
     ]);
@@ -118,7 +118,7 @@ fn four_devices_are_two_socket_direct_cards_at_half_speed() {
     }
     nodes.iter_mut().for_each(|node| (2..4).for_each(|card| node.port(card).train("2xHDR")));
     let judged = judge("expect: {link: HDR}", &nodes);
-    judged.is(&["fail link-width node[1-2]"]).says(&["mlx5_2, mlx5_3: a cable that they share trained at 2xHDR"]);
+    judged.is(&["fail link-width node[1-2]"]).says(&["mlx5_3: a cable that it shares trained at 2xHDR"]);
     let ports = &judged.inventory.ports;
     assert_eq!(ports[..4].iter().map(|port| port.cable).collect::<Vec<_>>(), [0, 0, 1, 1]);
     assert_eq!(ports[0].shared_ceiling, Some(ports[0].ceiling.unwrap().link_rate() * 0.5));
@@ -162,7 +162,7 @@ fn two_roce_interfaces_are_in_one_subnet() {
             ..gid(3, ip, GidKind::RoceV2)
         });
     }
-    judge("{}", &nodes).is(&["warn path node1"]).says(&["mlx5_0, mlx5_1", "one subnet"]);
+    judge("{}", &nodes).is(&["warn path node1"]).says(&["mlx5_0: ", "one subnet"]).says(&["mlx5_1: ", "one subnet"]);
 }
 
 #[test]

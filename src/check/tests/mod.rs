@@ -4,6 +4,7 @@ mod bonds;
 mod changes;
 mod commands;
 mod field_cases;
+mod identities;
 mod other_devices;
 mod rails;
 mod rules;
@@ -16,6 +17,7 @@ use crate::finding::{Finding, Status};
 use crate::hostset;
 use crate::inventory::{Inventory, Reason};
 use crate::plan::{Group, Plan};
+use crate::tally::grouped;
 
 pub struct Judged {
     pub inventory: Inventory,
@@ -36,11 +38,16 @@ impl Judged {
         Self { inventory: Inventory::default(), findings }
     }
 
-    /// Asserts all findings other than passes, each as status, check and culprits.
+    /// Asserts all findings other than passes, each code as status, check and culprits. No two failures may share an identity.
     #[track_caller]
     pub fn is(&self, expected: &[&str]) -> &Self {
-        let brief = |f: &Finding| format!("{} {} {}", f.status, f.check, hostset::fold(&f.nodes)).trim().to_owned();
-        let found = self.findings.iter().filter(|finding| finding.status != Status::Pass).map(brief).collect_vec();
+        let failures = self.findings.iter().filter(|finding| finding.status == Status::Fail);
+        assert!(failures.map(Finding::identity).all_unique(), "{:#?}", self.findings);
+        let troubles = self.findings.iter().filter(|finding| finding.status != Status::Pass);
+        let brief = |((status, check, _), alike): (_, Vec<&Finding>)| {
+            format!("{status} {check} {}", hostset::fold(alike.iter().flat_map(|f| &f.nodes))).trim().to_owned()
+        };
+        let found = grouped(troubles.map(|f| ((f.status, f.check, f.code), f))).into_iter().map(brief).collect_vec();
         assert_eq!(found, expected, "{:#?}", self.findings);
         self
     }

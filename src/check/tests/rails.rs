@@ -143,13 +143,7 @@ fn a_node_that_cannot_use_its_port_fails_once_and_the_rest_go_on() {
     nodes[4].port(0).state = PortState::Init;
     nodes[5].facts = None;
     let judged = judge("expect: {link: HDR, ports: 1}", &nodes);
-    judged.is(&[
-        "fail device node1",
-        "fail device node2",
-        "fail device node3",
-        "fail device node4",
-        "fail subnet-manager node5",
-    ]);
+    judged.is(&["fail device node[3-4]", "fail device node1", "fail device node2", "fail subnet-manager node5"]);
     assert_eq!(judged.says(&["iWARP"]).inventory.ports.len(), 2);
 }
 

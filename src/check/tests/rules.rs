@@ -1,5 +1,7 @@
 //! The rules for marks, links, PCIe and firmware.
 
+use itertools::Itertools;
+
 use super::judge;
 use crate::facts::samples::cluster;
 use crate::facts::{DeviceKind, PciHop};
@@ -10,9 +12,9 @@ use crate::units::Mtu;
 fn a_healthy_cluster_gets_one_pass_for_each_check_and_nothing_else() {
     let plan = "expect: {link: HDR, ports: 2, pcie: gen4 x16, firmware: same, bandwidth: 180 Gb/s, mtu: 4096}";
     let judged = judge(plan, &cluster(4, 2));
-    let checks: Vec<_> = judged.findings.iter().map(|finding| finding.check.to_string()).collect();
+    let checks = judged.findings.iter().map(|finding| finding.check).sorted();
     assert_eq!(
-        checks.join(" "),
+        checks.into_iter().join(" "),
         "device link-state subnet-manager link-speed link-width pcie firmware hardware memlock mtu plan"
     );
     assert!(judged.findings.iter().all(|finding| finding.status == Status::Pass && finding.nodes.is_empty()));
