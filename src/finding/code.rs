@@ -225,6 +225,7 @@ codes! {
         "read them again; if it stays, see the subnet manager's log";
     RoutesStale "routes.stale" FabricLink "The saved routes are for other LIDs" "save the capture and the routes again";
     RoutesNeeded "routes.needed" FabricLink "`pairs: cover` had no routes to go by" "give fabric.routes, or choose other pairs";
+    RoutingAdaptive "routing.adaptive" FabricLink "Traffic does not follow the forwarding tables, so cables are judged by their data counters" "";
     CableDegraded "cable.degraded" FabricLink "A cable trained at a lower speed or width than it should"
         "reseat and clean both ends, swap the cable, then check the ports' width and split settings";
     CableSlow "cable.slow" FabricLink "A cable between switches carries less than its link should"
@@ -235,6 +236,8 @@ codes! {
         "state the slowest link that was ordered";
     CablesUnknownSpeed "cables.unknown-speed" FabricLink "The capture gives no known speed for some cables"
         "capture with a newer infiniband-diags; old ones print ??? for speeds that came after them";
+    CablesUneven "cables.uneven" FabricLink "Under adaptive routing some cables carried less than their siblings, and the cause is not known"
+        "run again with the fabric otherwise idle";
     CablesCrossed "cables.crossed" FabricLink "Tests crossed every cable between switches" "";
     CablingAsListed "cabling.as-listed" Cabling "Every cable is where the list says" "";
     CablingSwapped "cabling.swapped" Cabling "Two cables have traded places" "exchange the plugs";

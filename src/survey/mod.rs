@@ -101,7 +101,14 @@ impl Survey {
     }
 
     /// Adds its own findings, and tells the others where to look.
-    pub fn close(self, ports: &[FabricPort], measurements: &[Measurement], findings: &mut Vec<Finding>) -> Closing {
+    pub fn close(mut self, ports: &[FabricPort], measurements: &[Measurement], findings: &mut Vec<Finding>) -> Closing {
+        let positions = crate::judgement::PortPositions::among(ports.iter().map(|port| &port.name));
+        let moved = |flow: &Measurement| {
+            let bytes = flow.gbps?.0 * f64::from(flow.window_ms?) * 1e6 / 8.0;
+            Some((positions.of(flow)?.into(), crate::units::Bytes(bytes as u64)))
+        };
+        let carried: Vec<_> = measurements.iter().filter_map(moved).collect();
+        self.opening.learn_routing(self.live.as_ref().map(|(_, live)| live), &carried);
         let closing = self.opening.close(self.live.as_ref().map(|(_, live)| live), ports, measurements, findings);
         *findings = crate::finding::merge_alike(std::mem::take(findings));
         closing

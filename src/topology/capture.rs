@@ -41,6 +41,16 @@ impl Capture {
         Ok(capture)
     }
 
+    /// Refuses what `parse` would, and reads no further than the first cable.
+    pub fn check(text: &str) -> Result<(), ReadError> {
+        let mut reader = Reader::default();
+        let has_cable = numbered_lines(text).any(|(number, line)| {
+            reader.take(number, line);
+            !reader.topology.cables.is_empty()
+        });
+        if has_cable { Ok(()) } else { Self::parse(text).map(drop) }
+    }
+
     /// Takes in what `ibnetdiscover` wrote to standard error.
     pub fn with_complaints(mut self, stderr: &str) -> Self {
         self.note_failed_queries(stderr.lines().filter(|line| capture_line::is_failed_query(line)).collect());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::ReadError;
-use super::graph::{CableId, Hop, Topology};
+use super::graph::{CableId, End, Hop, Topology};
 use crate::check::symbol_errors_allowed;
 use crate::facts::Guid;
 use crate::finding::{Bound, Code, Finding, Observed, Status};
@@ -46,8 +46,8 @@ type Errors = [u64; RULES.len()];
 struct PortCounters {
     /// In the order of `RULES`.
     errors: Errors,
-    /// In units of four bytes.
-    sent: Option<u64>,
+    /// Sent and received, in units of four bytes.
+    data: [Option<u64>; 2],
 }
 
 /// One reading of every switch port.
@@ -107,12 +107,15 @@ impl Counters {
         self.ports.is_empty() && (self.switches_asked == 0 || self.unanswered >= self.ports_asked.max(1))
     }
 
-    /// What left a switch by this hop since `before`. `None` if the counter was not read, is full or was cleared.
+    /// What crossed a hop since `before`, by whichever end counted more, since one may have been cleared.
+    /// `None` if neither end's counter can tell.
     pub fn sent_since(&self, before: &Self, topology: &Topology, hop: Hop) -> Option<Bytes> {
-        let end = topology.near(hop);
-        let [then, now] = [before, self].map(|reading| reading.ports.get(&(end.guid, end.port))?.sent);
-        let then = then.filter(|&words| words != u64::from(u32::MAX))?;
-        Some(Bytes(now?.checked_sub(then)?.saturating_mul(4)))
+        let counted = |(direction, end): (usize, End)| {
+            let [then, now] = [before, self].map(|reading| reading.ports.get(&(end.guid, end.port))?.data[direction]);
+            now.filter(|&words| words != u64::from(u32::MAX))?.checked_sub(then?)
+        };
+        let words = [topology.near(hop), topology.far(hop)].into_iter().enumerate().filter_map(counted).max()?;
+        Some(Bytes(words.saturating_mul(4)))
     }
 
     pub fn judge_since(
@@ -168,7 +171,8 @@ impl PortCounters {
             let (name, value) = (name.trim_start_matches('['), value.trim_end_matches(']').parse().ok());
             match RULES.iter().position(|rule| rule.counter == name) {
                 Some(index) => self.errors[index] = value.unwrap_or(0),
-                None if name == "PortXmitData" => self.sent = value,
+                None if name == "PortXmitData" => self.data[0] = value,
+                None if name == "PortRcvData" => self.data[1] = value,
                 None => {}
             }
         }
@@ -320,6 +324,6 @@ mod tests {
         let at =
             |words: u64| reading(&[(3, &format!("[PortXmitData == {words} (1.0KB)] [PortRcvData == 7 (28B)]"))], "");
         assert_eq!(at(300).sent_since(&at(50), &topology, hop), Some(Bytes(1000)));
-        assert_eq!(at(0xffff_ffff).sent_since(&at(0xffff_ffff), &topology, hop), None);
+        assert_eq!(at(0xffff_ffff).sent_since(&at(50), &topology, hop), None);
     }
 }

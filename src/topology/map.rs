@@ -13,7 +13,7 @@ use crate::node::PortName;
 pub type PortPair = (usize, usize);
 
 /// What a run knows of the switches. Empty when it did not see them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Switches {
     pub map: Option<Map>,
     /// The leaf switch of each of the run's ports, from the map or from `topology.conf`.
@@ -51,6 +51,7 @@ impl Switches {
     }
 }
 
+#[derive(Clone)]
 pub struct Map {
     pub topology: Topology,
     pub routes: Option<Routes>,

@@ -1,5 +1,6 @@
 //! The switches and cables that no host can see: reading them, judging them, and tracing routes through them.
 
+mod adaptive;
 mod build;
 mod cable_list;
 mod cabling;
@@ -27,6 +28,7 @@ pub mod suspects;
 mod tiers;
 mod ways;
 
+pub use adaptive::{Lags, Load};
 pub use cable_list::CableList;
 pub use capture::Capture;
 pub use counters::Counters;

@@ -17,10 +17,15 @@ pub struct Paths<'p> {
 
 /// A file of the wrong kind is refused here, while its name is known and before any node is touched.
 pub fn read(paths: Paths<'_>) -> Result<Files, FileError> {
-    let capture = paths.capture.map(|path| load(path, LARGEST_CAPTURE, Capture::parse)).transpose()?;
-    let routes = paths.routes.zip(capture.as_ref());
+    // Only the routes need the whole capture to be checked against.
+    let check = |text: &str| match paths.routes {
+        Some(_) => Capture::parse(text).map(Some),
+        None => Capture::check(text).map(|()| None),
+    };
+    let capture = paths.capture.map(|path| load(path, LARGEST_CAPTURE, check)).transpose()?;
+    let routes = paths.routes.zip(capture.as_ref().and_then(|(_, parsed)| parsed.as_ref()));
     let routes =
-        routes.map(|(path, (_, capture))| load(path, LARGEST_TABLES, |text| Routes::check(&capture.topology, text)));
+        routes.map(|(path, capture)| load(path, LARGEST_TABLES, |text| Routes::check(&capture.topology, text)));
     let cables = paths.cables.map(|path| load(path, LARGEST_CAPTURE, CableList::parse));
     let topology_conf = paths.topology_conf.map(|path| load(path, LARGEST_CAPTURE, slurm::leaves));
     Ok(Files {

@@ -14,7 +14,7 @@ use crate::judgement::{Measurement, PortPositions};
 use crate::survey::observed::Live;
 use crate::text::{counted, some_of};
 use crate::topology::coverage::{self, Coverage};
-use crate::topology::{Counters, Map, PortPair, Summary};
+use crate::topology::{Counters, Lags, Map, PortPair, Summary};
 
 /// What the record keeps, besides findings.
 pub struct Closing {
@@ -38,7 +38,7 @@ impl Opening {
         measurements: &[Measurement],
         findings: &mut Vec<Finding>,
     ) -> Closing {
-        let Self { switches, mut summary, stake, mut notes } = self;
+        let Self { switches, mut summary, stake, load, mut notes } = self;
         if let (Some(map), Some(summary)) = (&switches.map, &mut summary) {
             say_where_to_walk(map, ports, findings);
             match live.filter(|_| summary.switches > 0).map(|live| reading::error_counters(&live.counters)) {
@@ -46,6 +46,7 @@ impl Opening {
                 Some(Err(error)) => notes.tool_failed(Code::SwitchCountersUnseen, COUNTERS, &error),
                 None => {}
             }
+            load.iter().for_each(|load| note_lags(Lags::find(&map.topology, load), &mut notes));
             let measured = Some(streamed_pairs(ports, measurements)).filter(|pairs| !pairs.is_empty());
             let readings = live.and_then(|live| reading::data_counters(&live.counters));
             let readings = readings.as_ref().map(<[_; 2]>::each_ref);
@@ -54,8 +55,19 @@ impl Opening {
                 summary.uncrossed = Some(covered.uncrossed);
             }
         }
+        notes.settle_nearby(switches.routing);
         findings.append(&mut notes.findings);
         Closing { summary, not_tested: notes.not_tested.into_iter().unique().collect() }
+    }
+}
+
+fn note_lags(Lags { slow, unsettled }: Lags, notes: &mut Notes) {
+    let message = "traffic did not follow the forwarding tables, as under adaptive routing, so cables between switches \
+                   were judged by their data counters";
+    notes.findings.push(Finding::of(Code::RoutingAdaptive, Status::Pass, message));
+    notes.findings.extend(slow);
+    if let Some(unsettled) = unsettled {
+        notes.unseen("the rates of cables between switches that were loaded unevenly", unsettled);
     }
 }
 
@@ -91,9 +103,7 @@ fn note_rises(map: &Map, stake: &Stake, [before, after]: &[Counters; 2], notes: 
     if let Some(full) = report.full {
         notes.unseen("switch counters that are full", full);
     }
-    for rise in after.judge_since(before, &map.topology, |cable| stake.is_nearby(cable)).rises {
-        notes.nearby(rise);
-    }
+    notes.nearby.extend(after.judge_since(before, &map.topology, |cable| stake.is_nearby(cable)).rises);
 }
 
 fn say_where_to_walk(map: &Map, ports: &[FabricPort], findings: &mut [Finding]) {

@@ -2,6 +2,7 @@
 
 use crate::finding::{Code, Finding, Status};
 use crate::survey::observed::{Cause, ToolError};
+use crate::topology::Routing;
 
 pub const SWITCHES: &str = "the switches";
 pub const ROUTES: &str = "the switches' routes";
@@ -22,6 +23,8 @@ pub struct Notes {
     pub duty: Duty,
     pub findings: Vec<Finding>,
     pub not_tested: Vec<String>,
+    /// Faults on cables that the tested nodes could use, and that their routes do not.
+    pub nearby: Vec<Finding>,
 }
 
 impl Notes {
@@ -47,11 +50,14 @@ impl Notes {
         self.findings.extend(findings.into_iter().filter(|_| self.duty != Duty::FewHosts));
     }
 
-    /// A fault on a cable that the tested nodes could use, and are not known to.
-    pub fn nearby(&mut self, fault: Finding) {
-        if fault.status == Status::Fail {
-            let message = format!("{}; no route of the tested nodes is known to use this cable", fault.message);
-            self.findings.push(Finding { status: Status::Warn, message, ..fault });
+    /// Adaptive routing uses the nearby cables too. Otherwise their faults are warnings.
+    pub fn settle_nearby(&mut self, routing: Routing) {
+        for mut fault in self.nearby.drain(..).filter(|fault| fault.status == Status::Fail) {
+            if routing != Routing::Adaptive {
+                fault.status = Status::Warn;
+                fault.message += "; no route of the tested nodes is known to use this cable";
+            }
+            self.findings.push(fault);
         }
     }
 }

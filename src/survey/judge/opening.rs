@@ -18,14 +18,17 @@ use crate::survey::{Request, Scope};
 use crate::tally::grouped;
 use crate::text::{counted, some_of};
 use crate::topology::{
-    self, CableId, CableList, Capture, Hop, Map, Routes, Standard, Summary, Switches, Topology, Ways, slurm,
+    self, CableId, CableList, Capture, Hop, Load, Map, PortPair, Routes, Routing, Standard, Summary, Switches,
+    Topology, Ways, slurm,
 };
-use crate::units::RateMark;
+use crate::units::{Bytes, RateMark};
 
 pub struct Opening {
     pub(super) switches: Arc<Switches>,
     pub(super) summary: Option<Summary>,
     pub(super) stake: Stake,
+    /// What the cables carried, where the routing turned out to be adaptive.
+    pub(super) load: Option<Load>,
     pub(super) notes: Notes,
 }
 
@@ -33,8 +36,8 @@ impl Opening {
     /// `live` is `None` where no tool was to be run.
     pub fn judge(request: &Request, files: &Files, live: Option<Result<&Live, &ToolError>>, scope: Scope<'_>) -> Self {
         let duty = if request.is_required { Duty::Required } else { Duty::FewHosts };
-        let notes = Notes { duty, findings: Vec::new(), not_tested: Vec::new() };
-        let mut opening = Self { switches: Arc::default(), summary: None, stake: Stake::default(), notes };
+        let notes = Notes { duty, findings: Vec::new(), not_tested: Vec::new(), nearby: Vec::new() };
+        let mut opening = Self { switches: Arc::default(), summary: None, stake: Stake::default(), load: None, notes };
         let map = opening.read(request, files, live, scope).unwrap_or_else(|error| {
             opening.notes.tool_failed(Code::FabricUnseen, SWITCHES, &error);
             None
@@ -50,6 +53,16 @@ impl Opening {
             opening.notes.findings.push(finding);
         }
         Self { switches: Arc::new(Switches { map, leaves, routing: Default::default() }), ..opening }
+    }
+
+    /// Compares the data counters with the forwarding tables. `carried` has the least that each transfer moved.
+    pub fn learn_routing(&mut self, live: Option<&Live>, carried: &[(PortPair, Bytes)]) {
+        let readings = live.and_then(|live| reading::data_counters(&live.counters));
+        let (Some(map), Some(readings)) = (&self.switches.map, readings) else { return };
+        let load = Load::new(map, &readings, carried);
+        let routing = load.routing(map);
+        self.load = (routing == Routing::Adaptive).then_some(load);
+        Arc::make_mut(&mut self.switches).routing = routing;
     }
 
     pub fn switches(&self) -> Arc<Switches> {
@@ -171,7 +184,7 @@ impl Opening {
             .extend(findings.into_iter().filter_map(|finding| within_plan(finding, &names, is_required)));
         if self.notes.duty == Duty::FewHosts {
             let nearby = topology::judge(capture, Standard::default(), |cable| self.stake.is_nearby(cable));
-            nearby.into_iter().for_each(|finding| self.notes.nearby(finding));
+            self.notes.nearby.extend(nearby.into_iter().filter(|finding| finding.code == Code::CableDegraded));
         }
     }
 
