@@ -62,6 +62,7 @@ pub fn run(setup: &Setup, listener: Listener<'_>) -> Judgement {
         digest: None,
         judged_again: None,
         mended: Vec::new(),
+        locations: None,
         started,
         seconds,
         connect_seconds,

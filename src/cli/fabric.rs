@@ -10,7 +10,7 @@ use super::connect::ConnectArgs;
 use super::formats::JsonArgs;
 use super::output;
 use crate::fabric_files::FileError;
-use crate::finding::{Finding, Verdict, merge_alike, one_for_each_part};
+use crate::finding::{Finding, Verdict, one_for_each_part};
 use crate::judgement::FORMAT;
 use crate::node::LocalPort;
 use crate::survey::files::{self, Paths};
@@ -77,7 +77,7 @@ fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
     args.output.check(&[args.file.as_deref(), args.cables.as_deref()])?;
     let Inspection { summary: fabric, findings } = inspect(args)?;
     let (verdict, findings) = (Verdict::of(&findings), one_for_each_part(findings));
-    let text = report::fabric::text(verdict, fabric.as_ref(), &merge_alike(findings.clone()), output::look());
+    let text = report::fabric::text(verdict, fabric.as_ref(), &findings, output::look());
     let report = Report { format: FORMAT, verdict, simulated: false, findings, measurements: [], fabric };
     Ok(output::after_saving(verdict, args.output.show(&text, &report)))
 }

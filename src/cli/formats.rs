@@ -53,6 +53,10 @@ pub struct FormatArgs {
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
 
+    /// Write a row for each part to mend: Markdown if FILE ends in .md, and otherwise CSV
+    #[arg(long, value_name = "FILE")]
+    worklist: Option<PathBuf>,
+
     /// Write metrics for node_exporter's text-file collector
     #[arg(long, value_name = "FILE")]
     prometheus: Option<PathBuf>,
@@ -64,11 +68,14 @@ pub struct FormatArgs {
 
 impl FormatArgs {
     fn wanted(&self) -> impl Iterator<Item = (&Path, Render)> {
-        let formats: [(_, Render); 5] = [
+        let extension = self.worklist.as_deref().and_then(Path::extension).unwrap_or_default();
+        let is_markdown = ["md", "markdown"].iter().any(|known| extension.eq_ignore_ascii_case(known));
+        let formats: [(_, Render); 6] = [
             (&self.json, output::write_json),
             (&self.html, report::html::write),
             (&self.junit, report::junit::write),
             (&self.csv, report::csv::write),
+            (&self.worklist, if is_markdown { report::worklist::write_markdown } else { report::worklist::write_csv }),
             (&self.prometheus, report::prometheus::write),
         ];
         formats.into_iter().filter_map(|(path, render)| Some((path.as_deref()?, render)))

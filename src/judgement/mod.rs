@@ -19,7 +19,7 @@ use crate::finding::{Finding, Verdict};
 use crate::inventory::LeftOut;
 use crate::node::PortName;
 use crate::plan::{Pairs, Plan};
-use crate::topology::Summary;
+use crate::topology::{Locations, Summary};
 use crate::units::{Bytes, Gbps, LinkSpec, Span};
 
 /// Rises only when an old reader would misread a new record. Adding a key does not raise it.
@@ -75,6 +75,8 @@ pub struct Judgement {
     pub left_out: Vec<LeftOut>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fabric: Option<Summary>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub locations: Option<Locations>,
     /// As the first probe found them.
     pub nodes: Vec<Node>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

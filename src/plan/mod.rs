@@ -51,6 +51,15 @@ const LARGEST_PLAN: Bytes = Bytes::mib(1);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a plan, which starts like `nodes: node[01-16]`")]
 pub struct Plan {
+    /// What is being accepted. It heads the page to sign.
+    #[serde(skip_serializing_if = "is_default")]
+    pub title: Option<String>,
+    /// Who is accepting it, for the page to sign.
+    #[serde(skip_serializing_if = "is_default")]
+    pub customer: Option<String>,
+    /// The order's number, for the page to sign.
+    #[serde(skip_serializing_if = "is_default")]
+    pub order: Option<String>,
     /// A hostlist, ^file or @group, or a list of them. It may be left out when -w or Slurm gives the nodes.
     #[serde(skip_serializing_if = "is_default")]
     pub nodes: Hostlists,
@@ -81,6 +90,9 @@ pub struct Plan {
     /// Whether to judge the switches and cables. Left out, it is `auto`, or `false` in a plan with `tests`.
     #[serde(skip_serializing_if = "is_default")]
     pub fabric: Option<FabricKey>,
+    /// A CSV file of each node's and switch's name, rack and unit. It puts the work list in walking order.
+    #[serde(skip_serializing_if = "is_default")]
+    pub locations: Option<PathBuf>,
     /// What to measure. Left out, it is bandwidth between all ordered pairs.
     #[serde(skip_serializing_if = "is_default")]
     pub tests: Option<Tests>,
@@ -190,7 +202,7 @@ impl Plan {
 fn flaw(keys: &[String], text: &str) -> Option<String> {
     let flaw = match keys.last().map_or("", String::as_str) {
         _ if text.trim().is_empty() => (!may_be_blank(keys)).then_some("this is empty; give a value or remove it"),
-        "name" | "reason" | "unit" => None,
+        "name" | "reason" | "unit" | "title" | "customer" | "order" => None,
         "bandwidth" | "bisection" => return expect::fraction_as_percent(text),
         _ if text.starts_with(CURLY_QUOTES) && text.ends_with(CURLY_QUOTES) => {
             Some("curly quotes would be part of the value; use straight quotes")

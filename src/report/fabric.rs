@@ -32,7 +32,10 @@ pub fn summary(summary: &Summary, look: Look) -> String {
     let rows = [
         ("Fabric", Some(format!("{size} ({switch_links} between switches)"))),
         ("Links", Some(speeds.map(|(link, cables)| format!("{cables} at {link}")).join(", "))),
-        ("Tiers", tiers(&summary.tiers)),
+        (
+            "Tiers",
+            (!summary.tiers.is_empty()).then(|| format!("{}: {}", summary.tiers.len(), tier_widths(&summary.tiers))),
+        ),
         ("Hosts per leaf", range(summary.leaves.iter().map(|leaf| leaf.hosts), |hosts| hosts.to_string())),
         ("Uplinks per leaf", range(summary.leaves.iter().map(|leaf| leaf.uplinks), |uplinks| uplinks.to_string())),
         ("Oversubscription", range(ratios, |ratio| format!("{ratio:.2}:1"))),
@@ -44,13 +47,13 @@ pub fn summary(summary: &Summary, look: Look) -> String {
     rows.into_iter().chain(managers).map(|(title, value)| look.line(title, &value.unwrap_or_default())).collect()
 }
 
-fn tiers(widths: &[usize]) -> Option<String> {
+/// Such as "8 leaf switches, 4 spine switches".
+pub(super) fn tier_widths(widths: &[usize]) -> String {
     let tier = |(height, switches)| match ["leaf", "spine", "core"].get(height) {
         Some(role) => counted(switches, &format!("{role} switch")),
         None => format!("{switches} in tier {}", height + 1),
     };
-    (!widths.is_empty())
-        .then(|| format!("{}: {}", widths.len(), widths.iter().copied().enumerate().map(tier).join(", ")))
+    widths.iter().copied().enumerate().map(tier).join(", ")
 }
 
 fn range<T: PartialOrd + Clone>(values: impl Iterator<Item = T>, show: impl Fn(T) -> String) -> Option<String> {

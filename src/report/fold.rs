@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::finding::Finding;
+use crate::finding::{Finding, PartKind};
 use crate::hostset::natural_cmp;
 use crate::tally::grouped;
 use crate::text::some_of;
@@ -27,9 +27,14 @@ pub fn alike<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Finding
     let mut folded = by_message.values().map(|same| joined(same)).chain(apart.into_iter().cloned()).collect_vec();
     folded.sort_by(|a, b| {
         let by_part = || natural_cmp(first_name(a), first_name(b));
-        (a.status, a.check).cmp(&(b.status, b.check)).then_with(by_part)
+        (a.status, is_about_pairs(a), a.check).cmp(&(b.status, is_about_pairs(b), b.check)).then_with(by_part)
     });
     folded
+}
+
+/// It names nothing to mend, and so comes after those that do.
+fn is_about_pairs(finding: &Finding) -> bool {
+    finding.nodes.is_empty() && finding.parts.iter().all(|part| part.kind == PartKind::Path)
 }
 
 fn first_name(finding: &Finding) -> &str {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::{fold, parts};
+use super::{fold, parts, provenance, run};
 use crate::finding::{Finding, Status, Verdict};
 use crate::judgement::Judgement;
 use crate::tally::grouped;
@@ -19,11 +19,11 @@ pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
         Verdict::Fail => Status::Fail,
         Verdict::Incomplete => Status::Inconclusive,
     };
-    let verdict = case(
-        "verdict",
-        overall,
-        vec![record.verdict.to_string(), format!("not tested: {}", record.not_tested.join(", "))],
-    );
+    let heading = provenance::heading(record);
+    let gist =
+        [format!("{}: {}", record.verdict, run::gist(record)), format!("not tested: {}", record.not_tested.join(", "))];
+    let lines = gist.into_iter().chain(heading.iter().map(|(label, text)| format!("{label}: {text}")));
+    let verdict = case("verdict", overall, lines.collect());
     let checks =
         grouped(record.findings.iter().map(|finding| (finding.check, finding))).into_iter().map(|(check, own)| {
             let worst = own.iter().map(|finding| finding.status).filter(|&status| status != Status::Skip).min();
@@ -47,6 +47,7 @@ pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
     for (part, cases) in [("checks", [verdict].into_iter().chain(checks).collect_vec()), ("nodes", nodes.collect())] {
         let mut suite = TestSuite::new(format!("{name} {part}"));
         suite.add_property(("started".to_owned(), record.started.to_string()));
+        suite.add_properties(heading.iter().map(|(label, text)| (label.to_lowercase(), in_xml(text))));
         for mut case in cases {
             case.set_classname(format!("{name}.{part}"));
             suite.add_test_case(case);

@@ -17,8 +17,10 @@ mod parts;
 pub mod preview;
 pub mod probe;
 pub mod prometheus;
+mod provenance;
 pub mod run;
 mod shade;
 pub mod starter_plan;
+pub mod worklist;
 
 pub use look::Look;

@@ -23,7 +23,9 @@ pub fn text(record: &Judgement, look: Look) -> String {
             Cell::new(ceiling(record, measurement).unwrap_or("-".to_owned())),
         ]);
     }
-    let closing = findings::passed(&record.findings, look) + &look.line("Not tested", &record.not_tested.join(", "));
+    let closing = findings::passed(&record.findings, look)
+        + &look.line("Not tested", &record.not_tested.join(", "))
+        + &run::origin(record, look);
     let sections = [run::headline(record, look), findings::table(&record.findings, look), drawn(&table), closing];
     paragraphs(sections)
 }

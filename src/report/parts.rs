@@ -43,7 +43,9 @@ pub fn folded<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Vec<String> {
     let of_nodes = by_nodes.into_iter().flat_map(|((kind, nodes), tails)| {
         let ports = hostset::fold(&tails);
         // PCI addresses are hexadecimal, and would fold into nonsense.
-        let is_foldable = kind == PartKind::Port && !ports.contains(",/");
+        let is_foldable = kind == PartKind::Port && hostset::items(&ports).count() == 1;
+        let nodes =
+            if kind != PartKind::Node && hostset::items(&nodes).count() > 1 { format!("{{{nodes}}}") } else { nodes };
         let tails = if is_foldable { vec![ports] } else { tails.into_iter().map(str::to_owned).collect() };
         tails.into_iter().map(move |tail| Part { kind, id: format!("{nodes}{tail}") })
     });

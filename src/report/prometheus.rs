@@ -47,7 +47,10 @@ fn of_run(record: &Judgement, metrics: &mut Metrics<'_>) -> io::Result<()> {
     metrics.gauge("run_timestamp_seconds", "When the run started.", [(vec![], record.started.as_second() as f64)])?;
     metrics.gauge("run_duration_seconds", "How long the run took.", [(vec![], record.seconds)])?;
     let is_retest = f64::from(record.retest_of.is_some());
-    metrics.gauge("run_is_retest", "1 if the run tested only what had failed.", [(vec![], is_retest)])?;
+    metrics.gauge("run_is_retest", "1 if the run measured again only what had failed.", [(vec![], is_retest)])?;
+    let again =
+        record.judged_again.zip(record.id.clone()).map(|(time, id)| (vec![("run", id)], time.as_second() as f64));
+    metrics.gauge("run_judged_again_timestamp_seconds", "When this stored run was judged again, if it was.", again)?;
     let counts = grouped(record.findings.iter().map(|finding| ((finding.check, finding.status), ())));
     let counts = counts.into_iter().map(|((check, status), alike)| {
         (vec![("check", check.to_string()), ("status", status.to_string())], alike.len() as f64)

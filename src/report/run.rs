@@ -5,12 +5,12 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::look::paragraphs;
-use super::{Look, fabric, figures, findings, fold, heat_map, parts};
+use super::{Look, fabric, figures, findings, fold, heat_map, parts, provenance};
 use crate::finding::{Check, Finding, Status};
 use crate::hostset;
 use crate::judgement::Judgement;
 use crate::tally::grouped;
-use crate::text::{counted, printable};
+use crate::text::{counted, printable, some_of};
 use crate::units::Span;
 
 pub fn text(record: &Judgement, look: Look) -> String {
@@ -21,10 +21,12 @@ pub fn text(record: &Judgement, look: Look) -> String {
         findings::passed(&record.findings, look),
         left_out(record, look),
         look.line("Not tested", &record.not_tested.join(", ")),
+        origin(record, look),
     ];
     let sections = [
         headline(record, look),
         findings::table(&record.findings, look),
+        repairs(record, look),
         figures::table(record, look),
         heat_map::draw(record, look),
         record.fabric.as_ref().map(|summary| fabric::summary(summary, look)).unwrap_or_default(),
@@ -57,10 +59,34 @@ pub fn gist(record: &Judgement) -> String {
         count(|finding| finding.status == Status::Warn && !finding.waived).map(|count| counted(count, "warning")),
         (!record.skipped.is_empty()).then(|| format!("{} skipped", record.skipped.len())),
         record.retest_of.map(|_| "retest".to_owned()),
+        (!record.mended.is_empty()).then(|| {
+            let mended = record.mended.iter().flat_map(|repair| parts::jobs(&repair.finding)).unique().count();
+            if mended > 0 { format!("{} mended", counted(mended, "part")) } else { "mended".to_owned() }
+        }),
+        record.judged_again.map(|_| "judged again".to_owned()),
         record.interrupted.then(|| "interrupted".to_owned()),
         Some(rough(Duration::from_secs_f64(record.seconds))),
     ];
     clauses.into_iter().flatten().join("; ")
+}
+
+/// Which run it is, and for whom.
+pub fn origin(record: &Judgement, look: Look) -> String {
+    let lines = provenance::unplaced(record).into_iter().chain(provenance::heading(record));
+    lines.map(|(label, text)| look.line(label, &text)).collect()
+}
+
+/// What a retest has cleared, and how old the rest of its evidence is.
+fn repairs(record: &Judgement, look: Look) -> String {
+    let mended = provenance::mended(record).into_iter().map(|(found, finding)| {
+        let parts = Some(some_of(parts::of(&finding))).filter(|parts| !parts.is_empty());
+        look.line(
+            "Mended",
+            &format!("{}, found {found}: {}", parts.unwrap_or(finding.check.to_string()), finding.message),
+        )
+    });
+    let measured = provenance::last_measured(record).into_iter();
+    mended.chain(measured.map(|(when, ports)| look.line(&format!("Last measured {when}"), &ports.join(", ")))).collect()
 }
 
 /// A duration to about two digits.

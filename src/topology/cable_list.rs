@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::columns::Columns;
+use super::columns::{Columns, line_of, rows};
 use super::graph::{Kind, Topology};
 use super::{Capture, ReadError, description};
 use crate::facts::Guid;
@@ -63,11 +63,13 @@ fn cables_of(topology: &Topology) -> Vec<ListedCable> {
     listed.collect()
 }
 
-/// A `#` also starts a cable's number in a column of labels, and a spreadsheet's errors, such as `#REF!`.
-fn is_comment(columns: &Columns, row: &csv::StringRecord) -> bool {
-    let Some(text) = row[0].strip_prefix(['#', '`']) else { return false };
-    let is_label = !columns.names.contains(&0) && text.parse::<u32>().is_ok();
-    !is_label && !is_spreadsheet_error(&row[0])
+impl Columns {
+    /// A `#` also starts a cable's number in a column of labels, and a spreadsheet's errors, such as `#REF!`.
+    pub(super) fn is_comment(&self, row: &csv::StringRecord) -> bool {
+        let Some(text) = row[0].strip_prefix(['#', '`']) else { return false };
+        let is_label = !self.names.contains(&0) && text.parse::<u32>().is_ok();
+        !is_label && !is_spreadsheet_error(&row[0])
+    }
 }
 
 fn read_row(columns: &Columns, header: &csv::StringRecord, row: &csv::StringRecord) -> Result<ListedCable, String> {
@@ -81,22 +83,15 @@ fn read_row(columns: &Columns, header: &csv::StringRecord, row: &csv::StringReco
 
 /// `None` when no row is a header under this delimiter.
 fn read_table(text: &str, delimiter: u8) -> Option<Result<Vec<ListedCable>, ReadError>> {
-    let mut reader = csv::ReaderBuilder::new();
-    reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
-    let mut rows = reader.from_reader(text.as_bytes()).into_records().flatten();
+    let mut rows = rows(text, delimiter);
     let (columns, header) = rows.by_ref().find_map(|row| Some((Columns::of(&row)?, row)))?;
     let is_cable = |row: &csv::StringRecord| {
         row.iter().any(|cell| !cell.is_empty())
-            && !is_comment(&columns, row)
+            && !columns.is_comment(row)
             && Columns::of(row).as_ref() != Some(&columns)
     };
     let rows = rows.filter(is_cable).collect_vec();
-    let refuse = |row: &csv::StringRecord, problem: &str| {
-        // The reader's position is before any blank lines that it skipped.
-        let rest = text.get(row.position().map_or(0, |at| at.byte() as usize)..).unwrap_or_default();
-        let line = text[..text.len() - rest.trim_start_matches(['\r', '\n']).len()].matches('\n').count() + 1;
-        ReadError(format!("line {line}: {problem}"))
-    };
+    let refuse = |row: &csv::StringRecord, problem: &str| ReadError(format!("line {}: {problem}", line_of(text, row)));
     Some(match &rows[..] {
         [full @ .., last]
             if !text.ends_with(['\r', '\n']) && full.iter().map(|row| row.len()).min() > Some(last.len()) =>

@@ -100,6 +100,19 @@ impl Columns {
     }
 }
 
+/// The rows of a table, with the spaces around each cell taken off.
+pub fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = csv::StringRecord> {
+    let mut reader = csv::ReaderBuilder::new();
+    reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
+    reader.from_reader(text.as_bytes()).into_records().flatten()
+}
+
+pub fn line_of(text: &str, row: &csv::StringRecord) -> usize {
+    // The reader's position is before any blank lines that it skipped.
+    let rest = text.get(row.position().map_or(0, |at| at.byte() as usize)..).unwrap_or_default();
+    text[..text.len() - rest.trim_start_matches(['\r', '\n']).len()].matches('\n').count() + 1
+}
+
 fn words(title: &str) -> Vec<String> {
     title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
 }

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::description;
 use super::graph::{DeviceId, Hop, Kind, Topology};
 use super::managers::SubnetManager;
 use super::tiers::Tiers;
+use crate::facts::Guid;
 use crate::hostset::natural_cmp;
 use crate::units::{Gbps, Link};
 
@@ -28,6 +30,35 @@ pub struct Summary {
     /// The cables between switches that no test crossed, after a run that could tell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uncrossed: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wiring: Vec<Switch>,
+}
+
+/// A switch, and what is plugged into it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Switch {
+    /// As it is in parts.
+    pub name: String,
+    pub guid: Guid,
+    /// 1 for a leaf.
+    pub tier: usize,
+    /// The switches that it has cables to.
+    pub neighbours: Vec<String>,
+    pub adapters: Vec<Adapter>,
+}
+
+/// A host's port, as its switch sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Adapter {
+    pub switch_port: u8,
+    pub guid: Guid,
+    pub description: String,
+}
+
+impl Adapter {
+    pub fn host(&self) -> Option<&str> {
+        description::host(&self.description)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +77,7 @@ impl Summary {
         let speeds = topology.cables().map(|(_, cable)| cable.link).counts();
         let name = |link: Option<Link>| link.map_or("unknown".to_owned(), |link| link.to_string());
         let leaves = tiers.at(1).map(|id| leaf(topology, &tiers, id));
+        let switches = topology.switches().map(|(id, _)| switch(topology, &tiers, id));
         Self {
             switches: topology.switches().count(),
             adapters: topology.devices().filter(|(_, device)| device.kind == Kind::Adapter).count(),
@@ -56,7 +88,24 @@ impl Summary {
             leaves: leaves.sorted_by(|a, b| natural_cmp(&a.name, &b.name)).collect(),
             subnet_managers: subnet_managers.to_vec(),
             uncrossed: None,
+            wiring: switches.sorted_by(|a, b| natural_cmp(&a.name, &b.name)).collect(),
         }
+    }
+}
+
+fn switch(topology: &Topology, tiers: &Tiers<'_>, id: DeviceId) -> Switch {
+    let adapter = |hop| {
+        let far = topology.far(hop);
+        let description = topology[far.device].description.clone();
+        Adapter { switch_port: topology.near(hop).port, guid: far.guid, description }
+    };
+    let neighbours = topology.exits_to(id, Kind::Switch).map(|hop| topology.far(hop).device).unique();
+    Switch {
+        name: topology.switch_name(id),
+        guid: topology[id].guid,
+        tier: tiers.height(id),
+        neighbours: neighbours.map(|other| topology.switch_name(other)).collect(),
+        adapters: topology.exits_to(id, Kind::Adapter).map(adapter).collect(),
     }
 }
 

@@ -60,10 +60,11 @@ impl Browser {
     }
 
     /// What the page shows with the pointer on a cell.
-    fn hover(&mut self, row: usize, column: usize) -> String {
+    fn hover(&mut self, map: usize, row: usize, column: usize) -> String {
         let pointer = self.evaluate(&format!(
-            "{{ canvas.scrollIntoView(); const box = canvas.getBoundingClientRect();
-                const at = (index) => (MARGIN + (index + 0.5) * pitch) * box.width / canvas.width;
+            "{{ const {{ canvas, margin, pitch }} = maps[{map}];
+                canvas.scrollIntoView(); const box = canvas.getBoundingClientRect();
+                const at = (index) => (margin + (index + 0.5) * pitch) * box.width / canvas.width;
                 ({{type: 'mouseMoved', x: box.left + at({column}), y: box.top + at({row})}}) }}"
         ));
         let mut shown = Value::Null;
@@ -97,7 +98,7 @@ fn the_page_loads_nothing_logs_nothing_and_shows_a_pair_on_hover() {
         list(&record["measurements"]).find(|m| m["from"] == "node02" && text(&m["to"]).starts_with('=')).unwrap();
 
     let mut browser = Browser::open(&desk, "page.html");
-    let tip = browser.hover(1, 5);
+    let tip = browser.hover(0, 1, 5);
     let rate: f64 =
         tip.lines().nth(1).and_then(|line| line.strip_suffix(" Gb/s, too slow")).expect(&tip).parse().unwrap();
     assert!(tip.starts_with("node02 to =1+1\"\\</script><img"), "{tip}");
@@ -107,4 +108,29 @@ fn the_page_loads_nothing_logs_nothing_and_shows_a_pair_on_hover() {
         |methods: &[&str]| browser.events.iter().filter(|event| methods.contains(&text(&event["method"]))).count();
     let logged = count(&["Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded"]);
     assert_eq!((logged, count(&["Network.requestWillBeSent"])), (0, 1), "{:#?}", browser.events);
+}
+
+#[test]
+fn each_rail_has_a_map_and_a_large_fabric_is_folded_around_its_bad_cable() {
+    if !is_root() || !has_programs(&["chromium"]) {
+        return;
+    }
+    let desk = Desk::new();
+    let faults = "[{cable: leaf17~spine2, rail: 1, link: 4xEDR}, {nodes: n02, rail: 1, rate: 120 Gb/s}]";
+    let fabric = format!("{{rails: 2, nodes_per_leaf: 2, spines: 2, faults: {faults}}}");
+    desk.write("plan.yaml", format!("nodes: n[01-40]\nsimulate: {fabric}\ntests: {{bandwidth: {{pairs: ring}}}}"));
+    desk.run("run plan.yaml --html page.html").expect_code(1);
+
+    let mut browser = Browser::open(&desk, "page.html");
+    assert!(browser.hover(2, 1, 2).contains("too slow"));
+    assert!(browser.evaluate("KINDS[maps[1].cell(1 * 40 + 2).kind].meaning") == "meets the mark");
+    let mut texts = |selector: &str| {
+        let all = browser.evaluate(&format!("[...document.querySelectorAll('{selector}')].map((e) => e.textContent)"));
+        list(&all).map(|value| text(value).to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(texts("h2")[0], "SIMULATED Work list");
+    assert_eq!(texts(".wiring path.bad title"), ["cable rail1-leaf17:34~rail1-spine2:17"]);
+    let alone = texts(".wiring g:not(.folded) text:first-of-type");
+    assert_eq!(alone, ["rail1-spine1", "rail1-spine2", "rail1-leaf1", "rail1-leaf17"]);
+    assert!(texts(".wiring .folded").len() <= 8);
 }

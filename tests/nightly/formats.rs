@@ -18,9 +18,11 @@ pub fn hostile_record(desk: &Desk) {
 #[test]
 fn every_format_of_a_simulated_run_says_so_and_comes_from_the_record_alone() {
     let desk = Desk::new();
-    let table = desk.run("demo --json json --html html --junit junit --csv csv --prometheus prometheus").expect_code(1);
+    let table = desk
+        .run("demo --json json --html html --junit junit --csv csv --prometheus prometheus --worklist worklist")
+        .expect_code(1);
     assert_eq!(desk.run("report json").stdout, table.stdout);
-    for format in ["html", "junit", "csv", "prometheus"] {
+    for format in ["html", "junit", "csv", "prometheus", "worklist"] {
         assert!(desk.read(format).contains("SIMULATED"), "{format}");
         assert!(desk.run(&format!("report json --{format} -")).expect_code(1).stdout == desk.read(format), "{format}");
     }
@@ -123,4 +125,29 @@ fn the_headline_counts_parts_and_like_findings_share_a_row() {
     desk.write("old.json", record.to_string());
     let table = desk.run("report old.json").expect_code(1).stdout;
     assert!(table.contains("2 parts to pull: port n[3-4]/sim_0:1; 1 failure with no part named; 2 of 12"), "{table}");
+}
+
+#[test]
+fn the_page_to_sign_names_the_order_and_every_format_says_when_a_run_is_judged_again() {
+    let desk = Desk::new();
+    desk.plan("{nodes: n3, symptom: link-down}", "title: Hall <2>\ncustomer: A & B\norder: 0045.10");
+    let mut record = desk.run("run plan.yaml --json -").json();
+    let again = json!({"simulated": false, "id": "run-7", "digest": "d1ge57", "judged_again": "2031-02-03T04:05:06Z"});
+    record.as_object_mut().unwrap().extend(again.as_object().unwrap().clone());
+    desk.write("run.json", record.to_string());
+    let flags = "--html html --junit junit --csv csv --prometheus prometheus --worklist list.md";
+    let table = desk.run(&format!("report run.json {flags}")).expect_code(1).stdout;
+    let page = desk.read("html");
+    let signed = page.split_once("<h2>Sign-off").unwrap().1;
+    for shown in ["Hall &lt;2&gt;", "A &amp; B", "<dd>0045.10", "<dd>run-7", "<dd>d1ge57"] {
+        assert!(signed.contains(shown), "{shown} in {signed}");
+    }
+    assert!(table.contains("; judged again; ") && table.ends_with("Run: run-7\n"), "{table}");
+    for report in [table, page, desk.read("junit"), desk.read("list.md")] {
+        assert!(report.contains("on 2031-02-03 04:05 UTC, from the record of run run-7"), "{report}");
+    }
+    for report in [desk.read("csv"), desk.run("report run.json --worklist -").stdout] {
+        assert!(report.ends_with(",run-7,2031-02-03T04:05:06Z\n"), "{report}");
+    }
+    assert!(desk.read("prometheus").contains("judged_again_timestamp_seconds{run=\"run-7\"} 1927857906\n"));
 }

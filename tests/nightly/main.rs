@@ -11,3 +11,4 @@ mod gone;
 mod history;
 mod in_labs;
 mod living_with_faults;
+mod worklist;

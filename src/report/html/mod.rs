@@ -2,6 +2,7 @@
 
 mod charts;
 mod map;
+mod wiring;
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use minijinja::value::Serde;
 use serde_json::{Value, json};
 
 use super::run::{gist, rough};
-use super::{Look, fabric, figures, fold, parts, preview, probe};
+use super::{Look, fabric, figures, fold, parts, preview, probe, provenance, worklist};
 use crate::finding::{Finding, Status};
 use crate::hostset;
 use crate::judgement::{Judgement, TestRecord, moment};
@@ -24,6 +25,12 @@ const PLAIN: Look = Look { colour: false, width: 120 };
 pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
     let folded = fold::alike(&record.findings);
     let (troubles, notes): (Vec<_>, Vec<_>) = folded.iter().partition(|finding| finding.status < Status::Skip);
+    let (rows, heading) = (worklist::rows(record), provenance::heading(record));
+    let shown = |(label, text): provenance::Line| (label, printable(&text).into_owned());
+    let digest = record.digest.clone().map(|digest| ("Record (BLAKE3)", digest));
+    let repair = |(found, mended): &(String, Finding)| (found.clone(), finding(mended));
+    let (drawings, not_drawn) =
+        record.fabric.as_ref().map(|fabric| wiring::drawings(fabric, &rows)).unwrap_or_default();
     let page = json!({
         "style": include_str!("page.css"),
         "script": include_str!("map.js"),
@@ -32,12 +39,23 @@ pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
         "headline": gist(record),
         "started": moment(record.started),
         "version": printable(&record.version),
+        "title": record.plan.title.as_deref().map(printable),
+        "heading": heading.into_iter().chain(digest).map(shown).collect_vec(),
+        "work_header": worklist::HEADER,
+        "work": rows.iter().map(worklist::Row::cells).collect_vec(),
+        "work_caveat": worklist::caveat(record),
+        "retest": worklist::retest(record),
+        "unplaced": provenance::unplaced(record).map(shown),
+        "drawings": drawings,
+        "not_drawn": not_drawn,
+        "mended": provenance::mended(record).iter().map(repair).collect_vec(),
+        "last_measured": provenance::last_measured(record),
         "troubles": troubles.into_iter().map(finding).collect_vec(),
         "notes": notes.into_iter().map(finding).collect_vec(),
         "figures_header": figures::HEADER,
         "figures": figures::rows(record).map(|(_, cells)| cells).collect_vec(),
         "settings": record.tests.iter().map(settings).collect_vec(),
-        "map": map::of(record),
+        "maps": map::all(record),
         "charts": charts::all(record),
         "fabric": record.fabric.as_ref().map(|summary| fabric::summary(summary, PLAIN)),
         "inventory_header": probe::HEADER,
