@@ -1,13 +1,11 @@
 //! The library's documented interface. It is promised for good, so it holds only what `examples/` needs.
 
-use std::error::Error;
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::accept::Setup;
 use crate::finding::{Finding, Verdict};
 use crate::judgement::Judgement;
-use crate::nightly::{Lookback, PreparedRun};
+use crate::run::{Lookback, PreparedRun, Sequel, Setup};
 
 /// What a run concluded.
 #[derive(Clone, Debug)]
@@ -38,15 +36,14 @@ pub fn run(plan: &Path) -> Result<Report, PlanError> {
     Ok(Report { verdict: record.verdict, simulated: record.simulated, findings: record.findings })
 }
 
-fn carry_out(plan: &Path) -> Result<Judgement, Box<dyn Error>> {
+fn carry_out(plan: &Path) -> anyhow::Result<Judgement> {
     let setup = Setup::load(plan, &[], &[])?;
-    if setup.plan.allocate.is_some() {
+    if setup.criteria.plan.allocate.is_some() {
         let why = "`allocate` needs the shakedown command; start this program under salloc";
-        return Err(format!("{}: {why}", plan.display()).into());
+        anyhow::bail!("{}: {why}", plan.display());
     }
-    let (record, stored) = PreparedRun::open(setup, &Lookback::PLANNED)?.carry_out(&|_| {}, &|_| {})?;
-    stored?;
-    Ok(record)
+    let Sequel { judgement, stored, .. } = PreparedRun::open(setup, &Lookback::PLANNED)?.carry_out(&|_| {}, &|_| {})?;
+    stored.map(|()| judgement)
 }
 
 /// If [`run`] started this process on a node, does the agent's work and gives the code to exit with.

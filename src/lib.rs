@@ -21,33 +21,35 @@ mod units;
 
 // Logic: pure functions.
 mod addressing;
-mod campaign;
 mod ceiling;
 mod check;
-mod diagnose;
 mod gather;
 mod inventory;
+mod judge;
 mod judgement;
 mod meter;
+mod model;
 mod placement;
 mod plan;
 mod pmi;
 mod protocol;
+mod record;
 mod regression;
 mod report;
 mod schedule;
 mod topology;
 mod waiver;
+mod workload;
 
 // System: the only `unsafe`.
 mod clock;
 mod fabric_files;
 mod history;
-mod journal;
 mod lines;
 #[allow(unsafe_code)]
 mod pmix;
 mod spool;
+mod store;
 #[allow(unsafe_code)]
 mod sys;
 mod sysfs;
@@ -63,11 +65,10 @@ mod fleet;
 mod simulate;
 
 // Workflows: emit events.
-mod accept;
 mod copy;
 mod exec;
 mod launch;
-mod nightly;
+mod run;
 mod survey;
 
 // Edge: alone parses flags, prints and picks exit codes.

@@ -30,8 +30,12 @@ pub fn counted(number: usize, noun: &str) -> String {
 
 /// The first few, and how many more there are.
 pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    first_of(4, items)
+}
+
+pub fn first_of<T: Display>(most: usize, items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
-    let shown = items.by_ref().take(4).join(", ");
+    let shown = items.by_ref().take(most).join(", ");
     match items.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),

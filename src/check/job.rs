@@ -1,10 +1,10 @@
-//! Takes a job's figure from its output, and holds it to the plan's marks.
+//! Judges how a job ended, and holds its figure to the plan's marks.
 
 use serde::{Deserialize, Serialize};
 
-use crate::finding::{Check, Finding, Status};
-use crate::placement::Placement;
+use crate::finding::{Bound, Code, Finding, Observed, Status};
 use crate::plan::{Job, Mark};
+use crate::record::JobEnding;
 use crate::text::{counted, printable};
 
 /// What a job printed, as the record keeps it.
@@ -17,80 +17,58 @@ pub struct JobFigure {
     pub unit: String,
 }
 
-/// Every match must meet the marks, so only the extremes are kept.
-pub struct Readings<'a> {
-    job: &'a Job,
-    lowest_and_highest: Option<(f64, f64)>,
-    not_a_number: Option<String>,
-}
+/// A figure belongs to all nodes together, so none is blamed for it.
+pub fn judge(job: &Job, ending: &JobEnding) -> (Finding, Option<JobFigure>) {
+    let name = job.name();
+    let about = |code, status, what: &str| Finding::of(code, status, printable(&format!("{name}: {what}")));
+    let (ranks, nodes, figures) = match ending {
+        JobEnding::Inconclusive(what) => return (about(Code::CommandNotRun, Status::Inconclusive, what), None),
+        JobEnding::Failed { what, nodes } => return (about(Code::JobFailed, Status::Fail, what).on_nodes(nodes), None),
+        JobEnding::Succeeded { ranks, nodes, figures } => (*ranks, *nodes, figures),
+    };
+    let size = format!("{} on {}", counted(ranks as usize, "rank"), counted(nodes, "node"));
+    let unread = |what: String| (about(Code::JobUnread, Status::Inconclusive, &what), None);
+    let Some(wanted) = &job.figure else {
+        return (about(Code::JobHeld, Status::Pass, &format!("succeeded with {size}")), None);
+    };
+    let (lowest, highest) = match (figures.lowest_and_highest, &figures.not_a_number) {
+        (_, Some(text)) => return unread(format!("the pattern took \"{text}\", which is not a number")),
+        (None, None) => return unread(format!("no line of output matches {}", wanted.pattern)),
+        (Some(extremes), None) => extremes,
+    };
 
-impl<'a> Readings<'a> {
-    pub fn new(job: &'a Job) -> Self {
-        Self { job, lowest_and_highest: None, not_a_number: None }
-    }
-
-    pub fn read(&mut self, line: &str) {
-        let matches = self.job.figure.iter().flat_map(|figure| figure.pattern.0.0.captures_iter(line));
-        for text in matches.map(|found| found.get(1).map_or("", |group| group.as_str().trim())) {
-            match text.parse::<f64>().ok().filter(|number| number.is_finite()) {
-                Some(number) => {
-                    let (lowest, highest) = self.lowest_and_highest.unwrap_or((number, number));
-                    self.lowest_and_highest = Some((lowest.min(number), highest.max(number)));
-                }
-                None => self.not_a_number = self.not_a_number.take().or(Some(text.to_owned())),
-            }
+    let with_unit = |number: f64| format!("{number} {}", wanted.unit).trim_end().to_owned();
+    let floor =
+        wanted.at_least.map(|Mark(mark)| (lowest >= mark, lowest, "at least", mark, Bound::AtLeast as fn(_) -> _));
+    let cap = wanted.at_most.map(|Mark(mark)| (highest <= mark, highest, "at most", mark, Bound::AtMost as fn(_) -> _));
+    let held = floor.into_iter().chain(cap).min_by_key(|&(is_met, ..)| is_met);
+    let figure = held.map_or(lowest, |(_, figure, ..)| figure);
+    let gave = format!("{} with {size}", with_unit(figure));
+    let finding = match held {
+        Some((is_met, _, words, mark, bound)) => {
+            let (code, status) = if is_met { (Code::JobHeld, Status::Pass) } else { (Code::JobShort, Status::Fail) };
+            let finding = about(code, status, &format!("{gave}; the plan expects {words} {}", with_unit(mark)));
+            finding.expecting(Observed::number(mark, &wanted.unit).bound(bound))
         }
-    }
-
-    /// For a job that succeeded. A figure belongs to all nodes together, so none is blamed.
-    ///
-    /// `mask` takes the secrets out of output that is quoted.
-    pub fn judge(self, placement: &Placement, mask: impl Fn(&str) -> String) -> (Finding, Option<JobFigure>) {
-        let (name, ranks, nodes) = (self.job.name(), placement.size(), placement.nodes.len());
-        let size = format!("{} on {}", counted(ranks as usize, "rank"), counted(nodes, "node"));
-        let about = |status, what: String| Finding::new(Check::Command, status, printable(&format!("{name}: {what}")));
-        let unread =
-            |what| (about(Status::Inconclusive, what).advise("compare the pattern with the job's output"), None);
-        let Some(wanted) = &self.job.figure else {
-            return (about(Status::Pass, format!("succeeded with {size}")), None);
-        };
-        let (lowest, highest) = match (self.lowest_and_highest, self.not_a_number.as_deref().map(mask)) {
-            (_, Some(text)) => return unread(format!("the pattern took \"{text:.40}\", which is not a number")),
-            (None, None) => return unread(format!("no line of output matches {}", wanted.pattern)),
-            (Some(extremes), None) => extremes,
-        };
-
-        let with_unit = |number: f64| format!("{number} {}", wanted.unit).trim_end().to_owned();
-        let floor = wanted.at_least.map(|Mark(mark)| (lowest >= mark, lowest, format!("at least {}", with_unit(mark))));
-        let cap = wanted.at_most.map(|Mark(mark)| (highest <= mark, highest, format!("at most {}", with_unit(mark))));
-        let (status, figure, mark) = match floor.into_iter().chain(cap).min_by_key(|&(met, ..)| met) {
-            Some((met, figure, mark)) => {
-                (if met { Status::Pass } else { Status::Fail }, figure, format!("the plan expects {mark}"))
-            }
-            None => (Status::Warn, lowest, "the plan gives no mark, so nothing judged it".into()),
-        };
-        let finding = about(status, format!("{} with {size}; {mark}", with_unit(figure)));
-        let advice =
-            if status == Status::Fail { "mend other failures first, then run it on halves of the nodes" } else { "" };
-        (
-            finding.advise(advice),
-            Some(JobFigure { name: name.to_owned(), ranks, nodes, figure, unit: wanted.unit.clone() }),
-        )
-    }
+        None => {
+            about(Code::JobUnjudged, Status::Warn, &format!("{gave}; the plan gives no mark, so nothing judged it"))
+        }
+    };
+    let kept = JobFigure { name: name.to_owned(), ranks, nodes, figure, unit: wanted.unit.clone() };
+    (finding.seeing(Observed::number(figure, &wanted.unit)), Some(kept))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::node::NodeId;
+    use crate::record::JobFigures;
 
     fn judge(marks: &str, output: &str) -> (Status, Option<f64>, String) {
         let job = format!(r"{{run: osu, figure: {{pattern: '^8 +(\S+)', unit: us, {marks}}}}}");
         let job = crate::plan::from_yaml(&job).unwrap();
-        let mut readings = Readings::new(&job);
-        output.lines().for_each(|line| readings.read(line));
-        let (finding, figure) =
-            readings.judge(&Placement { nodes: vec!["a".into()], node_of: vec![NodeId(0); 2] }, str::to_owned);
+        let mut figures = JobFigures::default();
+        output.lines().for_each(|line| figures.read(&job, line));
+        let (finding, figure) = super::judge(&job, &JobEnding::Succeeded { ranks: 2, nodes: 1, figures });
         assert!(finding.nodes.is_empty());
         (finding.status, figure.map(|found| found.figure), finding.message)
     }

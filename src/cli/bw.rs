@@ -7,12 +7,12 @@ use std::process::ExitCode;
 use super::connect::ConnectArgs;
 use super::formats::JsonArgs;
 use super::{output, progress};
-use crate::accept::{self, Setup};
 use crate::finding::Verdict;
 use crate::plan::{
     Count, DevicePattern, Expect, Latency, MessageSize, OneOrMany, Pairs, Plan, Stream, Switch, Tcp, Tests, Window,
 };
 use crate::report;
+use crate::run::{self, Setup};
 use crate::units::RateMark;
 
 #[derive(clap::Args)]
@@ -67,7 +67,7 @@ fn run(args: &Args) -> Result<Verdict, Box<dyn Error>> {
     }
     setup.ssh = args.connect.apply(setup.ssh);
     args.output.check(&[])?;
-    let record = progress::watch(|listener| accept::run(&setup, listener));
+    let record = progress::watch(|listener| run::once(&setup, listener));
     Ok(output::after_saving(record.verdict, args.output.show(&report::pair::text(&record, output::look()), &record)))
 }
 

@@ -85,8 +85,9 @@ impl FormatArgs {
         self.wanted().any(|(path, _)| is_stdout(path))
     }
 
-    pub fn check(&self, inputs: &[Option<&Path>]) -> anyhow::Result<()> {
-        destination::check(&self.wanted().map(|(path, _)| path).collect_vec(), inputs)
+    /// `other` is a further file that the command writes.
+    pub fn check(&self, inputs: &[Option<&Path>], other: Option<&Path>) -> anyhow::Result<()> {
+        destination::check(&self.wanted().map(|(path, _)| path).chain(other).collect_vec(), inputs)
     }
 
     /// Writes every file even if one fails, and then prints `text`, or else the usual table.

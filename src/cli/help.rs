@@ -62,6 +62,13 @@ Examples:
 Live, it needs infiniband-diags and root. Exits with 0 for a pass, 1 for a failure, and 3 if the fabric could not be \
 read.";
 
+pub const JUDGE: &str = "\
+Examples:
+  shakedown judge latest
+  shakedown judge accepted.record --plan stricter.yaml --html stricter.html
+
+Exits with 0 for a pass, 1 for a failure, and 3 if the run did not measure what the plan needs.";
+
 pub const REPORT: &str = "\
 Examples:
   shakedown report run.json --html run.html

@@ -67,6 +67,9 @@ enum Command {
     /// Judge every InfiniBand cable, live or from `ibnetdiscover` output
     #[command(after_help = help::FABRIC)]
     Fabric(fabric::Args),
+    /// Judge a stored run again, with no cluster: by a stricter mark, or with a new waiver
+    #[command(after_help = help::JUDGE)]
+    Judge(run::JudgeArgs),
     /// Render a stored run, as text or in another format
     #[command(after_help = help::REPORT)]
     Report(stored::ReportArgs),
@@ -123,6 +126,7 @@ pub fn main() -> ExitCode {
         Command::Probe(args) => probe::probe(&args),
         Command::Bw(args) => bw::main(&args),
         Command::Fabric(args) => fabric::main(&args),
+        Command::Judge(args) => run::judge(&args),
         Command::Report(args) => stored::report(&args),
         Command::Diff(args) => stored::diff(&args),
         Command::History(args) => stored::history(&args),

@@ -10,12 +10,12 @@ use super::formats::JsonArgs;
 use super::output;
 use super::progress;
 use super::targets::TargetArgs;
-use crate::accept::{self, Setup};
 use crate::finding::Verdict;
 use crate::inventory::Inventory;
 use crate::judgement::Judgement;
 use crate::plan::{Plan, Ssh, Tests};
 use crate::report::{self, findings};
+use crate::run::{self, Setup};
 use crate::transport::SshOptions;
 use crate::units::Span;
 
@@ -71,8 +71,8 @@ fn survey(args: &Args, names: Vec<String>, is_local: bool) -> Result<(Judgement,
     args.output.check(&[])?;
     let setup = Setup::new(Plan { tests: Some(Tests::default()), ..Plan::default() }, Path::new(""), &names, &[])?;
     let setup = Setup { is_local, ssh: args.connect.options(), ..setup };
-    let record = progress::watch(|listener| accept::run(&setup, listener));
-    let inventory = Inventory::take(&setup.plan, &setup.wanted, &record.nodes);
+    let record = progress::watch(|listener| run::once(&setup, listener));
+    let inventory = Inventory::take(&setup.criteria.plan, &setup.criteria.per_node(&setup.names), &record.nodes);
     Ok((record, inventory))
 }
 

@@ -9,11 +9,12 @@ use super::formats::{FormatArgs, JsonArgs};
 use super::output;
 use super::shell::complain;
 use crate::finding::Verdict;
-use crate::history::{self, History};
+use crate::history::History;
 use crate::hostset;
 use crate::judgement::Judgement;
 use crate::report::diff::Diff;
 use crate::report::history::Listing;
+use crate::store;
 use crate::text::printable;
 use crate::units::Percent;
 
@@ -26,7 +27,8 @@ struct Shelf {
 
 impl Shelf {
     fn open(&self, run: &Path) -> Result<Judgement> {
-        history::open(run, Path::new(""), self.history.as_deref().map(History::at).as_ref(), &warn)
+        let history = self.history.as_deref().map(History::at);
+        Ok(store::Shelf { history: history.as_ref(), warn: &warn }.open(run, Path::new(""))?.judgement)
     }
 }
 
@@ -89,7 +91,7 @@ fn render(args: &ReportArgs) -> Result<Verdict> {
     if args.failed && args.output.uses_stdout() {
         bail!("--failed prints to stdout, so the other formats need files");
     }
-    args.output.check(&[Some(&args.run)])?;
+    args.output.check(&[Some(&args.run)], None)?;
     let record = args.shelf.open(&args.run)?;
     if args.failed && record.simulated {
         complain("shakedown", "this run was SIMULATED");

@@ -53,6 +53,26 @@ impl fmt::Display for Code {
 codes! {
     // The run itself.
     RunInterrupted "run.interrupted" Plan "The run was stopped before its end" "go on with `shakedown run PLAN --resume`";
+    RunContinued "run.continued" Plan "The run is a resume or a retest, and this says of what" "";
+    RunWaited "run.waited" Plan "The run waited for another one on the same nodes" "";
+    RunTaken "run.taken" Plan "Another run kept these nodes for longer than the plan waits"
+        "run again later, or raise limits.wait_for_other_runs; on the node, `ss -xap | grep @shakedown` shows who has it";
+    RunSkipped "run.skipped" Plan "Busy or drained nodes were left alone" "run again when they are free";
+    RunIdlenessUnknown "run.idleness-unknown" Plan "The ports do not show whether they carry other traffic"
+        "take the nodes from Slurm with `allocate`";
+    SshHeld "ssh.held" Ssh "Every node was reached" "";
+    NodeUnreachable "node.unreachable" Ssh "A node is down, hung or unable to run anything" "check that the node is up, and its sshd";
+    NodeLost "node.lost" Ssh "A node stopped answering during the run"
+        "check whether the node is still up; then read its dmesg and its sshd log";
+    NodeNotReached "node.not-reached" Ssh "A node was not tested, for a reason that is not its own fault"
+        "check the login with `ssh -v NODE true`";
+    PlanUnchecked "plan.unchecked" Plan "The plan asks for something that no test of this run judges"
+        "turn its test on and run again, or take it out of the plan";
+    PlanAliases "plan.aliases" Plan "Two of the plan's names are one machine" "name each machine once, and check DNS and /etc/hosts";
+    PlanNoInterface "plan.no-interface" Plan "No node has the interface that the TCP test names"
+        "check tests.tcp.interface against `ip address` on a node";
+    NodeNoInterface "node.no-interface" Device "A node lacks the interface that the TCP test names"
+        "check tests.tcp.interface against `ip address` on the node";
 
     // The nodes' facts.
     DeviceHeld "device.held" Device "The nodes have their fabric ports" "";
@@ -211,6 +231,12 @@ codes! {
     CommandTooLong "command.too-long" Command "A command printed too much to judge" "filter or hash its output";
     CommandNoNodes "command.no-nodes" Command "No node answered, so a command ran nowhere"
         "see why the nodes were not reached";
+    CommandNotRun "command.not-run" Command "A command or a job did not run to its end, through no fault of the nodes" "mend what stopped it, and run again";
+    JobHeld "job.held" Command "A job succeeded, and met its marks" "";
+    JobFailed "job.failed" Command "A job failed, or ran out of time" "run it with `shakedown launch --label` to see all its output";
+    JobShort "job.short" Command "A job's figure misses its mark" "mend other failures first, then run it on halves of the nodes";
+    JobUnread "job.unread" Command "A job's figure could not be read from its output" "compare the pattern with the job's output";
+    JobUnjudged "job.unjudged" Command "A job's figure has no mark" "give the figure `at_least` or `at_most`";
 
     // Switches and their cables.
     FabricUnseen "fabric.unseen" FabricLink "The switches or their routes could not be read" "";
@@ -263,8 +289,104 @@ codes! {
     ManagerUnseen "manager.unseen" SubnetManager "The subnet manager could not be asked" "";
 
     // Traffic.
+    BandwidthHeld "bandwidth.held" Bandwidth "Every pair met its mark" "";
+    LatencyHeld "latency.held" Latency "Every pair met its mark, or kept up with like ports" "";
+    LoadHeld "load.held" Congestion "The fabric carried its full load, or a node its incast" "";
+    RailsShare "rails.share" Pcie "A node's ports share a slot or a cable, so they give less together" "";
+    PortSlow "port.slow" Bandwidth "A port is slow with partners that do well elsewhere"
+        "check that the node is idle, and compare its BIOS power, ACS and IOMMU settings with a good node's; then reseat the cable, try another switch port, and swap the cable, then the card";
+    PortDead "port.dead" Path "A port cannot reach partners that reach each other"
+        "check its partition, or its address, VLAN and firewall; then its switch port and routes; then swap the cable";
+    PortLosesLarge "port.loses-large-packets" Mtu "A port passes small messages and loses large ones" "make the MTU the same on the ports and on every switch between them, or lower it with rdma.mtu in the plan";
+    PortCorrupts "port.corrupts" Integrity "Data that crosses a port arrives changed"
+        "take the node out of service; then reseat the card, test the node's memory, and swap the card";
+    PortIntermittent "port.intermittent" Path "A port carried nothing for a while, and recovered"
+        "read the node's dmesg and the card's temperature; then reseat, clean or swap the cable";
+    PortDelayed "port.delayed" Latency "A port's latency is above the plan's, or three times that of like ports"
+        "check that the node is idle; then its CPU governor, C-states and PCIe power saving (ASPM)";
+    PortCannotLock "port.cannot-lock-memory" Memlock "A port's buffers could not be locked in memory"
+        "raise memlock in /etc/security/limits.conf, with UsePAM yes in sshd_config";
+    PortCannotStart "port.cannot-start" Device "A port's queues could not be set up" "read the node's dmesg; then reload the driver, or reboot";
+    PortBelowUsual "port.below-usual" Bandwidth "A port meets its mark, and gives less than like ports or healthy links of its kind"
+        "look for other traffic, and compare BIOS power, ACS and IOMMU settings, card firmware and driver with a faster node's";
+    LatencyAboveUsual "latency.above-usual" Latency "A port meets the plan's latency, and takes three times that of like ports"
+        "check its CPU governor, C-states and PCIe power saving (ASPM)";
+    NodeSlow "node.slow" Bandwidth "A node's rails are slow together, or its TCP is slow"
+        "if each rail is fast alone, its cards share a PCIe link or memory channel: compare `lspci -tv` and the DIMM layout with a good node's, then move a card";
+    NodeDead "node.dead" Path "A node cannot reach partners that reach each other" "check its addresses, routes and firewall";
+    NodeLosesLarge "node.loses-large-packets" Mtu "A node passes small messages and loses large ones" "make the MTU the same on the ports and on every switch between them, or lower it with rdma.mtu in the plan";
+    NodeCorrupts "node.corrupts" Integrity "Data to or from a node arrives changed" "take the node out of service; then test its memory";
+    NodeIntermittent "node.intermittent" Path "A node carried nothing for a while, and recovered" "read the node's dmesg, and check its power and cooling";
+    RailSwapped "rail.swapped" Cabling "A card reaches another rail than the same card on other nodes" "swap the node's cables back";
+    CableDead "cable.dead" FabricLink "A cable between switches is up and passes nothing" "swap the cable; then try other ports on both switches";
+    CableLosesLarge "cable.loses-large-packets" Mtu "A cable between switches loses large packets" "make the MTU the same at both ends; then swap the cable";
+    CableCorrupts "cable.corrupts" Integrity "Data that crosses a cable between switches arrives changed"
+        "disable the link at once; then swap the cable, and test both switches' ports";
+    CableIntermittent "cable.intermittent" FabricLink "A cable between switches carried nothing for a while, and recovered"
+        "reseat and clean both ends, then swap the cable";
+    SwitchSlow "switch.slow" Uplink "Every way through a switch is slow, or one of its cables that cannot be singled out"
+        "read the switch's log, fans and temperature; then check its cables with `shakedown fabric`";
+    SwitchDead "switch.dead" Uplink "Nothing gets through a switch, or through one of its cables that cannot be singled out"
+        "read the switch's log and the subnet manager's; then restart the switch";
+    SwitchLosesLarge "switch.loses-large-packets" Mtu "A switch loses large packets" "make the MTU the same on the ports and on every switch between them, or lower it with rdma.mtu in the plan";
+    SwitchCorrupts "switch.corrupts" Integrity "Data that crosses a switch arrives changed" "take the switch out of service; then swap it";
+    UplinkSlow "uplink.slow" Uplink "A group of nodes is fast inside, and slow to or from the rest"
+        "check the links between these groups' switches with `shakedown fabric`; then reseat or swap those cables";
+    UplinkDead "uplink.dead" Uplink "A group of nodes reaches itself and not the rest"
+        "check the links between these groups' switches with `shakedown fabric`; then reseat or swap those cables";
+    UplinkLosesLarge "uplink.loses-large-packets" Mtu "Large packets are lost to or from a group of nodes" "make the MTU the same on the ports and on every switch between them, or lower it with rdma.mtu in the plan";
+    UplinkCorrupts "uplink.corrupts" Integrity "Data to or from a group of nodes arrives changed"
+        "trust no results from these nodes; then check their switch and its uplinks";
+    UplinkDelayed "uplink.delayed" Latency "Latency to or from a group of nodes is above the plan's"
+        "allow for more switch hops and longer cables in expect.latency; then check the routes between them";
+    PathSlow "path.slow" Path "A pair is slow alone, and no part explains it"
+        "trace the route with ibtracert, and check its links with `shakedown fabric`";
+    PathDead "path.dead" Path "Nothing gets through between a pair, or between any"
+        "check partitions, or addresses, VLANs and firewalls; then the subnet manager's log and the routes";
+    PathLosesLarge "path.loses-large-packets" Mtu "Large packets are lost between a pair, or between any" "make the MTU the same on the ports and on every switch between them, or lower it with rdma.mtu in the plan";
+    PathCorrupts "path.corrupts" Integrity "Data between a pair arrives changed, and no part explains it"
+        "trust no results from these nodes; test each with other partners, then check the switches between them";
+    PathIntermittent "path.intermittent" Path "A pair carried nothing for a while, and recovered"
+        "read the subnet manager's log and the switches' for that time; then run a soak";
+    PathDelayed "path.delayed" Latency "A pair's latency is above the plan's"
+        "allow for more switch hops and longer cables in expect.latency; then check the route between them";
+    LoadShort "load.short" Congestion "With every node sending, the fabric or one leaf carries less than it should"
+        "compare with the fabric's oversubscription; then look for missing or slow uplinks with `shakedown fabric`, and check the routing engine";
+    IncastShort "incast.short" Congestion "Several senders together get less through to one node than it can take"
+        "on RoCE check PFC and ECN, and the traffic class; then read the switch's discards";
+    IncastUnfair "incast.unfair" Congestion "Several senders get very unequal shares of one node"
+        "senders behind one uplink share its turn, which is normal; on RoCE check PFC and ECN, and the traffic class";
+    CongestionSeen "congestion.seen" Congestion "Pairs are slow together, and fine with fewer"
+        "expected on an oversubscribed fabric or with static routes; set expect.bisection to judge it under load";
+    BandwidthUnstable "bandwidth.unstable" Bandwidth "A pair was slow alone once, and fine when tried again"
+        "check that the nodes are idle; then run a soak test and watch the error counters";
+    CeilingDisproved "ceiling.disproved" Bandwidth "A rate is above what the reported link and PCIe can carry"
+        "set expect.bandwidth to the rate that was ordered; a virtual function may report only one plane of its link";
+    BandwidthUnproven "bandwidth.unproven" Bandwidth "A port had no partner fast enough to show that it meets its mark"
+        "test together with another node of the same kind, or give it a group with the lower rate";
+    BandwidthUnsettled "bandwidth.unsettled" Bandwidth "Slow pairs were not rerun enough to say why"
+        "run again, with a longer tests.rerun_budget if the run was not interrupted";
+    LatencyUnsettled "latency.unsettled" Latency "Slow pairs were not rerun enough to say why"
+        "run again, with a longer tests.rerun_budget if the run was not interrupted";
+    BandwidthIncomplete "bandwidth.incomplete" Bandwidth "A test did not measure all that it was meant to" "mend the other findings, and run again";
+    LatencyIncomplete "latency.incomplete" Latency "The latency test did not measure all that it was meant to" "mend the other findings, and run again";
+    LoadIncomplete "load.incomplete" Congestion "A load test did not measure all that it was meant to" "mend the other findings, and run again";
+    BandwidthUnjudged "bandwidth.unjudged" Bandwidth "A rate has neither a ceiling nor a mark" "set expect.bandwidth to a rate";
+    LatencyUnjudged "latency.unjudged" Latency "A latency has neither like ports nor a mark" "set expect.latency";
+    LoadUnjudged "load.unjudged" Congestion "The full load has neither a ceiling nor a mark" "set expect.bisection to a rate for each port";
 
     // History and waivers.
+    HistoryMissing "history.missing" Regression "A run that failed `regression` was judged again without its history"
+        "give the --history or --baseline that it was held to";
+    PortRegressed "port.regressed" Regression "A port is slower than in earlier runs, also when measured again"
+        "check that the node is idle, and what has changed on it; then reseat the cable and the card";
+    CableRegressed "cable.regressed" Regression "A cable between switches is slower than in earlier runs" "reseat and clean both ends, then swap the cable";
+    SwitchRegressed "switch.regressed" Regression "The ways through a switch are slower than in earlier runs"
+        "read the switch's log, and look for other traffic or a changed setting";
+    UplinkRegressed "uplink.regressed" Regression "The way out of a group of nodes is slower than in earlier runs"
+        "check their switch's uplinks with `shakedown fabric`";
+    PathRegressed "path.regressed" Regression "Pairs are slower than in earlier runs, and no one part explains it"
+        "look for what they share: a firmware, driver, BIOS or switch change, or other traffic; to accept the new level, set regression.since";
     HistoryHeld "history.held" Regression "Nothing has become slower" "";
     HistoryShort "history.short" Regression "Earlier runs set no standard for these ports" "";
     BaselineUnfit "baseline.unfit" Regression "The baseline cannot be compared with this run"

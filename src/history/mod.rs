@@ -16,6 +16,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+pub use self::read::{consistent, export as read_export};
 use crate::judgement::Judgement;
 use crate::regression::Summary;
 use crate::text::printable;
@@ -26,7 +27,7 @@ const UNFINISHED: &str = ".unfinished-";
 const ABANDONED_AFTER: Duration = Duration::from_secs(86_400);
 const ID_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 
-fn about(path: &Path, why: impl Display) -> Error {
+pub fn about(path: &Path, why: impl Display) -> Error {
     anyhow!("{}", printable(&format!("{}: {why}", path.display())))
 }
 
@@ -125,7 +126,7 @@ impl History {
         if let Some(cached) = cached.filter(|cached| cached.stamp == stamp) {
             return Ok(cached.summary);
         }
-        let summary = Summary::of(&read::record(&self.path(id))?);
+        let summary = Summary::of(&read::export(&self.path(id))?);
         // Someone who may only read the history just takes longer.
         let _ = self.cache(id, stamp, &summary);
         Ok(summary)
@@ -145,11 +146,11 @@ impl History {
     }
 
     /// Stores a run under the time at which it started, and gives it back as it would be read.
-    pub fn store(&self, record: &Judgement) -> Result<Stored> {
+    pub fn store(&self, record: &Judgement, evidence: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Stored> {
         let cannot_write = |error| self.cannot_write(&error);
         let mut file = self.write(record).map_err(cannot_write)?;
         file.as_file().sync_all().map_err(cannot_write)?;
-        let time = id_at(record.started);
+        let time = record.id.clone().unwrap_or_else(|| id_at(record.started));
         let (mut id, mut twins) = (time.clone(), 1);
         while let Err(refused) = file.persist_noclobber(self.path(&id)) {
             if refused.error.kind() != io::ErrorKind::AlreadyExists {
@@ -158,6 +159,9 @@ impl History {
             twins += 1;
             (file, id) = (refused.file, format!("{time}-{twins}"));
         }
+        let mut beside = unfinished_in(&self.dir).map_err(cannot_write)?;
+        evidence(&mut beside).and_then(|()| beside.as_file().sync_all()).map_err(cannot_write)?;
+        beside.persist(self.record_path(&id)).map_err(|refused| cannot_write(refused.error))?;
         let summary = Summary::of(record);
         let _ = self.stamp(&id).and_then(|stamp| self.cache(&id, stamp, &summary));
         Ok(Stored { id, summary })
@@ -202,7 +206,7 @@ impl History {
         Ok(run)
     }
 
-    fn find(&self, name: &str, warn: Warn<'_>) -> Result<PathBuf> {
+    pub fn find(&self, name: &str, warn: Warn<'_>) -> Result<PathBuf> {
         if self.path(name).exists() {
             return Ok(self.path(name));
         }
@@ -219,21 +223,8 @@ impl History {
     }
 }
 
-fn id_at(started: Timestamp) -> String {
+pub fn id_at(started: Timestamp) -> String {
     started.strftime(ID_FORMAT).to_string()
-}
-
-/// Reads a file, taken from `directory`, or else the history's run of that name.
-pub fn open(run: &Path, directory: &Path, history: Option<&History>, warn: Warn<'_>) -> Result<Judgement> {
-    let file = directory.join(run);
-    match history {
-        _ if file.is_dir() && history.is_none() => {
-            Err(about(&file, "this is a directory; name a run in it, as in `latest --history DIR`"))
-        }
-        _ if file.exists() && !file.is_dir() => read::record(&file),
-        Some(history) => read::record(&history.find(&run.to_string_lossy(), warn)?),
-        None => Err(about(&file, "no such file; to name a stored run, add --history DIR")),
-    }
 }
 
 /// A hidden file that is to be renamed into place, with the permissions of any new file.

@@ -26,7 +26,7 @@ struct Envelope {
     version: Option<String>,
 }
 
-pub fn record(path: &Path) -> anyhow::Result<Judgement> {
+pub fn export(path: &Path) -> anyhow::Result<Judgement> {
     let bytes = read(path).map_err(|error| about(path, error))?;
     parse(&bytes).map_err(|why| about(path, why))
 }
@@ -49,7 +49,7 @@ fn parse(bytes: &[u8]) -> Result<Judgement, String> {
     let damage = match serde_json::from_slice::<Judgement>(bytes) {
         Ok(record) if record.format != FORMAT => format!("there is no format {}", record.format),
         Ok(record) if !(0.0..LONGEST_RUN_SECONDS).contains(&record.seconds) => "`seconds` is out of range".to_owned(),
-        Ok(record) => return completed(record),
+        Ok(record) => return consistent(record),
         Err(error) if error.is_eof() => format!("it is cut short, at line {}", error.line()),
         Err(error) => error.to_string(),
     };
@@ -65,7 +65,7 @@ fn parse(bytes: &[u8]) -> Result<Judgement, String> {
     })
 }
 
-fn completed(mut record: Judgement) -> Result<Judgement, String> {
+pub fn consistent(mut record: Judgement) -> Result<Judgement, String> {
     if record.verdict == Verdict::Pass {
         record.settle_verdict();
         if record.verdict != Verdict::Pass {

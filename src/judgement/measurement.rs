@@ -7,7 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::evidence::{Attempt, Outcome, Reading, Score, TestName};
+use crate::evidence::{Outcome, Reading, Score, TestName};
 use crate::finding::Status;
 use crate::node::PortName;
 use crate::units::{Bytes, Gbps};
@@ -41,6 +41,9 @@ pub struct Measurement {
     pub size_bytes: Option<Bytes>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub corrupt: bool,
+    /// Our own other flows held the figure down, so it is not what this pair can do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub collided: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Box<str>>,
     /// Every attempt in order, where there was more than one.
@@ -87,6 +90,7 @@ impl Measurement {
             latency: None,
             size_bytes: None,
             corrupt: false,
+            collided: false,
             error: None,
             attempts: Box::default(),
         }
@@ -112,24 +116,28 @@ impl Measurement {
         }
     }
 
-    pub fn set_mark(&mut self, bar: Score) {
+    pub fn set_mark(&mut self, mark: Score, is_delay: bool) {
         match &mut self.latency {
-            Some(latency) => latency.mark_us = Some((1e3 / bar).round() / 1e3),
-            None if self.test == TestName::Latency => {}
-            None => self.mark_gbps = Some(rounded(Gbps(bar))),
+            Some(latency) => latency.mark_us = Some((1e3 / mark).round() / 1e3),
+            None if is_delay => {}
+            None => self.mark_gbps = Some(rounded(Gbps(mark))),
         }
     }
 }
 
-impl From<&Attempt> for AttemptRecord {
-    fn from(attempt: &Attempt) -> Self {
-        let (gbps, median_us) = match attempt.outcome {
-            Outcome::Read { reading: Reading::Rate { rate, .. }, .. } => (Some(rounded(rate)), None),
-            Outcome::Read { reading: Reading::Delay(delay), .. } => (None, Some(microseconds(delay.median))),
-            Outcome::Failed { .. } | Outcome::Void => (None, None),
+impl AttemptRecord {
+    pub fn new(outcome: &Outcome, flows_at_once: u32) -> Self {
+        let (gbps, median_us, error) = match outcome {
+            Outcome::Read { reading: Reading::Rate { rate, .. }, .. } => (Some(rounded(*rate)), None, None),
+            Outcome::Read { reading: Reading::Delay(delay), .. } => (None, Some(microseconds(delay.median)), None),
+            Outcome::Failed { fault, .. } => (None, None, Some(fault.text.as_str().into())),
+            Outcome::Void => (None, None, None),
         };
-        let error = attempt.fault().map(|fault| fault.text.as_str().into());
-        Self { flows_at_once: attempt.crowd, gbps, median_us, error, strict_ordering: attempt.strict_ordering }
+        Self { flows_at_once, gbps, median_us, error, strict_ordering: false }
+    }
+
+    pub fn strict(rate: Score) -> Self {
+        Self { gbps: Some(rounded(Gbps(rate))), strict_ordering: true, ..Self::new(&Outcome::Void, 1) }
     }
 }
 

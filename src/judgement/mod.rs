@@ -1,14 +1,15 @@
-//! Everything that one run found. Every report is rendered from this alone, and it is stored for good as JSON.
+//! What the judge made of a record. Every report is rendered from this alone, and `--json` exports it.
 
 mod measurement;
 mod nightly;
 mod standing;
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use itertools::Itertools;
 use jiff::Timestamp;
-pub use measurement::{Measurement, PortPositions};
+pub use measurement::{AttemptRecord, Measurement, PortPositions};
 pub use nightly::{Skipped, TrendPoint, moment};
 use serde::{Deserialize, Serialize};
 
@@ -17,10 +18,13 @@ use crate::evidence::{Operation, TestName};
 use crate::facts::Node;
 use crate::finding::{Finding, Verdict};
 use crate::inventory::LeftOut;
+use crate::model::Cluster;
 use crate::node::PortName;
 use crate::plan::{Pairs, Plan};
+use crate::protocol::measure::{Pattern, Traffic};
 use crate::topology::{Locations, Summary};
 use crate::units::{Bytes, Gbps, LinkSpec, Span};
+use crate::workload::{LANES_BY_LINK, Shape, Test};
 
 /// Rises only when an old reader would misread a new record. Adding a key does not raise it.
 pub const FORMAT: u32 = 1;
@@ -85,6 +89,14 @@ pub struct Judgement {
 }
 
 impl Judgement {
+    /// What a record keeps of it. The rest follows from the observations beside it.
+    pub fn without_evidence(&mut self) -> Self {
+        let (nodes, measurements) = (std::mem::take(&mut self.nodes), std::mem::take(&mut self.measurements));
+        let rest = self.clone();
+        (self.nodes, self.measurements) = (nodes, measurements);
+        rest
+    }
+
     /// The leaf switch of each node's first rail, where that is known.
     pub fn switches(&self) -> HashMap<&str, &str> {
         self.ports.iter().rev().filter_map(|port| Some((&*port.name.node, port.switch.as_deref()?))).collect()
@@ -129,6 +141,22 @@ pub struct PortRecord {
     pub last_measured: Option<Timestamp>,
 }
 
+impl PortRecord {
+    /// For a position in the inventory. `rail` is the one that the port turned out to be on.
+    pub fn new(cluster: &Cluster, position: usize, rail: usize, last_measured: Option<Timestamp>) -> Self {
+        let port = &cluster.inventory.ports[position];
+        Self {
+            name: port.name.clone(),
+            rail,
+            switch: cluster.switches.leaf(position).map(str::to_owned),
+            link: port.likeness.and(port.facts(&cluster.nodes).1.trained_link()),
+            ceiling_gbps: port.ceiling.map(|ceiling| ceiling.rate()),
+            mark_gbps: port.marks.as_ref().map(|marks| marks.fail_below),
+            last_measured,
+        }
+    }
+}
+
 /// A test's settings. What is left out does not apply, or was chosen for each pair.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TestRecord {
@@ -150,4 +178,26 @@ pub struct TestRecord {
     /// Reruns included.
     pub rounds: usize,
     pub seconds: f64,
+}
+
+impl TestRecord {
+    pub fn new(test: &Test, rounds: usize, took: Duration) -> Self {
+        let Traffic { operation, size, lanes, pattern, .. } = test.traffic;
+        let (duration, iterations) = match pattern {
+            Pattern::Stream { window, .. } => (window.map(Span), None),
+            Pattern::PingPong { iterations } => (None, Some(iterations)),
+        };
+        Self {
+            test: test.name,
+            pairs: test.pairs().cloned(),
+            operation: test.is_rdma().then_some(operation),
+            size_bytes: (!matches!(test.shape, Shape::Sweep { .. })).then_some(size),
+            duration,
+            iterations,
+            queue_pairs: (test.is_rdma() && lanes != LANES_BY_LINK).then_some(lanes),
+            streams: (!test.is_rdma()).then_some(lanes),
+            rounds,
+            seconds: took.as_secs_f64(),
+        }
+    }
 }

@@ -17,12 +17,6 @@ pub struct Skipped {
     pub last_tested: Option<Timestamp>,
 }
 
-impl Skipped {
-    pub fn new(node: &str, reason: impl Into<String>) -> Self {
-        Self { node: node.to_owned(), reason: reason.into(), last_tested: None }
-    }
-}
-
 /// One run of a series. A node's figure is that of its slowest port and direction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TrendPoint {

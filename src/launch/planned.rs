@@ -1,38 +1,37 @@
-//! A plan's `jobs` test: run each job on the given nodes, and judge how it ended and what it printed.
+//! A plan's `jobs` test: run each job on the given nodes, and note how it ended and what it printed.
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Console, DEFAULT_GRACE, JobFailure, JobOutcome, Launch, Output, ProgramFile, Reach, environment};
-use crate::check::job::{JobFigure, Readings};
 use crate::check::masking::Mask;
-use crate::finding::{Check, Finding, Status};
 use crate::hostset;
 use crate::lines::Lines;
 use crate::pipe::Pipe;
 use crate::placement::{self, Host};
 use crate::plan;
 use crate::protocol::launch::{Job, Program, RankEnd, Variables};
+use crate::record::{JobEnding, JobFigures};
 use crate::sys::interrupt;
-use crate::text::printable;
 use crate::transport::SshOptions;
 
 /// Runs one job on `nodes`, from the plan's own `directory`.
-pub fn run_job(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &Path) -> (Finding, Option<JobFigure>) {
-    let about =
-        |status, what: &str| Finding::new(Check::Command, status, printable(&format!("{}: {what}", job.name())));
+pub fn run_job(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &Path) -> JobEnding {
     let (launch, mask) = match to_launch(job, nodes, ssh, directory) {
         Ok(both) => both,
-        Err(reason) => return (about(Status::Inconclusive, &format!("not run: {reason}")), None),
+        Err(reason) => return JobEnding::Inconclusive(format!("not run: {reason}")),
     };
-    let mut reader = Reader { readings: Readings::new(job), lines: Lines::in_memory(), last_error: String::new() };
+    let mut reader =
+        Reader { job, figures: JobFigures::default(), lines: Lines::in_memory(), last_error: String::new() };
     let JobOutcome { failure, silent_nodes } = super::run(&launch, &mut reader);
     for source in reader.lines.idle_for(Duration::ZERO) {
         reader.read(source.1, |lines, whole| lines.end(source, "", whole));
     }
     let Some(mut failure) = failure else {
-        return reader.readings.judge(&launch.job.placement, |text| mask.apply(text));
+        let not_a_number = reader.figures.not_a_number.map(|text| format!("{:.40}", mask.apply(&text)));
+        let (placement, figures) = (&launch.job.placement, JobFigures { not_a_number, ..reader.figures });
+        return JobEnding::Succeeded { ranks: placement.size(), nodes: placement.nodes.len(), figures };
     };
     if let JobFailure::Rank { end: RankEnd::Aborted { message, .. }, .. } = &mut failure {
         *message = mask.apply(message);
@@ -45,26 +44,27 @@ pub fn run_job(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &
     if !reader.last_error.is_empty() {
         what += &format!("; the last line on stderr was: {:.200}", mask.apply(&reader.last_error));
     }
-    let (status, culprits) = blame(&failure, launch.job.placement.nodes.len());
-    let finding = about(status, &what).advise("run it with `shakedown launch --label` to see all its output");
-    (culprits.into_iter().fold(finding, Finding::on_node), None)
+    match at_fault(&failure, launch.job.placement.nodes.len()) {
+        Some(nodes) => JobEnding::Failed { what, nodes: nodes.into_iter().map(str::to_owned).collect() },
+        None => JobEnding::Inconclusive(what),
+    }
 }
 
-/// A rank that fails may only be the first to notice another node's fault, so its node is not a culprit.
-fn blame(failure: &JobFailure, nodes: usize) -> (Status, Vec<&str>) {
+/// `None` where the failure says nothing of the cluster. A rank that fails may only be the first to notice another
+/// node's fault, so its node is not named.
+fn at_fault(failure: &JobFailure, nodes: usize) -> Option<Vec<&str>> {
     match failure {
-        JobFailure::Interrupted { .. } | JobFailure::Lost { blameless: true, .. } => (Status::Inconclusive, Vec::new()),
+        JobFailure::Interrupted { .. } | JobFailure::Lost { blameless: true, .. } => None,
         JobFailure::Unreachable(failures) => {
-            let at_fault: Vec<_> =
-                failures.iter().filter(|(_, why)| why.blames_host()).map(|(node, _)| node.as_str()).collect();
-            (if at_fault.is_empty() { Status::Inconclusive } else { Status::Fail }, at_fault)
+            let at_fault = failures.iter().filter(|(_, why)| why.blames_host()).map(|(node, _)| node.as_str());
+            Some(at_fault.collect::<Vec<_>>()).filter(|nodes| !nodes.is_empty())
         }
         JobFailure::Refused(refusals) if refusals.len() < nodes => {
-            (Status::Fail, refusals.iter().map(|(node, _)| node.as_str()).collect())
+            Some(refusals.iter().map(|(node, _)| node.as_str()).collect())
         }
-        JobFailure::Lost { node, .. } => (Status::Fail, vec![node]),
+        JobFailure::Lost { node, .. } => Some(vec![node]),
         JobFailure::Refused(_) | JobFailure::Rank { .. } | JobFailure::Singletons { .. } | JobFailure::TimedOut(_) => {
-            (Status::Fail, Vec::new())
+            Some(Vec::new())
         }
     }
 }
@@ -102,7 +102,8 @@ fn to_launch(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &Pa
 
 /// Keeps only what the verdict needs, however much a job prints.
 struct Reader<'a> {
-    readings: Readings<'a>,
+    job: &'a plan::Job,
+    figures: JobFigures,
     lines: Lines,
     last_error: String,
 }
@@ -112,7 +113,7 @@ impl Reader<'_> {
         let mut whole = Vec::new();
         assemble(&mut self.lines, &mut whole);
         for line in String::from_utf8_lossy(&whole).lines() {
-            self.readings.read(line);
+            self.figures.read(self.job, line);
             if pipe == Pipe::Stderr && line.contains(char::is_alphanumeric) {
                 line.trim().clone_into(&mut self.last_error);
             }
@@ -138,7 +139,7 @@ mod tests {
     #[test]
     fn a_lost_node_is_blamed_unless_it_went_with_the_whole_fleet() {
         let lost = |blameless| JobFailure::Lost { node: "a".into(), reason: String::new(), blameless };
-        assert_eq!(blame(&lost(false), 2), (Status::Fail, vec!["a"]));
-        assert_eq!(blame(&lost(true), 2), (Status::Inconclusive, vec![]));
+        assert_eq!(at_fault(&lost(false), 2), Some(vec!["a"]));
+        assert_eq!(at_fault(&lost(true), 2), None);
     }
 }

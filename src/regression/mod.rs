@@ -7,6 +7,8 @@ mod gone;
 mod rates;
 mod standard;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 

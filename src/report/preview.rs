@@ -5,14 +5,13 @@ use std::time::Duration;
 use super::Look;
 use super::look::simulated_label;
 use super::run::rough;
-use crate::campaign::{BOTH_WAYS, Size, Test, fit_to_budget, planned_tests};
 use crate::ceiling::DEFAULT_SHARE;
-use crate::evidence::TestName;
 use crate::hostset;
 use crate::judgement::TestRecord;
 use crate::plan::{Expect, Plan};
 use crate::text::{counted, printable};
 use crate::units::RateMark;
+use crate::workload::{BOTH_WAYS, Between, Extent, Scoring, Shape, Size, Test, Workload};
 
 /// Warm-up, draining and the cue, around each window.
 const BETWEEN_WINDOWS: Duration = Duration::from_millis(4);
@@ -20,17 +19,17 @@ const BETWEEN_WINDOWS: Duration = Duration::from_millis(4);
 pub fn text(plan: &Plan, names: &[String], look: Look) -> String {
     let simulated_rails = plan.simulate.as_ref().and_then(|simulation| simulation.rails).map(|count| count.0 as usize);
     let rails = simulated_rails.or(plan.expect.ports).unwrap_or(plan.rails.len()).max(1);
-    let plan = &fit_to_budget(plan, names.len(), rails, 0);
+    let workload = Workload::new(plan, Extent { nodes: names.len(), rails, is_shared: false }, 0);
     let mut table = look.table(["Test", "Settings", "Mark", "Pairs", "Rounds", "Time"]);
     let mut total = Duration::ZERO;
-    for test in planned_tests(plan) {
-        let times = if matches!(test.name, TestName::Tcp | TestName::AllRails) { 1 } else { rails };
-        let Size { pairs, windows: rounds } = test.size(names.len());
-        let time = (test.window() + BETWEEN_WINDOWS) * (rounds * times) as u32;
+    for test in workload.tests {
+        let times = if test.is_by_rail() { rails } else { 1 };
+        let Size { pairs, rounds } = test.size(names.len());
+        let time = (test.traffic.window() + BETWEEN_WINDOWS) * (rounds * times) as u32;
         total += time;
         let counts = [pairs, rounds].map(|count| (count * times).to_string());
         table.add_row(
-            [test.name.to_string(), describe(&test.record(0, Duration::ZERO)), mark(plan, &test)]
+            [test.name.to_string(), describe(&TestRecord::new(&test, 0, Duration::ZERO)), mark(plan, &test)]
                 .into_iter()
                 .chain(counts)
                 .chain([rough(time)]),
@@ -76,16 +75,17 @@ fn mark(plan: &Plan, test: &Test) -> String {
     };
     let bandwidth = of_rate(plan.expect.bandwidth.as_ref());
     let tcp = || plan.tests.as_ref()?.tcp.settings()?.expect.as_ref().map(ToString::to_string);
-    let mark = match test.name {
-        TestName::Latency => plan.expect.latency.map(|most| most.to_string()),
-        TestName::Tcp => tcp(),
-        TestName::Sweep => None,
-        TestName::Bisection => Some(of_rate(plan.expect.bisection.as_ref().or(plan.expect.bandwidth.as_ref()))),
-        TestName::Bidirectional => Some(format!("{BOTH_WAYS} times {bandwidth}")),
-        TestName::AllRails => Some(format!("{bandwidth}, each rail")),
+    let mark = match test.scoring {
+        Scoring::Delay => plan.expect.latency.map(|most| most.to_string()),
+        Scoring::HostRate => tcp(),
+        _ if test.shape == Shape::Bisection => Some(of_rate(plan.expect.bisection.as_ref())),
+        _ if matches!(test.shape, Shape::Sweep { .. }) => Some("none".to_owned()),
+        Scoring::MessageRate { takes_planned_rate: false } => None,
+        _ if test.both_ways => Some(format!("{BOTH_WAYS} times {bandwidth}")),
+        _ if test.between == Between::Nodes => Some(format!("{bandwidth}, each rail")),
         _ => Some(bandwidth),
     };
-    mark.unwrap_or_else(|| "none".to_owned())
+    mark.unwrap_or_else(|| "like ports".to_owned())
 }
 
 fn expectations(expect: &Expect) -> String {

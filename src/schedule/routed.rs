@@ -1,9 +1,9 @@
-//! Windows in which no two flows share a link.
+//! Rounds in which no two flows share a link.
 
 use std::cmp::Reverse;
 
-use super::pack_by;
-use crate::evidence::Flow;
+use super::packing::pack_by;
+use crate::model::Flow;
 use crate::topology::{Map, PortPair};
 
 /// Like `pack`, and also keeps flows off each other's links. `transfers` gives the ports that a flow runs between.
@@ -14,7 +14,7 @@ pub fn pack<T: IntoIterator<Item = PortPair>>(
     mut flows: Vec<Flow>,
     node_of: impl Fn(usize) -> usize,
     transfers: impl Fn(Flow) -> T,
-    crowd: usize,
+    concurrency: usize,
 ) -> Vec<Vec<Flow>> {
     let mut path = Vec::new();
     let mut needs = |flow: Flow, needed: &mut Vec<usize>| {
@@ -31,7 +31,7 @@ pub fn pack<T: IntoIterator<Item = PortPair>>(
         needs(flow, &mut needed);
         Reverse(needed.len())
     });
-    pack_by(flows, needs, crowd)
+    pack_by(flows, needs, concurrency)
 }
 
 #[cfg(test)]
@@ -39,31 +39,30 @@ mod tests {
     use itertools::Itertools;
 
     use super::*;
-    use crate::schedule;
     use crate::topology::fat_tree::FatTree;
     use crate::topology::tests::mapped;
 
-    fn shares_a_link(map: &Map, window: &[Flow]) -> bool {
-        !window.iter().flat_map(|flow| map.trunk_hops(&[(flow.from, flow.to)])).all_unique()
+    fn shares_a_link(map: &Map, round: &[Flow]) -> bool {
+        !round.iter().flat_map(|flow| map.trunk_hops(&[(flow.from, flow.to)])).all_unique()
     }
 
     #[test]
-    fn no_window_shares_a_link_or_a_node_and_few_are_added() {
+    fn no_round_shares_a_link_or_a_node_and_few_are_added() {
         for tree in [FatTree::two_tier(8, 4, 8), FatTree::three_tier(4, 4, 4)] {
             let map = mapped(&tree);
             // Nodes are seldom listed in the order in which they are cabled.
             let mut ends = (0..map.exits.len()).collect_vec();
             fastrand::Rng::with_seed(1).shuffle(&mut ends);
-            let flows = schedule::all_pairs(&ends).collect_vec();
-            let plain = schedule::pack(flows.clone(), |end| end, usize::MAX);
-            assert!(plain.iter().any(|window| shares_a_link(&map, window)));
+            let flows = crate::model::all_pairs(&ends).collect_vec();
+            let plain = crate::schedule::packing::pack(flows.clone(), |end| end, usize::MAX);
+            assert!(plain.iter().any(|round| shares_a_link(&map, round)));
 
             let routed = pack(&map, flows.clone(), |end| end, |flow| [(flow.from, flow.to)], usize::MAX);
             assert!(routed.concat().into_iter().sorted().eq(flows.into_iter().sorted()));
-            for window in &routed {
-                assert!(!shares_a_link(&map, window) && window.iter().flat_map(|flow| flow.ends()).all_unique());
+            for round in &routed {
+                assert!(!shares_a_link(&map, round) && round.iter().flat_map(|flow| flow.ends()).all_unique());
             }
-            assert!(routed.len() * 100 <= plain.len() * 115, "{} windows against {}", routed.len(), plain.len());
+            assert!(routed.len() * 100 <= plain.len() * 115, "{} rounds against {}", routed.len(), plain.len());
         }
     }
 }

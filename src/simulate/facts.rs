@@ -61,7 +61,9 @@ impl Cluster {
                 sm_lid: 1,
                 gids: vec![Gid { index: 0, address, kind: GidKind::V1, netdev: None, prefix_length: None }],
                 pkeys: vec![Pkey { index: 0, key: 0xffff }],
-                counters: [("symbol_error".to_owned(), self.counts[opposite(port.channel)].symbol_errors)].into(),
+                counters: [("symbol_error", self.counts[opposite(port.channel)].symbol_errors), ("port_xmit_data", 0)]
+                    .map(|(name, value)| (name.to_owned(), value))
+                    .into(),
                 ..PortFacts::default()
             }],
             ..DeviceFacts::default()

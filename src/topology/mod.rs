@@ -25,7 +25,6 @@ mod names;
 mod routes;
 pub mod slurm;
 mod summary;
-pub mod suspects;
 mod tiers;
 mod ways;
 

@@ -48,7 +48,7 @@ pub fn inspect(shell: Shell, sudo: bool, ports: &[LocalPort], watch: Option<Dura
         while is_worth_waiting && started.elapsed() < time && !interrupt::requested() {
             std::thread::sleep(time.saturating_sub(started.elapsed()).min(interrupt::CHECK_EVERY));
         }
-        tools.read_counters_again(&mut live, &mut ());
+        live.counters.extend(tools.read_counters_again(live.counters.clone().first(), &mut ()));
     }
     Ok(live)
 }
@@ -105,12 +105,15 @@ impl Tools {
         CounterReading { at, errors, data }
     }
 
-    /// Adds a reading of those counters that could be read at first.
-    pub fn read_counters_again(&mut self, live: &mut Live, agents: &mut dyn Agents) {
-        if let Some(CounterReading { errors: Ok(_), data, .. }) = live.counters.first() {
-            self.time_left = self.patience.in_all;
-            live.counters.push(self.counters(matches!(data, Some(Ok(_))), agents));
-        }
+    /// Reads those counters that could be read at first.
+    pub fn read_counters_again(
+        &mut self,
+        first: Option<&CounterReading>,
+        agents: &mut dyn Agents,
+    ) -> Option<CounterReading> {
+        let CounterReading { errors: Ok(_), data, .. } = first? else { return None };
+        self.time_left = self.patience.in_all;
+        Some(self.counters(matches!(data, Some(Ok(_))), agents))
     }
 
     fn in_each_subnet(&mut self, tool: &[&str], agents: &mut dyn Agents) -> Answer {

@@ -5,6 +5,6 @@ pub mod files;
 mod live;
 mod places;
 
-pub use diags::{Agents, Shell};
+pub use diags::{Agents, Shell, StandIn};
 pub use live::{Tools, inspect};
 pub use places::{Access, before_run};

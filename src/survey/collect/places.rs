@@ -29,9 +29,12 @@ pub enum Access<'a> {
 pub fn before_run(
     request: &Request,
     scope: Scope<'_>,
-    access: &Access<'_>,
+    access: Option<Access<'_>>,
     agents: &mut dyn Agents,
 ) -> Result<(Tools, Live), ToolError> {
+    let no_switches =
+        || ToolError::nothing_to_ask("a simulation has no switches", "give simulate.spines or fabric.capture");
+    let access = &access.ok_or_else(no_switches)?;
     let facts = |port: &FabricPort| port.facts(scope.nodes).1;
     let ports = scope.ports.iter().filter(|port| facts(port).link_layer == LinkLayer::InfiniBand).collect_vec();
     let each = LEAST_PATIENCE + PATIENCE_PER_PORT * ports.len() as u32;
