@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::finding::{Finding, Verdict};
-use crate::judgement::Judgement;
-use crate::run::{Lookback, PreparedRun, Sequel, Setup};
+use crate::acceptance::judge::finding::{Finding, Verdict};
+use crate::acceptance::judge::judgement::Judgement;
+use crate::acceptance::run::{Lookback, PreparedRun, Sequel, Setup};
 
 /// What a run concluded.
 #[derive(Clone, Debug)]

@@ -1,24 +1,27 @@
 //! The private parsers, for the targets in tests/fuzz. Nothing here is promised.
 
 pub mod hostset {
-    pub use crate::hostset::*;
+    pub use crate::hosts::hostset::*;
 }
 
 pub mod pmi {
-    pub use crate::node::NodeId;
-    pub use crate::pmi::*;
+    pub use crate::hosts::node::NodeId;
+    pub use crate::mpi::pmi::*;
 }
 
 pub mod protocol {
-    pub use crate::protocol::*;
+    pub use crate::acceptance::protocol as measure;
+    pub use crate::mpi::protocol as launch;
+    pub use crate::remote::{frame, shared};
+    pub use crate::shell::protocol as exec;
 }
 
 pub mod topology {
-    pub use crate::topology::*;
+    pub use crate::acceptance::model::topology::*;
 }
 
 pub mod units {
     pub use crate::units::*;
 }
 
-pub use crate::targets::genders::Genders;
+pub use crate::hosts::targets::genders::Genders;

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use rustix::process::Pid;
 
-use crate::agent::{self, reaper};
-use crate::exec;
+use crate::remote::agent::{self, reaper};
+use crate::shell::exec;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,9 +29,9 @@ pub fn reaper() -> ExitCode {
 
 fn serve(role: &str) -> io::Result<()> {
     let serve = match role {
-        "launch" => agent::launch::serve,
-        "measure" => agent::measure::serve,
-        "exec" => agent::exec::serve,
+        "launch" => crate::mpi::agent::serve,
+        "measure" => crate::acceptance::traffic::serve,
+        "exec" => crate::shell::agent::serve,
         // It runs on the head node, and starts no command.
         "undertaker" => return exec::undertaker::serve(),
         _ => return Err(io::Error::other(format!("there is no agent role \"{role}\""))),

@@ -4,15 +4,15 @@ use std::error::Error;
 use std::path::Path;
 use std::process::ExitCode;
 
-use super::connect::ConnectArgs;
 use super::formats::JsonArgs;
 use super::{output, progress};
-use crate::finding::Verdict;
-use crate::plan::{
+use crate::acceptance::judge::finding::Verdict;
+use crate::acceptance::plan::{
     Count, DevicePattern, Expect, Latency, MessageSize, OneOrMany, Pairs, Plan, Stream, Switch, Tcp, Tests, Window,
 };
-use crate::report;
-use crate::run::{self, Setup};
+use crate::acceptance::report;
+use crate::acceptance::run::{self, Setup};
+use crate::remote::flags::ConnectArgs;
 use crate::units::RateMark;
 
 #[derive(clap::Args)]

@@ -6,9 +6,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::formats::JsonArgs;
 use super::output;
-use crate::ceiling::{Ceiling, Load};
-use crate::finding::Verdict;
-use crate::report::ceiling::{Summary, text};
+use crate::acceptance::judge::finding::Verdict;
+use crate::acceptance::model::ceiling::{Ceiling, Load};
+use crate::acceptance::report::ceiling::{Summary, text};
 use crate::units::{LinkSpec, Mtu, PcieLink, Rate};
 
 #[derive(clap::Args)]

@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::connect::ConnectArgs;
 use super::exec::LimitArgs;
 use super::exit_status;
-use super::shell::{Layout, Printout};
-use super::targets::TargetArgs;
-use crate::copy::{BOOTSTRAP, CopyOptions, CopySink, Expansion, Fetch, Push, Replies};
-use crate::exec::{self, Input, InputFor, NodeJob};
+use crate::hosts::flags::TargetArgs;
+use crate::remote::flags::ConnectArgs;
+use crate::shell::copy::{BOOTSTRAP, CopyOptions, CopySink, Expansion, Fetch, Push, Replies};
+use crate::shell::exec::{self, Input, InputFor, NodeJob};
+use crate::shell::{Layout, Printout};
 
 const AFTER_HELP: &str = "\
 Examples:

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use rustix::fs::{PROC_SUPER_MAGIC, statfs};
 
 use super::output::{buffered, cannot_write, to_stdout};
-use crate::sys::replacement::{Replacement, USUAL_MODE};
+use crate::os::replacement::{Replacement, USUAL_MODE};
 
 /// As many as Linux follows.
 const MAX_SYMLINKS: usize = 40;

@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use anyhow::bail;
 
-use super::connect::ConnectArgs;
 use super::exit_status;
-use super::shell::{Layout, Printout, Style};
-use super::targets::TargetArgs;
-use crate::exec::{self, Broadcast, Input, Limits, NodeJob};
-use crate::transport::SshOptions;
+use crate::hosts::flags::TargetArgs;
+use crate::output::Style;
+use crate::remote::flags::ConnectArgs;
+use crate::remote::transport::SshOptions;
+use crate::shell::exec::{self, Broadcast, Input, Limits, NodeJob};
+use crate::shell::{Layout, Printout};
 use crate::units::Span;
 
 const AFTER_HELP: &str = "\

@@ -6,20 +6,22 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::connect::ConnectArgs;
 use super::formats::JsonArgs;
 use super::output;
-use crate::fabric_files::FileError;
-use crate::finding::{Finding, Verdict, one_for_each_part};
-use crate::judgement::FORMAT;
-use crate::node::LocalPort;
-use crate::survey::files::{self, Paths};
-use crate::survey::{self, Inspection, Shell};
-use crate::sys::interrupt;
-use crate::topology::Summary;
-use crate::transport::Ssh;
+use crate::acceptance::collect::fabric_files::FileError;
+use crate::acceptance::collect::switches::files::{self, Paths};
+use crate::acceptance::collect::switches::{self, Shell};
+use crate::acceptance::judge::finding::{Finding, Verdict, one_for_each_part};
+use crate::acceptance::judge::judgement::FORMAT;
+use crate::acceptance::judge::switches::Inspection;
+use crate::acceptance::model::topology::Summary;
+use crate::acceptance::report;
+use crate::hosts::node::LocalPort;
+use crate::hosts::targets;
+use crate::os::interrupt;
+use crate::remote::flags::ConnectArgs;
+use crate::remote::transport::Ssh;
 use crate::units::{Link, Span};
-use crate::{report, targets};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -88,7 +90,7 @@ fn inspect(args: &Args) -> Result<Inspection, FileError> {
     let live = args.file.is_none().then(|| {
         interrupt::install();
         let shell = args.node.clone().map_or(Shell::Local, |node| Shell::Ssh(Ssh::new(&args.connect.options()), node));
-        survey::inspect(shell, args.sudo, &args.device, args.watch.map(|time| time.0))
+        switches::inspect(shell, args.sudo, &args.device, args.watch.map(|time| time.0))
     });
     let mut inspection = Inspection::judge(&files, live.as_ref(), args.link);
     if interrupt::requested() {

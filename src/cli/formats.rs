@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::destination::{self, is_stdout};
 use super::output;
-use crate::finding::Verdict;
-use crate::judgement::Judgement;
-use crate::report;
+use crate::acceptance::judge::finding::Verdict;
+use crate::acceptance::judge::judgement::Judgement;
+use crate::acceptance::report;
 
 #[derive(clap::Args)]
 pub struct JsonArgs {

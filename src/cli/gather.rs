@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::exit_status;
-use super::shell::{Console, Folding, Style};
-use crate::sys::files::about;
+use crate::os::files::about;
+use crate::output::{Console, Folding, Style};
 
 const AFTER_HELP: &str = "\
 Examples:

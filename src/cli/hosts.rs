@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use anyhow::bail;
 
 use super::exit_status;
-use super::shell::Console;
-use super::targets::TargetArgs;
-use crate::{hostset, targets};
+use crate::hosts::flags::TargetArgs;
+use crate::hosts::{hostset, targets};
+use crate::output::Console;
 
 const AFTER_HELP: &str = "\
 Examples:

@@ -8,7 +8,7 @@ use std::{env, fs, io};
 use anyhow::bail;
 
 use super::exit_status;
-use crate::sys::files::about;
+use crate::os::files::about;
 
 const TOOLS: [&str; 6] = ["pdsh", "dshbak", "pdcp", "rpdcp", "mpiexec", "mpirun"];
 

@@ -14,10 +14,10 @@ use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
-use super::shell::complain;
-use crate::hostset;
-use crate::sys::lock;
-use crate::tally::grouped;
+use crate::hosts::hostset;
+use crate::os::lock;
+use crate::output::complain;
+use crate::stats::grouped;
 
 const REMIND_EVERY: Duration = Duration::from_secs(5);
 

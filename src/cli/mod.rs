@@ -3,7 +3,6 @@
 mod agent;
 mod bw;
 mod ceiling;
-mod connect;
 mod copy;
 mod describe;
 mod destination;
@@ -13,25 +12,21 @@ mod formats;
 mod gather;
 mod help;
 mod hosts;
-mod launch;
 mod link;
 mod log;
 mod output;
-mod pdsh;
 mod probe;
 mod progress;
 mod run;
 mod schema;
-mod shell;
 mod stored;
-mod targets;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::shell::complain;
+use crate::output::complain;
 
 #[derive(Parser)]
 #[command(version, about, after_help = help::START)]
@@ -80,7 +75,7 @@ enum Command {
     #[command(after_help = help::HISTORY)]
     History(stored::HistoryArgs),
     /// Start an MPI or plain parallel job
-    Launch(Box<launch::args::LaunchArgs>),
+    Launch(Box<crate::mpi::command::args::LaunchArgs>),
     /// Run a command on many nodes
     Exec(exec::Args),
     /// Fold the labelled lines that a parallel shell has printed
@@ -109,12 +104,12 @@ pub fn main() -> ExitCode {
     let called_as = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     let program = called_as.file_name().unwrap_or_default().to_string_lossy();
     if let name @ ("mpiexec" | "mpirun") = &*program {
-        return launch::mpiexec::main(name, std::env::args_os().skip(1));
+        return crate::mpi::command::mpiexec::main(name, std::env::args_os().skip(1));
     }
-    if program == crate::agent::reaper::NAME {
+    if program == crate::remote::agent::reaper::NAME {
         return agent::reaper();
     }
-    if let Some(status) = pdsh::main(&program) {
+    if let Some(status) = crate::shell::pdsh::main(&program) {
         return status;
     }
     let cli = Cli::try_parse().unwrap_or_else(|error| help::with_example(error, &Cli::command()).exit());
@@ -130,7 +125,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => stored::report(&args),
         Command::Diff(args) => stored::diff(&args),
         Command::History(args) => stored::history(&args),
-        Command::Launch(args) => launch::args::main(*args),
+        Command::Launch(args) => crate::mpi::command::args::main(*args),
         Command::Ceiling(args) => ceiling::main(&args),
         Command::Exec(args) => exec::main(&args),
         Command::Gather(args) => gather::main(&args),

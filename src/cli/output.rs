@@ -7,9 +7,9 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::shell::complain;
-use crate::finding::Verdict;
-use crate::report::Look;
+use crate::acceptance::judge::finding::Verdict;
+use crate::acceptance::report::Look;
+use crate::output::complain;
 
 const USUAL_WIDTH: u16 = 120;
 const WIDEST: u16 = 160;

@@ -5,18 +5,18 @@ use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 
-use super::connect::ConnectArgs;
 use super::formats::JsonArgs;
 use super::output;
 use super::progress;
-use super::targets::TargetArgs;
-use crate::finding::Verdict;
-use crate::inventory::Inventory;
-use crate::judgement::Judgement;
-use crate::plan::{Plan, Ssh, Tests};
-use crate::report::{self, findings};
-use crate::run::{self, Setup};
-use crate::transport::SshOptions;
+use crate::acceptance::judge::finding::Verdict;
+use crate::acceptance::judge::judgement::Judgement;
+use crate::acceptance::model::inventory::Inventory;
+use crate::acceptance::plan::{Plan, Ssh, Tests};
+use crate::acceptance::report::{self, findings};
+use crate::acceptance::run::{self, Setup};
+use crate::hosts::flags::TargetArgs;
+use crate::remote::flags::ConnectArgs;
+use crate::remote::transport::SshOptions;
 use crate::units::Span;
 
 #[derive(clap::Args)]

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::event::{Event, Listener, Rounds};
-use crate::report::run::rough;
-use crate::sys::interrupt;
+use crate::acceptance::report::run::rough;
+use crate::acceptance::run::event::{Event, Listener, Rounds};
+use crate::os::interrupt;
 use crate::text::printable;
 
 /// Shows the events of `work` while it runs, and leaves nothing on the screen. Ctrl-C then ends the work, and not

@@ -6,17 +6,17 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
-use super::connect::ConnectArgs;
 use super::formats::FormatArgs;
 use super::stored::warn;
-use super::targets::TargetArgs;
 use super::{destination, output, progress};
-use crate::finding::Verdict;
-use crate::judgement::Judgement;
-use crate::plan::Plan;
-use crate::record::Record;
-use crate::run::{Lookback, PreparedRun, Sequel, Setup};
-use crate::{report, store};
+use crate::acceptance::judge::finding::Verdict;
+use crate::acceptance::judge::judgement::Judgement;
+use crate::acceptance::plan::Plan;
+use crate::acceptance::record::Record;
+use crate::acceptance::run::{Lookback, PreparedRun, Sequel, Setup};
+use crate::acceptance::{report, store};
+use crate::hosts::flags::TargetArgs;
+use crate::remote::flags::ConnectArgs;
 
 const DEMO: &str = include_str!("../../testplans/demo.yaml");
 
@@ -156,7 +156,7 @@ fn run_demo(args: &DemoArgs) -> Result<Verdict> {
 
 /// The report is written even after Ctrl-C, and even if the run could not be stored.
 fn carry_out(prepared: PreparedRun, output: &Outputs) -> Result<Verdict> {
-    let not_kept = |error| super::shell::complain("shakedown", format!("warning: {error}"));
+    let not_kept = |error| crate::output::complain("shakedown", format!("warning: {error}"));
     let Sequel { judgement, record, kept, stored } = progress::watch(|listener| prepared.carry_out(listener, &warn))?;
     kept.unwrap_or_else(not_kept);
     Ok(output::after_saving(output.show(&judgement, &record), stored))

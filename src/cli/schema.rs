@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use super::output;
-use crate::finding::Verdict;
-use crate::plan;
+use crate::acceptance::judge::finding::Verdict;
+use crate::acceptance::plan;
 
 pub fn main() -> ExitCode {
     let written = output::to_stdout(|out| output::write_json(&plan::schema(), out));

@@ -7,14 +7,14 @@ use anyhow::{Context, Error, Result, bail};
 
 use super::formats::{FormatArgs, JsonArgs};
 use super::output;
-use super::shell::complain;
-use crate::finding::Verdict;
-use crate::history::History;
-use crate::hostset;
-use crate::judgement::Judgement;
-use crate::report::diff::Diff;
-use crate::report::history::Listing;
-use crate::store;
+use crate::acceptance::judge::finding::Verdict;
+use crate::acceptance::judge::judgement::Judgement;
+use crate::acceptance::report::diff::Diff;
+use crate::acceptance::report::history::Listing;
+use crate::acceptance::store;
+use crate::acceptance::store::history::History;
+use crate::hosts::hostset;
+use crate::output::complain;
 use crate::text::printable;
 use crate::units::Percent;
 

@@ -1,0 +1,5 @@
+//! Reads one source each. Nothing here judges.
+
+pub mod fabric_files;
+pub mod switches;
+pub mod sysfs;

@@ -1,0 +1,134 @@
+//! The cluster as a record shows it: each node's latest facts, and the switches.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+
+use crate::acceptance::judge::check;
+use crate::acceptance::judge::finding::{Finding, Status};
+use crate::acceptance::judge::switches::Opening;
+use crate::acceptance::model::Cluster;
+use crate::acceptance::model::facts::{Node, NodeFacts};
+use crate::acceptance::model::inventory::Inventory;
+use crate::acceptance::plan::workload::SwitchRequest;
+use crate::acceptance::plan::workload::Test;
+use crate::acceptance::record::switches::{Live, ToolError};
+use crate::acceptance::record::{Absence, Criteria, Observation, Record, Segment};
+use crate::hosts::node::{NodeId, PortName};
+
+/// What each node said first in a segment.
+pub(super) fn first_facts(segment: &Segment) -> HashMap<&str, &NodeFacts> {
+    let facts = segment.probes().next().map_or(&[][..], |(_, facts)| facts);
+    segment.opening.nodes.iter().zip(facts).filter_map(|(name, facts)| Some((&**name, facts.as_ref()?))).collect()
+}
+
+/// Without its switches. A node that the latest segment left alone is as an earlier one found it.
+pub fn cluster(record: &Record, criteria: &Criteria) -> Cluster {
+    let latest = record.latest();
+    let left_alone = latest.absences().filter(|(_, why)| !matches!(why, Absence::Failed { .. }));
+    let left_alone: HashSet<NodeId> = left_alone.map(|(node, _)| node).collect();
+    let probes: Vec<_> = record.segments.iter().rev().map(first_facts).collect();
+    let node = |(name, id): (&String, NodeId)| {
+        let probes = probes.iter().take(if left_alone.contains(&id) { usize::MAX } else { 1 });
+        Node {
+            name: name.clone(),
+            facts: probes.filter_map(|facts| facts.get(name.as_str())).next().map(|&facts| facts.clone()),
+        }
+    };
+    let nodes: Vec<Node> = latest.opening.nodes.iter().zip((0..).map(NodeId)).map(node).collect();
+    let wanted = criteria.per_node(&latest.opening.nodes);
+    let addresses = latest
+        .observations
+        .iter()
+        .find_map(|seen| if let Observation::Addresses(all) = seen { Some(all.clone()) } else { None });
+    Cluster {
+        inventory: Inventory::take(&criteria.plan, &wanted, &nodes),
+        plan: criteria.plan.clone(),
+        wanted,
+        nodes,
+        switches: Default::default(),
+        addresses: addresses.unwrap_or_default(),
+    }
+}
+
+/// Gives `cluster` its switches, if the plan looks at them. With the judge's opinion so far comes all that the tools printed.
+pub fn open_switches(record: &Record, criteria: &Criteria, cluster: &mut Cluster) -> Option<(Opening, Option<Live>)> {
+    let request = SwitchRequest::of(&criteria.plan)?;
+    let mut live =
+        request.is_live().then(|| Err(ToolError::nothing_to_ask("the run did not read them", "run the plan again")));
+    for seen in &record.latest().observations {
+        match (seen, &mut live) {
+            (Observation::Switches(first), Some(live)) => *live = (**first).clone(),
+            (Observation::SwitchCounters(reading), Some(Ok(live))) => live.counters.push(reading.clone()),
+            _ => {}
+        }
+    }
+    let mut opening = Opening::judge(&request, &criteria.files, live.as_ref().map(Result::as_ref), cluster.scope());
+    let live = live.and_then(Result::ok);
+    opening.learn_routing(live.as_ref(), &carried(record.latest(), cluster));
+    cluster.switches = opening.switches();
+    Some((opening, live))
+}
+
+/// Each transfer of a segment that gave a rate, between the inventory's ports, with the least that it moved.
+fn carried(
+    segment: &Segment,
+    cluster: &Cluster,
+) -> Vec<(crate::acceptance::model::topology::PortPair, crate::units::Bytes)> {
+    let Some((workload, ports)) = segment.workload().filter(|_| cluster.inventory.ports.len() > 1) else {
+        return Vec::new();
+    };
+    let positions: HashMap<&PortName, usize> = cluster.inventory.ports.iter().map(|port| &port.name).zip(0..).collect();
+    let positions: Vec<Option<usize>> = ports.iter().map(|port| positions.get(port).copied()).collect();
+    let rounds =
+        segment.rounds().filter(|round| workload.tests.iter().any(|test| test.name == round.test && test.is_rdma()));
+    let moved = |([from, to], outcome): ([usize; 2], crate::acceptance::record::evidence::Outcome)| {
+        Some((((*positions.get(from)?)?, (*positions.get(to)?)?), outcome.moved()?))
+    };
+    let has_counters = segment.observations.iter().any(|seen| matches!(seen, Observation::SwitchCounters(_)));
+    rounds.filter(|_| has_counters).flat_map(|round| round.transfers()).filter_map(moved).collect()
+}
+
+/// What failed before a resume, and no longer shows in `now`. Nothing was repaired in between, so it stands.
+pub(super) fn earlier_failures(record: &Record, criteria: &Criteria, now: &[Finding]) -> Vec<Finding> {
+    let failures = |segment: &Segment| {
+        let facts = first_facts(segment);
+        let node =
+            |name: &String| Node { name: name.clone(), facts: facts.get(name.as_str()).map(|&facts| facts.clone()) };
+        let (nodes, wanted) =
+            (segment.opening.nodes.iter().map(node).collect::<Vec<_>>(), criteria.per_node(&segment.opening.nodes));
+        check::nodes(&criteria.plan, &wanted, &nodes, &Inventory::take(&criteria.plan, &wanted, &nodes))
+    };
+    let earlier =
+        crate::acceptance::judge::finding::one_for_each_part(record.sitting().iter().rev().skip(1).flat_map(failures));
+    let now = crate::acceptance::judge::finding::one_for_each_part(now.to_vec());
+    let gone = earlier
+        .into_iter()
+        .filter(|old| old.status == Status::Fail && now.iter().all(|new| new.identity() != old.identity()));
+    gone.map(|old| Finding { message: format!("{}; this was before the run was resumed", old.message), ..old })
+        .collect()
+}
+
+/// When each port last carried test traffic.
+pub(super) fn last_measured(record: &Record) -> HashMap<&PortName, Timestamp> {
+    let mut times = HashMap::new();
+    for segment in &record.segments {
+        let Some((workload, ports)) = segment.workload() else { continue };
+        let mut latest = vec![None; ports.len()];
+        for round in segment
+            .rounds()
+            .filter(|round| workload.tests.iter().filter(|test| test.name == round.test).all(Test::is_rdma))
+        {
+            for port in round.transfers().flat_map(|(ports, _)| ports).filter(|&port| port < ports.len()) {
+                latest[port] = Some(round.at);
+            }
+        }
+        times.extend(
+            ports
+                .iter()
+                .zip(latest)
+                .filter_map(|(port, at)| Some((port, segment.opening.started.checked_add(at?).ok()?))),
+        );
+    }
+    times
+}

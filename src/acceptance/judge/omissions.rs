@@ -1,0 +1,187 @@
+//! What a run does not vouch for, and remarks that set one test beside the nodes' facts or another test.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+
+use super::traffic::Roster;
+use crate::acceptance::judge::finding::{Code, Finding, PartKind, Status};
+use crate::acceptance::judge::judgement::{Judgement, Measurement, PortPositions};
+use crate::acceptance::model::Cluster;
+use crate::acceptance::plan::Expect;
+use crate::acceptance::plan::workload::{Between, SMALLEST_JUDGED, Scoring, Shape, Test, planned_tests};
+use crate::acceptance::record::evidence::TestName;
+use crate::hosts::hostset;
+use crate::stats::{grouped, median};
+use crate::text::counted;
+use crate::units::{Gbps, RateMark};
+
+/// Each thing that a pass may be taken to cover, with the tests that do cover it.
+const SUBJECTS: [(&str, &[TestName]); 7] = [
+    ("RDMA bandwidth", &[TestName::Bandwidth, TestName::Read, TestName::Send]),
+    ("latency", &[TestName::Latency]),
+    ("the fabric under full load", &[TestName::Bisection]),
+    (ALL_RAILS, &[TestName::AllRails]),
+    ("a long soak", &[TestName::Soak]),
+    ("GPU memory (GPUDirect)", &[]),
+    ("bit error rates", &[]),
+];
+const ALL_RAILS: &str = "all rails at once";
+
+pub fn not_tested(judgement: &Judgement) -> Vec<String> {
+    let has_run = |test: &TestName| judgement.measurements_of(*test).next().is_some();
+    let missing = SUBJECTS
+        .iter()
+        .filter(|(what, tests)| !tests.iter().any(has_run) && (*what != ALL_RAILS || judgement.rails.len() > 1));
+    let skipped =
+        Some(hostset::fold(judgement.skipped.iter().map(|skipped| &skipped.node))).filter(|nodes| !nodes.is_empty());
+    skipped.into_iter().chain(unpaired(judgement)).chain(missing.map(|(what, _)| (*what).to_owned())).collect()
+}
+
+/// The pairs and the nodes that the bandwidth test passed over.
+fn unpaired(judgement: &Judgement) -> Vec<String> {
+    let measured = judgement.measurements_of(TestName::Bandwidth);
+    let rails = grouped(judgement.ports.iter().map(|port| (port.rail, ())));
+    let possible: usize = rails.values().map(|ports| ports.len() * (ports.len() - 1)).sum();
+    let count = measured.clone().filter(|measurement| measurement.rail.is_some()).count();
+    if count == 0 || count >= possible {
+        return Vec::new();
+    }
+    let paired: HashSet<&str> = measured.flat_map(|measurement| [&*measurement.from, &*measurement.to]).collect();
+    let nodes = hostset::fold(
+        judgement.ports.iter().map(|port| &port.name.node).filter(|node| !paired.contains(node.as_str())),
+    );
+    let pairs = format!("{} of {}", possible - count, counted(possible, "pair"));
+    [pairs].into_iter().chain((!nodes.is_empty()).then(|| format!("any pair with {nodes}"))).collect()
+}
+
+/// Cables that only bad flows crossed. A second fault there shows once the first is mended.
+pub fn hidden_cables(
+    cluster: &Cluster,
+    roster: &Roster,
+    findings: &[Finding],
+    measurements: &[Measurement],
+) -> Option<String> {
+    let map = cluster
+        .switches
+        .routed_map()
+        .filter(|_| findings.iter().any(|f| f.status == Status::Fail && f.test.is_some()))?;
+    let positions = PortPositions::among(cluster.inventory.ports.iter().map(|port| &port.name));
+    let tried = measurements.iter().filter_map(|measurement| positions.of(measurement)).map(Into::into).collect_vec();
+    let blamed: HashSet<_> =
+        findings.iter().flat_map(|finding| &finding.parts).filter(|part| part.kind == PartKind::Cable).collect();
+    let rails =
+        grouped(cluster.inventory.ports.iter().zip(0..).map(|(port, position)| (port.rail, position))).into_values();
+    // Flows into a dead part were never tried, so each port's way in and out counts too.
+    let ways = rails.flat_map(|ports| {
+        ports
+            .iter()
+            .flat_map(|&port| [0, ports.len() / 2, ports.len() - 1].map(|other| (ports[other], port)))
+            .collect_vec()
+    });
+    let hops = map.trunk_hops(&tried.into_iter().chain(ways.flat_map(|(a, b)| [(a, b), (b, a)])).collect_vec());
+    let hidden = hops
+        .into_iter()
+        .filter(|hop| !roster.judged_hops.contains(hop))
+        .map(|hop| map.topology.cable_part(hop.cable()));
+    let hidden = hidden.filter(|cable| !blamed.contains(cable)).map(|cable| cable.id).sorted().dedup().collect_vec();
+    (!hidden.is_empty())
+        .then(|| format!("{} behind a fault ({})", counted(hidden.len(), "cable"), crate::text::first_of(64, &hidden)))
+}
+
+/// What the plan asks for that `tests`, the run's own, cannot judge.
+pub fn findings(cluster: &Cluster, tests: &[Test]) -> Vec<Finding> {
+    let unchecked = |message: String| Finding::of(Code::PlanUnchecked, Status::Inconclusive, message);
+    let expects = |has: fn(&Expect) -> bool| cluster.wanted.iter().any(|node| has(&node.expect));
+    let judges: [(&str, bool, fn(&Test) -> bool); 3] = [
+        ("bandwidth", expects(|expect| expect.bandwidth.is_some()), Test::is_one_way_rate),
+        ("latency", expects(|expect| expect.latency.is_some()), |test| test.scoring == Scoring::Delay),
+        ("bisection", expects(|expect| expect.bisection.is_some()), |test| test.shape == Shape::Bisection),
+    ];
+    let unjudged = judges.into_iter().filter(|(_, is_set, judges)| *is_set && !tests.iter().any(judges));
+    let mut findings = unjudged
+        .map(|(key, ..)| unchecked(format!("expect.{key} was not checked, since no test judges it")))
+        .collect_vec();
+    let absent = planned_tests(&cluster.plan).into_iter().filter(|asked| {
+        !asked.is_extra && tests.iter().all(|test| (test.name, test.traffic) != (asked.name, asked.traffic))
+    });
+    findings
+        .extend(absent.map(|test| unchecked(format!("the {} test did not run with the plan's settings", test.name))));
+
+    let largest = tests.iter().filter(|test| test.is_one_way_rate()).map(|test| test.traffic.size).max();
+    if let Some(largest) = largest
+        .filter(|&size| size < SMALLEST_JUDGED && expects(|e| matches!(e.bandwidth, Some(RateMark::OfCeiling(_)))))
+    {
+        let finding = unchecked(format!(
+            "expect.bandwidth was not checked: it is a share of the ceiling, and {largest} messages have none"
+        ));
+        findings.push(
+            finding
+                .advise(format!("give expect.bandwidth as a rate, or test with a size of at least {SMALLEST_JUDGED}")),
+        );
+    }
+    findings.into_iter().chain(aliases(cluster)).collect()
+}
+
+/// Two names for one machine would be measured against each other in loopback, which says nothing about the cable.
+fn aliases(cluster: &Cluster) -> Vec<Finding> {
+    let machines = cluster.inventory.ports.iter().filter_map(|port| {
+        let facts = cluster.nodes[port.node.index()].facts.as_ref()?;
+        Some(((&facts.host_name, &facts.boot_id, port.name.local()), &port.name.node))
+    });
+    let finding = |names: Vec<&String>| {
+        let message = format!("{} are one machine, and traffic between them crosses no cable", hostset::fold(names));
+        Finding::of(Code::PlanAliases, Status::Inconclusive, message)
+    };
+    grouped(machines).into_values().filter(|names| names.len() > 1).map(finding).collect()
+}
+
+/// `earlier` holds the measurements of the tests before this one.
+pub fn remark(cluster: &Cluster, test: &Test, findings: &mut Vec<Finding>, earlier: &[Measurement]) {
+    match &test.between {
+        Between::Nodes => findings.extend(shared_capacity(cluster)),
+        Between::Addresses { interface } => {
+            findings
+                .iter_mut()
+                .filter(|finding| finding.status != Status::Inconclusive)
+                .for_each(|f| compare_with_rdma(f, earlier));
+            findings.extend(interface.as_ref().and_then(|name| missing_interface(cluster, name)));
+        }
+        Between::Ports { .. } => {}
+    }
+}
+
+fn shared_capacity(cluster: &Cluster) -> impl Iterator<Item = Finding> {
+    cluster.inventory.ports.chunk_by(|a, b| a.node == b.node).filter_map(|ports| {
+        let apart: Gbps = ports.iter().map(|port| Some(port.ceiling?.rate())).sum::<Option<_>>()?;
+        let together: Gbps = ports.iter().map(|port| port.shared_ceiling).sum::<Option<_>>()?;
+        let what = if ports.iter().map(|port| port.cable).all_unique() { "PCIe link" } else { "cable" };
+        let message = format!("ports share a {what}, so a node's rails can carry {together} at once, not {apart}");
+        (together < apart)
+            .then(|| Finding::of(Code::RailsShare, Status::Pass, message).advise("do not expect double from two"))
+    })
+}
+
+fn missing_interface(cluster: &Cluster, name: &str) -> Option<Finding> {
+    let reached = cluster.nodes.iter().zip(&cluster.addresses).filter(|(node, _)| node.facts.is_some());
+    let lacking = reached.clone().filter(|(_, addresses)| addresses.iter().all(|address| address.interface != *name));
+    let lacking = lacking.map(|(node, _)| &node.name).collect_vec();
+    let message = format!("there is no interface {name} with an address, so TCP was not tested");
+    Some(match lacking.len() {
+        0 => return None,
+        // The plan is likelier to be wrong than every node.
+        count if count == reached.count() => Finding::of(Code::PlanNoInterface, Status::Fail, message),
+        _ => Finding::of(Code::NodeNoInterface, Status::Fail, message).on_nodes(lacking),
+    })
+}
+
+/// The RDMA figure beside a TCP one tells whether the link is at fault.
+fn compare_with_rdma(finding: &mut Finding, earlier: &[Measurement]) {
+    let is_about = |node: &str| finding.nodes.is_empty() || finding.nodes.iter().any(|named| named == node);
+    let rdma = earlier.iter().filter(|m| m.test == TestName::Bandwidth && (is_about(&m.from) || is_about(&m.to)));
+    let is_sound = rdma.clone().all(|measurement| measurement.status == Status::Pass);
+    if let Some(typical) = median(rdma.filter_map(|measurement| Some(measurement.gbps?.0))) {
+        let conclusion = if is_sound { ", so the RDMA link is not at fault" } else { "" };
+        finding.message += &format!("; RDMA write gives {}{conclusion}", Gbps(typical));
+    }
+}

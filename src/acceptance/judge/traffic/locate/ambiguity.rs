@@ -1,0 +1,105 @@
+//! Suspects that no flow can tell apart, and switches of which every cable is bad.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::{Blamed, Case, Culprit, Diagnosis};
+use crate::acceptance::model::topology::{DeviceId, Hop, Kind};
+use crate::acceptance::model::{Element, Site};
+use crate::stats::grouped;
+
+impl Diagnosis<'_> {
+    /// Takes the part that explains the most cases, together with all that explain the same ones, until none is left.
+    pub(super) fn blame_fewest_suspects(&mut self, cases: &mut Vec<Case>) {
+        // Of two endpoints that can only be tried with each other, neither is blamed.
+        let is_endpoint = |element: &&Element| matches!(element, Element::Endpoint(..));
+        let mut between_suspects =
+            cases.extract_if(.., |case| case.suspects.iter().filter(is_endpoint).count() > 1).collect();
+        loop {
+            let suspects: BTreeSet<Element> = cases.iter().flat_map(|case| case.suspects.clone()).collect();
+            let sites = |case: &Case| {
+                let own = case.suspects.iter().map(|element| element.site());
+                let switches = own.clone().flat_map(|site| self.switches_at(site)).unique();
+                let failing = switches
+                    .filter(|&switch| self.passes_nothing(switch, case, &|hop| suspects.contains(&Element::Hop(hop))));
+                own.chain(failing.map(Site::Switch)).unique().collect_vec()
+            };
+            let covers = grouped(
+                cases.iter().zip(0..).flat_map(|(case, at)| sites(case).into_iter().map(move |site| (site, at))),
+            );
+            let Some(most) = covers.values().rev().max_by_key(|cover| cover.len()) else { break };
+            let mut sites = covers.iter().filter(|(_, cover)| *cover == most).map(|(site, _)| *site).collect_vec();
+            // A switch is not named beside one of its cables that explains as much.
+            if sites.iter().any(|site| !matches!(site, Site::Switch(_))) {
+                sites.retain(|site| !matches!(site, Site::Switch(_)));
+            }
+            let is_named = |element: &&Element| {
+                sites.contains(&element.site())
+                    || self.switches_at(element.site()).any(|at| sites.contains(&Site::Switch(at)))
+            };
+            let own = most.iter().map(|&at: &usize| &cases[at]);
+            let levels =
+                own.flat_map(|case| case.suspects.iter().filter(is_named).map(|&element| (element, case.score)));
+            let elements =
+                grouped(levels).into_iter().map(|(on, scores)| (on, scores.into_iter().fold(f64::MAX, f64::min)));
+            let (symptom, elements) = (cases[0].symptom, elements.collect());
+            self.convict(Culprit { blamed: Blamed::OneOf(sites), symptom, elements, cases: Vec::new() }, cases);
+        }
+        cases.append(&mut between_suspects);
+    }
+
+    /// Several bad cables of a switch that has no good one are that switch. Only culprits from `first` on are looked at.
+    pub(super) fn fold_cables_into_switches(&mut self, first: usize) {
+        loop {
+            let switches_of = |culprit: &Culprit| match &culprit.blamed {
+                Blamed::OneOf(sites) => sites.iter().flat_map(|&site| self.switches_at(site)).unique().collect(),
+                _ => Vec::new(),
+            };
+            let culprits = self.culprits.iter().zip(0..).skip(first);
+            let by_switch = grouped(
+                culprits.flat_map(|(culprit, at)| switches_of(culprit).into_iter().map(move |switch| (switch, at))),
+            );
+            let is_whole = |(switch, own): &(DeviceId, Vec<usize>)| {
+                let cases = own.iter().flat_map(|&at| &self.culprits[at].cases);
+                let elements =
+                    own.iter().flat_map(|&at| &self.culprits[at].elements).map(|(element, _)| *element).collect_vec();
+                let fastest = cases.max_by(|a, b| a.bound.total_cmp(&b.bound)).filter(|_| own.len() > 1);
+                fastest.is_some_and(|case| {
+                    self.passes_nothing(*switch, case, &|hop| elements.contains(&Element::Hop(hop)))
+                })
+            };
+            let Some((switch, own)) = by_switch.into_iter().filter(is_whole).max_by_key(|(_, own)| own.len()) else {
+                return;
+            };
+            let (blamed, symptom) = (Blamed::OneOf(vec![Site::Switch(switch)]), self.culprits[first].symptom);
+            let mut whole = Culprit { blamed, symptom, elements: Vec::new(), cases: Vec::new() };
+            for at in own.into_iter().rev() {
+                let mut cable = self.culprits.remove(at);
+                whole.elements.append(&mut cable.elements);
+                whole.cases.append(&mut cable.cases);
+            }
+            self.culprits.push(whole);
+        }
+    }
+
+    fn switches_at(&self, site: Site) -> impl Iterator<Item = DeviceId> + use<> {
+        let switches = match (site, self.scene.field.routed_map()) {
+            (Site::Cable(cable), Some(map)) => map.topology[cable].ends.map(|end| Some(end.device)),
+            (Site::Switch(switch), _) => [Some(switch), None],
+            _ => [None; 2],
+        };
+        switches.into_iter().flatten()
+    }
+
+    /// Whether the switch has several cables to other switches, and none of them does better than the case, on the way
+    /// out or on the way in.
+    fn passes_nothing(&self, switch: DeviceId, case: &Case, is_bad: &dyn Fn(Hop) -> bool) -> bool {
+        let Some(map) = self.scene.field.routed_map() else { return false };
+        let exits = map.topology.exits_to(switch, Kind::Switch).collect_vec();
+        let fails = |hop: Hop| is_bad(hop) || self.cleared_at(Element::Hop(hop), case) == 0;
+        let all_fail =
+            |way: fn(Hop) -> Hop| exits.iter().all(|&hop| fails(way(hop))) && exits.iter().any(|&hop| is_bad(way(hop)));
+        exits.len() > 1 && (all_fail(|hop| hop) || all_fail(Hop::reversed))
+    }
+}

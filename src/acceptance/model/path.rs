@@ -1,0 +1,79 @@
+//! Which parts a flow crosses, and in which direction.
+
+use super::{EndpointId, Field, Flow};
+use crate::acceptance::model::topology::{Hop, Map};
+use crate::acceptance::record::evidence::Role;
+
+/// One direction of one part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Element {
+    Endpoint(EndpointId, Role),
+    /// Of a cable between switches.
+    Hop(Hop),
+}
+
+/// A part in both of its directions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Site {
+    Cable(crate::acceptance::model::topology::CableId),
+    Endpoint(EndpointId),
+    Switch(crate::acceptance::model::topology::DeviceId),
+}
+
+impl Element {
+    pub fn site(self) -> Site {
+        match self {
+            Self::Endpoint(endpoint, _) => Site::Endpoint(endpoint),
+            Self::Hop(hop) => Site::Cable(hop.cable()),
+        }
+    }
+}
+
+impl Field {
+    /// The switches, where their tables say which way a flow goes.
+    pub fn routed_map(&self) -> Option<&Map> {
+        self.switches.routed_map()
+    }
+
+    pub fn element(&self, endpoint: EndpointId, role: Role) -> Element {
+        Element::Endpoint(endpoint, if self.is_symmetric { Role::Source } else { role })
+    }
+
+    pub fn element_count(&self) -> usize {
+        2 * self.endpoints.len() + self.routed_map().map_or(0, |map| map.topology.hop_count())
+    }
+
+    /// Numbers the elements from zero, up to `element_count`.
+    pub fn index(&self, element: Element) -> usize {
+        match element {
+            Element::Endpoint(endpoint, role) => 2 * endpoint + role as usize,
+            Element::Hop(hop) => 2 * self.endpoints.len() + hop.index(),
+        }
+    }
+
+    /// The hops between switches that a flow's data is certain to cross. Empty where the tables do not say.
+    pub fn hops(&self, flow: Flow) -> Vec<Hop> {
+        let (mut hops, mut path) = (Vec::new(), Vec::new());
+        let Some(map) = self.routed_map() else { return hops };
+        for pair in self.port_pairs(flow) {
+            if map.trace(pair, &mut path) && path.len() > 2 {
+                hops.extend(&path[1..path.len() - 1]);
+            }
+        }
+        hops
+    }
+
+    /// What a flow's data crosses. A sum over several rails says nothing of any one cable, so it crosses none.
+    pub fn path(&self, flow: Flow) -> Vec<Element> {
+        let hops = if self.endpoints[flow.from].ports.len() == 1 { self.hops(flow) } else { Vec::new() };
+        let ends = Role::BOTH.map(|role| self.element(flow.end(role), role));
+        ends.into_iter().chain(hops.into_iter().map(Element::Hop)).collect()
+    }
+
+    /// What has to work for anything to arrive: the data's way, and that of its acknowledgements.
+    pub fn round_trip(&self, flow: Flow) -> Vec<Element> {
+        let back = self.path(flow.reversed()).into_iter().filter(|_| !self.both_ways).skip(2);
+        let ends = flow.ends().map(|endpoint| Element::Endpoint(endpoint, Role::Source));
+        ends.into_iter().chain(self.path(flow).into_iter().skip(2)).chain(back).collect()
+    }
+}

@@ -1,0 +1,73 @@
+//! Fits a plan's tests to the cluster and to the plan's limits.
+
+use std::time::Duration;
+
+use super::{Between, Shape, Test, Workload, planned_tests};
+use crate::acceptance::plan::{Count, Limits, Pairs, Plan, Rotation};
+
+/// The share of a time budget that planned rounds get. The rest is for reruns.
+const PLANNED_SHARE: f64 = 0.75;
+/// The most of a time budget that one test which the plan did not ask for may take.
+const EXTRA_SHARE: f64 = 0.1;
+/// Connecting, warming up, and a rate that is slow to settle.
+const AROUND_A_WINDOW: Duration = Duration::from_millis(15);
+/// Each endpoint meets both neighbours in every sample.
+const NEIGHBOUR_RINGS: usize = 2;
+
+/// The cluster that a workload is for.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub nodes: usize,
+    pub rails: usize,
+    /// Some nodes were left to other people's jobs, which use the same switches.
+    pub is_shared: bool,
+}
+
+impl Workload {
+    /// `turn` is where a rotating sample begins. However small the budget, each port meets three partners.
+    pub fn new(plan: &Plan, extent: Extent, turn: u64) -> Self {
+        let mut tests = planned_tests(plan);
+        tests.retain(|test| !test.is_extra || extent.allows(test, &plan.limits));
+        let planned_budget = plan.tests.as_ref().and_then(|tests| tests.rerun_budget).map(|budget| budget.0);
+        let Some(budget) = plan.limits.time_budget.filter(|_| extent.nodes > 1).map(|budget| budget.0) else {
+            return Self { tests, rerun_budget: planned_budget };
+        };
+
+        let time = |test: &Test| extent.seconds(test, &plan.limits);
+        let is_whole = |test: &Test| test.shape == Shape::Pairs(Pairs::All);
+        let fixed: f64 = tests.iter().filter(|test| !is_whole(test)).map(time).sum();
+        let whole: f64 = tests.iter().filter(|test| is_whole(test)).map(time).sum();
+        let (share, partners) = ((budget.as_secs_f64() * PLANNED_SHARE - fixed) / whole, extent.nodes - 1);
+        let rings = ((share * partners as f64) as usize).saturating_sub(NEIGHBOUR_RINGS).max(1);
+        if rings < partners.saturating_sub(NEIGHBOUR_RINGS) {
+            for test in tests.iter_mut().filter(|test| is_whole(test)) {
+                test.shape = Shape::Pairs(Pairs::Rotation(Rotation { rings: Count(rings as u32), turn }));
+            }
+        }
+        let for_reruns = budget.mul_f64((1.0 - PLANNED_SHARE) / tests.len().max(1) as f64);
+        Self { tests, rerun_budget: planned_budget.or(Some(for_reruns)) }
+    }
+}
+
+impl Extent {
+    fn seconds(self, test: &Test, limits: &Limits) -> f64 {
+        let size = test.size(self.nodes);
+        let capped = limits.flows_at_once.map_or(0, |most| size.pairs.div_ceil(most.0 as usize));
+        let rounds = if test.pairs().is_some() { size.rounds.max(capped) } else { size.rounds };
+        let rails = if test.is_by_rail() { self.rails.max(1) } else { 1 };
+        (test.traffic.window() + AROUND_A_WINDOW).as_secs_f64() * (rounds * rails) as f64
+    }
+
+    /// Whether a test that the plan did not ask for adds something, and keeps within the plan's limits.
+    fn allows(self, test: &Test, limits: &Limits) -> bool {
+        let (is_worthwhile, flows) = match (&test.shape, &test.between) {
+            (Shape::Bisection, _) => (!self.is_shared, self.nodes),
+            (_, Between::Nodes) => (self.rails > 1, self.rails),
+            _ => (true, 1),
+        };
+        is_worthwhile
+            && self.nodes > 1
+            && limits.flows_at_once.is_none_or(|most| flows <= most.0 as usize)
+            && limits.time_budget.is_none_or(|most| self.seconds(test, limits) <= most.0.as_secs_f64() * EXTRA_SHARE)
+    }
+}

@@ -1,0 +1,177 @@
+//! What the controller and a measuring agent say to each other. A frame holds a list of these.
+//!
+//! A transfer goes `Open`, `Connect`, `Cue::Start`, `Close` at both of its ends. One request configures both, so they
+//! cannot disagree.
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::acceptance::model::facts::{CommandResult, NodeFacts};
+use crate::acceptance::record::evidence::{Fault, Operation, Reading, Role};
+use crate::hosts::node::LocalPort;
+use crate::units::{Bytes, Mtu};
+
+/// The word that starts an agent in this role.
+pub const ROLE: &str = "measure";
+
+/// A latency test on a slow path ends after this long, with the samples that it has.
+pub const LONGEST_PING_PONG: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TransferId(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunId(pub u64);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::AsRefStr)]
+pub enum Request {
+    Probe,
+    ListAddresses,
+    Run {
+        command: String,
+        timeout: Duration,
+        most_output: Bytes,
+    },
+    Open(TransferId, Side),
+    Connect(TransferId, Endpoint),
+    Cue(TransferId, Cue),
+    Close(TransferId),
+    /// Asks to be the only run that measures on the node, until the agent ends.
+    Claim(RunId),
+    GiveUpClaim,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Cue {
+    Start,
+    /// Every flow of a load test is running, so its window may open.
+    Time,
+    /// Every flow of a load test has closed its window.
+    Stop,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reply {
+    Facts(Box<NodeFacts>),
+    Addresses(Vec<Address>),
+    Ran(CommandResult),
+    Transfer(TransferId, Progress),
+    Claimed(bool),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Progress {
+    Opened(Endpoint),
+    Connected,
+    /// Up to speed, and waiting for `Cue::Time`.
+    Warm,
+    /// Its window is over, and it keeps sending until `Cue::Stop`.
+    Timed,
+    /// Nothing is in flight any more.
+    Done(Reading),
+    Failed(Fault),
+    Closed {
+        corrupt: bool,
+    },
+}
+
+/// One end of a transfer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Side {
+    pub role: Role,
+    pub route: Route,
+    pub traffic: Traffic,
+    /// Sets the payload, so that what an earlier transfer left in a buffer never verifies.
+    pub seed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Route {
+    Rdma(RdmaPath),
+    /// The sink's address or host name.
+    Tcp(String),
+}
+
+impl Route {
+    /// The end that times the traffic: the one that knows when data has arrived.
+    pub fn timer(&self, traffic: &Traffic) -> Role {
+        match (self, traffic.pattern, traffic.operation) {
+            (Self::Tcp(_), ..) | (_, Pattern::Stream { .. }, Operation::Read) => Role::Sink,
+            _ => Role::Source,
+        }
+    }
+
+    /// Whether the other end has work to do. RDMA writes and reads need nothing of its CPU.
+    pub fn needs_both_ends(&self, traffic: &Traffic) -> bool {
+        let is_stream = matches!(traffic.pattern, Pattern::Stream { .. });
+        matches!(self, Self::Tcp(_))
+            || traffic.operation == Operation::Send
+            || (traffic.operation == Operation::Write && !is_stream)
+    }
+}
+
+/// How one port addresses another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RdmaPath {
+    pub port: LocalPort,
+    pub peer_lid: u16,
+    /// The index of our GID, and the peer's GID, where packets need a global route.
+    pub global: Option<(u8, Ipv6Addr)>,
+    pub pkey_index: u16,
+    pub mtu: Mtu,
+    pub service_level: u8,
+    pub traffic_class: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Traffic {
+    pub operation: Operation,
+    pub size: Bytes,
+    /// Queue pairs, or TCP streams.
+    pub lanes: u32,
+    pub relaxed_ordering: bool,
+    pub pattern: Pattern,
+}
+
+impl Traffic {
+    /// Whether it is one of many flows that count only together.
+    pub fn is_load(&self) -> bool {
+        matches!(self.pattern, Pattern::Stream { in_step: true, .. })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Pattern {
+    Stream {
+        /// `None` ends the window once the rate is stable.
+        window: Option<Duration>,
+        /// Part of a load test, whose window is opened by `Cue::Time`.
+        in_step: bool,
+    },
+    PingPong {
+        iterations: u32,
+    },
+}
+
+/// What one end tells the other, through the controller.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Endpoint {
+    /// Queue pair numbers, or the one TCP port.
+    pub numbers: Vec<u32>,
+    pub first_psn: u32,
+    pub buffer: u64,
+    pub rkey: u32,
+    /// How many RDMA reads the device can have under way.
+    pub reads: u8,
+}
+
+/// An IP address of a node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Address {
+    pub interface: String,
+    pub ip: IpAddr,
+    /// The controller logged in through it.
+    pub is_login: bool,
+}

@@ -1,0 +1,97 @@
+//! What a plan would do, worked out without reaching any node.
+
+use std::time::Duration;
+
+use super::Look;
+use super::look::simulated_label;
+use super::run::rough;
+use crate::acceptance::judge::judgement::TestRecord;
+use crate::acceptance::model::ceiling::DEFAULT_SHARE;
+use crate::acceptance::plan::workload::{BOTH_WAYS, Between, Extent, Scoring, Shape, Size, Test, Workload};
+use crate::acceptance::plan::{Expect, Plan};
+use crate::hosts::hostset;
+use crate::text::{counted, printable};
+use crate::units::RateMark;
+
+/// Warm-up, draining and the cue, around each window.
+const BETWEEN_WINDOWS: Duration = Duration::from_millis(4);
+
+pub fn text(plan: &Plan, names: &[String], look: Look) -> String {
+    let simulated_rails = plan.simulate.as_ref().and_then(|simulation| simulation.rails).map(|count| count.0 as usize);
+    let rails = simulated_rails.or(plan.expect.ports).unwrap_or(plan.rails.len()).max(1);
+    let workload = Workload::new(plan, Extent { nodes: names.len(), rails, is_shared: false }, 0);
+    let mut table = look.table(["Test", "Settings", "Mark", "Pairs", "Rounds", "Time"]);
+    let mut total = Duration::ZERO;
+    for test in workload.tests {
+        let times = if test.is_by_rail() { rails } else { 1 };
+        let Size { pairs, rounds } = test.size(names.len());
+        let time = (test.traffic.window() + BETWEEN_WINDOWS) * (rounds * times) as u32;
+        total += time;
+        let counts = [pairs, rounds].map(|count| (count * times).to_string());
+        table.add_row(
+            [test.name.to_string(), describe(&TestRecord::new(&test, 0, Duration::ZERO)), mark(plan, &test)]
+                .into_iter()
+                .chain(counts)
+                .chain([rough(time)]),
+        );
+    }
+
+    let simulated = simulated_label(plan.simulate.is_some());
+    let mut text = look.line(&format!("{simulated}{}", counted(names.len(), "node")), &hostset::fold(names));
+    text += &look.line("Expect", &expectations(&plan.expect));
+    for group in &plan.groups {
+        let nodes: Vec<&str> = group.nodes.iter().map(AsRef::as_ref).collect();
+        text += &look.line(&format!("Expect of {}", printable(&nodes.join(","))), &expectations(&group.expect));
+    }
+    if !table.is_empty() {
+        text += &format!("\n{}\n\n", table.trim_fmt());
+    }
+    if let Some(tests) = &plan.tests {
+        text.extend(tests.commands.iter().map(|command| look.line("Command", command.name())));
+        text.extend(tests.jobs.iter().map(|job| look.line("Job", job.name())));
+    }
+    let estimate =
+        format!("about {} of traffic on {}, plus connecting and any reruns", rough(total), counted(rails, "rail"));
+    text + &look.line("Estimated time", &estimate)
+}
+
+pub(super) fn describe(record: &TestRecord) -> String {
+    let parts = [
+        record.pairs.as_ref().map(|pairs| pairs.to_string()),
+        record.operation.map(|operation| operation.to_string()),
+        record.size_bytes.map(|size| size.to_string()),
+        record.duration.map(|duration| duration.to_string()),
+        record.queue_pairs.map(|count| counted(count as usize, "queue pair")),
+        record.streams.map(|count| counted(count as usize, "stream")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn mark(plan: &Plan, test: &Test) -> String {
+    let of_rate = |mark: Option<&RateMark>| match mark {
+        Some(RateMark::Rate(rate)) => rate.to_string(),
+        Some(RateMark::OfCeiling(share)) => format!("{share} of the ceiling"),
+        None => format!("{DEFAULT_SHARE} of the ceiling"),
+    };
+    let bandwidth = of_rate(plan.expect.bandwidth.as_ref());
+    let tcp = || plan.tests.as_ref()?.tcp.settings()?.expect.as_ref().map(ToString::to_string);
+    let mark = match test.scoring {
+        Scoring::Delay => plan.expect.latency.map(|most| most.to_string()),
+        Scoring::HostRate => tcp(),
+        _ if test.shape == Shape::Bisection => Some(of_rate(plan.expect.bisection.as_ref())),
+        _ if matches!(test.shape, Shape::Sweep { .. }) => Some("none".to_owned()),
+        Scoring::MessageRate { takes_planned_rate: false } => None,
+        _ if test.both_ways => Some(format!("{BOTH_WAYS} times {bandwidth}")),
+        _ if test.between == Between::Nodes => Some(format!("{bandwidth}, each rail")),
+        _ => Some(bandwidth),
+    };
+    mark.unwrap_or_else(|| "like ports".to_owned())
+}
+
+fn expectations(expect: &Expect) -> String {
+    let value = serde_json::to_value(expect).unwrap_or_default();
+    let show = |(key, value): (&String, &serde_json::Value)| {
+        format!("{key} {}", value.as_str().map_or(value.to_string(), Into::into))
+    };
+    value.as_object().into_iter().flatten().map(show).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,142 @@
+//! Each node's adapters, with like nodes shown once.
+
+use std::collections::HashMap;
+
+use comfy_table::{Table, presets};
+use itertools::Itertools;
+
+use crate::acceptance::judge::check::errors_so_far;
+use crate::acceptance::model::ceiling::{Card, Ceiling, Limit, PciePath};
+use crate::acceptance::model::facts::{DeviceFacts, DeviceKind, Node, NodeFacts, PortFacts};
+use crate::acceptance::model::inventory::{Inventory, Reason};
+use crate::hosts::hostset;
+use crate::hosts::node::LocalPort;
+use crate::stats::Tally;
+use crate::text::printable;
+
+pub(super) const HEADER: [&str; 9] = ["Port", "Card", "Firmware", "State", "Link", "MTU", "PCIe", "NUMA", "Ceiling"];
+const UNKNOWN: &str = "-";
+
+/// All that is shown of a node, so that nodes which look the same can be folded.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct View {
+    host: String,
+    rows: Vec<[String; 9]>,
+    notes: Vec<String>,
+}
+
+pub fn text(nodes: &[Node], inventory: &Inventory) -> String {
+    let left_out: HashMap<_, _> =
+        inventory.left_out.iter().map(|left| ((left.node.index(), left.port.local()), left.reason)).collect();
+    let reached =
+        || nodes.iter().enumerate().filter_map(|(index, node)| Some((index, &node.name, node.facts.as_ref()?)));
+    let views = reached().map(|(index, name, facts)| {
+        let reason = |device: &DeviceFacts, port: &PortFacts| {
+            left_out.get(&(index, LocalPort { device: device.name.clone(), port: port.number })).copied()
+        };
+        (view(facts, reason), name)
+    });
+    let Tally(mut views) = views.collect();
+    views.sort_by(|(_, a), (_, b)| b.len().cmp(&a.len()).then_with(|| hostset::natural_cmp(a[0], b[0])));
+    let blocks = views.iter().map(|(view, names)| block(view, names));
+    blocks.chain(counters(reached().map(|(_, name, facts)| (name, facts)))).map(|block| block + "\n\n").collect()
+}
+
+fn view(facts: &NodeFacts, left_out: impl Fn(&DeviceFacts, &PortFacts) -> Option<Reason>) -> View {
+    let kernel = Some(format!("Linux {}", facts.kernel)).filter(|_| !facts.kernel.is_empty());
+    let architecture = Some(facts.architecture.clone()).filter(|name| !name.is_empty());
+    let memlock = facts.memlock.map(|limit| format!("memlock {limit}"));
+    let notes = facts.ports().filter_map(|(device, port)| {
+        let reason = left_out(device, port).filter(|reason| !reason.is_fault())?;
+        Some(format!("{} is left out: {reason}", device.port_label(port.number)))
+    });
+    View {
+        host: [kernel, architecture, memlock].into_iter().flatten().join(", "),
+        rows: facts.ports().map(|(device, port)| row(device, port)).collect(),
+        notes: notes.chain(facts.devices.is_empty().then(|| "no RDMA device".to_owned())).collect(),
+    }
+}
+
+pub(super) fn row(device: &DeviceFacts, port: &PortFacts) -> [String; 9] {
+    let is_software = device.kind == DeviceKind::Software;
+    let state =
+        if port.has_link() { port.state.to_string() } else { format!("{}, {}", port.state, port.physical_state) };
+    let pcie = PciePath::of(device).map(|path| match path.supported {
+        supported if supported == path.slowest => supported.to_string(),
+        supported => format!("{} of {supported}", path.slowest),
+    });
+    let ceiling = Ceiling::of(device, port, None).map(|ceiling| {
+        format!("{}{}", ceiling.rate(), if ceiling.limited_by() == Limit::Pcie { " (PCIe)" } else { "" })
+    });
+    [
+        Some(device.port_label(port.number)),
+        Some(if is_software { "Soft-RoCE" } else { Card::name_of(device.chip()) }.to_owned()),
+        Some(device.firmware.clone()),
+        Some(state),
+        device.real_link(port).map(|link| link.to_string()),
+        port.mtu.filter(|_| port.has_link()).map(|mtu| mtu.to_string()),
+        pcie,
+        device.numa_node.map(|node| node.to_string()),
+        ceiling,
+    ]
+    .map(|cell| printable(cell.as_deref().filter(|text| !text.is_empty()).unwrap_or(UNKNOWN)).into_owned())
+}
+
+fn block(view: &View, names: &[&String]) -> String {
+    let count = if names.len() > 1 { format!(" ({} nodes)", names.len()) } else { String::new() };
+    let mut lines = vec![printable(&format!("{}{count}: {}", hostset::fold(names), view.host)).into_owned()];
+    if !view.rows.is_empty() {
+        let mut table = Table::new();
+        table.load_preset(presets::NOTHING).set_header(HEADER).add_rows(&view.rows);
+        table.column_iter_mut().for_each(|column| _ = column.set_padding((2, 0)));
+        lines.push(table.trim_fmt());
+    }
+    lines.extend(view.notes.iter().map(|note| format!("  {}", printable(note))));
+    lines.join("\n")
+}
+
+/// Kept apart from the table, where they would stop like nodes from folding.
+fn counters<'a>(nodes: impl Iterator<Item = (&'a String, &'a NodeFacts)>) -> Option<String> {
+    let ports = nodes.flat_map(|(name, facts)| facts.ports().map(move |(device, port)| (name, device, port)));
+    let with_errors = ports.filter_map(|(name, device, port)| {
+        let errors = Some(errors_so_far(port)).filter(|errors| !errors.is_empty())?;
+        Some((format!("{}: {}", device.port_label(port.number), errors.join(", ")), name))
+    });
+    let Tally(alike) = with_errors.collect();
+    let lines =
+        alike.iter().map(|(errors, names)| printable(&format!("  {} {errors}", hostset::fold(names))).into_owned());
+    let lines = lines.sorted_by(|a, b| hostset::natural_cmp(a, b)).join("\n");
+    (!lines.is_empty())
+        .then(|| format!("Error counters since they were last cleared (only a rise is judged):\n{lines}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::acceptance::model::facts::samples::cluster;
+    use crate::acceptance::plan::{NodePlan, Plan};
+
+    fn shown(nodes: &[Node]) -> String {
+        text(nodes, &Inventory::take(&Plan::default(), &vec![NodePlan::default(); nodes.len()], nodes))
+    }
+
+    #[test]
+    fn like_nodes_fold_and_odd_ones_stand_apart() {
+        let mut nodes = cluster(6, 2);
+        nodes.iter_mut().for_each(|node| node.port(1).make_ethernet(25.0));
+        nodes[1].port(0).unplug();
+        nodes[2].card(0).seat("gen1 x8", "gen4 x16", "gen4 x16");
+        nodes[3].port(0).counters.insert("symbol_error".into(), 65535);
+        nodes[5].facts = None;
+        insta::assert_snapshot!(shown(&nodes));
+    }
+
+    #[test]
+    fn a_node_cannot_steer_the_terminal() {
+        let mut nodes = cluster(1, 1);
+        nodes[0].host().kernel = "\x1b[2J".into();
+        nodes[0].card(0).name = "\x1b[2J".into();
+        nodes[0].port(0).counters.insert("symbol_error".into(), 1);
+        assert!(!shown(&nodes).contains('\x1b'));
+    }
+}

@@ -1,0 +1,164 @@
+//! The work list: a row for each part to mend, in the order that a technician walks.
+
+mod ends;
+mod files;
+
+use std::cmp::Ordering;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use serde::Serialize;
+
+pub use files::{write_csv, write_markdown};
+
+use self::ends::{End, Hardware};
+use super::parts;
+use crate::acceptance::judge::finding::{Check, Finding, Part, PartKind, Status};
+use crate::acceptance::judge::judgement::Judgement;
+use crate::acceptance::model::topology::Place;
+use crate::hosts::hostset::natural_cmp;
+use crate::text::{counted, printable};
+
+pub struct Row {
+    pub part: Part,
+    /// The other suspects, where only one of them all is at fault.
+    pub alternatives: Vec<Part>,
+    pub is_waived: bool,
+    ends: Vec<End>,
+    problem: String,
+    action: String,
+    /// `None` where the judgement does not show it.
+    nodes_hurt: Option<usize>,
+}
+
+/// A row as people read it.
+#[derive(Serialize)]
+pub struct Cells {
+    part: String,
+    marks: Vec<String>,
+    /// For each end: what it is and where, then the numbers that identify it.
+    ends: Vec<Vec<String>>,
+    problem: String,
+    action: String,
+    nodes_hurt: String,
+}
+
+pub const HEADER: [&str; 6] = ["#", "Part", "Where", "What is wrong", "Do first", "Nodes hurt"];
+
+pub fn rows(record: &Judgement) -> Vec<Row> {
+    let mut by_part = IndexMap::<Part, Vec<&Finding>>::new();
+    let faults = record.findings.iter().filter(|finding| finding.status == Status::Fail || finding.waived);
+    // A part's row goes by its first finding, so that has to be the surest.
+    for finding in faults.sorted_by_key(|finding| (finding.waived, finding.one_of, finding.check)) {
+        parts::blamed(finding).into_iter().for_each(|part| by_part.entry(part).or_default().push(finding));
+    }
+    let hardware = Hardware::of(record);
+    let rows = by_part.into_iter().map(|(part, findings)| Row::new(part, &findings, &hardware));
+    let by_walk = |a: &Row, b: &Row| match (a.first_stop(), b.first_stop()) {
+        (Some(a), Some(b)) => a.walking_order(b),
+        (None, None) => a.is_waived.cmp(&b.is_waived),
+        (placed, _) => {
+            if placed.is_some() {
+                Ordering::Less
+            } else {
+                Ordering::Greater
+            }
+        }
+    };
+    rows.sorted_by(|a, b| by_walk(a, b).then_with(|| natural_cmp(&a.part.id, &b.part.id))).collect()
+}
+
+impl Row {
+    fn new(part: Part, findings: &[&Finding], hardware: &Hardware<'_>) -> Self {
+        let (first, ends) = (findings[0], hardware.ends(&part));
+        let kinds = findings.iter().unique_by(|finding| (finding.check, finding.code));
+        Self {
+            alternatives: first.parts.iter().filter(|&other| first.one_of && *other != part).cloned().collect(),
+            is_waived: first.waived,
+            problem: kinds.map(|finding| &finding.message).join(". "),
+            action: action(&part, &ends, first),
+            nodes_hurt: hardware.nodes_behind(&part, &ends),
+            part,
+            ends,
+        }
+    }
+
+    fn first_stop(&self) -> Option<&Place> {
+        self.ends.iter().find_map(|end| end.place.as_ref())
+    }
+
+    /// The nodes and switches at its ends, each with its port's number.
+    pub fn ends(&self) -> impl Iterator<Item = (&str, Option<u8>)> {
+        self.ends.iter().map(|end| (&*end.name, end.port))
+    }
+
+    pub fn cells(&self) -> Cells {
+        let shown = |text: &str| printable(text).into_owned();
+        let end = |end: &End| {
+            let place = end.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
+            let numbers =
+                [end.pci_address.as_ref().map(|at| format!("PCI {at}")), end.guid.map(|id| format!("GUID {id}"))];
+            [format!("{end}{place}")]
+                .into_iter()
+                .chain(numbers.into_iter().flatten())
+                .map(|text| shown(&text))
+                .collect()
+        };
+        let others =
+            (!self.alternatives.is_empty()).then(|| format!("or else {}", self.alternatives.iter().join(" or ")));
+        Cells {
+            part: shown(&self.part.to_string()),
+            marks: self
+                .is_waived
+                .then(|| "waived".to_owned())
+                .into_iter()
+                .chain(others.as_deref().map(shown))
+                .collect(),
+            ends: self.ends.iter().map(end).collect(),
+            problem: shown(&self.problem),
+            action: shown(&self.action),
+            nodes_hurt: self.nodes_hurt.map_or("?".to_owned(), |count| count.to_string()),
+        }
+    }
+}
+
+fn action(part: &Part, ends: &[End], finding: &Finding) -> String {
+    const THEN: &str = "clean and reseat both ends; replace it if it fails again";
+    let has_cable = matches!(part.kind, PartKind::Port | PartKind::Cable);
+    match ends {
+        [from, to] if has_cable && points_to_cable(finding) => format!("pull the cable from {from} to {to}; {THEN}"),
+        [from] if has_cable && points_to_cable(finding) => format!("pull the cable from {from}; {THEN}"),
+        _ if finding.advice.is_empty() => format!("look at {part}"),
+        _ => finding.advice.clone(),
+    }
+}
+
+/// A test gives other advice than its code's where it knows better, as when every port is equally slow.
+fn points_to_cable(finding: &Finding) -> bool {
+    use Check::*;
+    let has_usual_advice = finding.code.row().is_none_or(|row| finding.advice.starts_with(row.advice));
+    match finding.check {
+        LinkState | LinkSpeed | LinkWidth | Counters | FabricLink => true,
+        Path | Integrity | Bandwidth | Latency | Uplink => has_usual_advice,
+        _ => false,
+    }
+}
+
+/// The command that measures the listed parts again.
+pub fn retest(record: &Judgement) -> String {
+    let file = |name: &String| if name.starts_with('-') { format!("./{name}") } else { name.clone() };
+    let plan = record.plan_file.as_ref().map(|name| printable(&file(name)).into_owned());
+    // A judgement with no id is known only by the file that it was saved in.
+    let run = printable(record.id.as_deref().unwrap_or("RUN.json"));
+    let words = ["shakedown", "run"].into_iter().chain(plan.as_deref()).chain(["--retest", &run]);
+    shlex::try_join(words).unwrap_or_default()
+}
+
+/// Why the list may be shorter than the work.
+pub fn caveat(record: &Judgement) -> Option<String> {
+    let unnamed = record.findings.iter().filter(|f| f.status == Status::Fail && parts::blamed(f).is_empty()).count();
+    let is_open = record.interrupted || record.findings.iter().any(|finding| finding.status == Status::Inconclusive);
+    let unnamed = (unnamed > 0).then(|| format!("the run has {} with no part named", counted(unnamed, "failure")));
+    let reasons = unnamed.into_iter().chain(is_open.then(|| "some checks were left open".to_owned())).join(", and ");
+    (!reasons.is_empty()).then(|| format!("This list may not be all: {reasons}. See the findings."))
+}

@@ -1,0 +1,83 @@
+//! A simulated node, as its agent sees it.
+
+use std::time::Duration;
+
+use super::Shared;
+use super::cluster::PortIndex;
+use super::facts::card_of;
+use super::world::Running;
+use crate::acceptance::model::facts::{CommandResult, NodeFacts};
+use crate::acceptance::plan::Symptom;
+use crate::acceptance::protocol::{Address, Cue, Endpoint, Route, RunId, Side, TransferId};
+use crate::acceptance::record::evidence::{Fault, FaultKind, Role};
+use crate::acceptance::traffic::{Connection, Device};
+use crate::hosts::node::NodeId;
+use crate::units::Bytes;
+
+pub struct SimulatedDevice {
+    pub node: NodeId,
+    pub world: Shared,
+}
+
+impl Device for SimulatedDevice {
+    fn claim(&mut self, _run: RunId) -> bool {
+        true
+    }
+
+    fn give_up_claim(&mut self) {}
+
+    fn probe(&mut self) -> NodeFacts {
+        self.world.borrow().cluster.facts(self.node)
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        Vec::new()
+    }
+
+    fn run(&mut self, _command: &str, _timeout: Duration, _most_output: Bytes) -> CommandResult {
+        CommandResult::default()
+    }
+
+    fn open(&mut self, id: TransferId, side: Side) -> Result<(Box<dyn Connection>, Endpoint), Fault> {
+        let card = match &side.route {
+            Route::Rdma(path) => card_of(&path.port.device).unwrap_or(0),
+            Route::Tcp(_) => 0,
+        };
+        let port = self.world.borrow().cluster.port(self.node, card);
+        if self.world.borrow().cluster.has(port, Symptom::NoLockedMemory) {
+            return Err(Fault::new(FaultKind::Memlock, "could not create a queue pair: Cannot allocate memory"));
+        }
+        let connection = SimulatedConnection { id, node: self.node, side, ports: [port; 2], world: self.world.clone() };
+        Ok((Box::new(connection), Endpoint { buffer: port as u64, ..Endpoint::default() }))
+    }
+}
+
+struct SimulatedConnection {
+    id: TransferId,
+    node: NodeId,
+    side: Side,
+    /// By `Role`.
+    ports: [PortIndex; 2],
+    world: Shared,
+}
+
+impl Connection for SimulatedConnection {
+    fn connect(&mut self, peer: Endpoint) -> Result<(), Fault> {
+        self.ports[self.side.role.other() as usize] = peer.buffer as PortIndex;
+        Ok(())
+    }
+
+    fn cue(&mut self, cue: Cue) {
+        let Self { id, node: timer, ports, side: Side { role, ref route, traffic, .. }, .. } = *self;
+        let is_tcp = matches!(route, Route::Tcp(_));
+        match cue {
+            _ if route.timer(&traffic) != role => {}
+            Cue::Start => self.world.borrow_mut().start(Running { id, timer, ports, traffic, is_tcp }),
+            Cue::Time | Cue::Stop => self.world.borrow_mut().cue(id, timer, cue),
+        }
+    }
+
+    fn close(self: Box<Self>) -> bool {
+        self.side.role == Role::Sink && self.world.borrow_mut().corrupted.remove(&self.id)
+    }
+}

@@ -1,0 +1,99 @@
+//! A cluster in memory. The fleet, the device, the clock and the switches' tools are replaced, and all else is real.
+
+mod channel;
+mod cluster;
+mod device;
+mod facts;
+mod names;
+mod round;
+mod router;
+mod scenario;
+#[cfg(test)]
+mod tests;
+mod tools;
+mod wiring;
+mod world;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use device::SimulatedDevice;
+pub use scenario::{Scenario, ScenarioError};
+pub use tools::SimulatedTools;
+use world::World;
+
+use crate::acceptance::plan::Symptom;
+use crate::acceptance::traffic::Agent;
+use crate::hosts::node::NodeId;
+use crate::os::clock::Clock;
+use crate::remote::fleet::{Arrival, Fleet};
+use crate::remote::frame;
+use crate::remote::transport::{Failure, Stage};
+
+type Shared = Rc<RefCell<World>>;
+type Refusals = Vec<(NodeId, Failure)>;
+
+/// The agents, their clock, the nodes that refuse a connection, and the tools that read the switches if there are any.
+pub fn start(scenario: &Scenario) -> (Box<dyn Fleet>, Box<dyn Clock>, Refusals, Option<SimulatedTools>) {
+    let world = Rc::new(RefCell::new(World::new(scenario)));
+    let nodes = (0..scenario.names.len()).map(NodeId::at);
+    let is_up = |node: NodeId| !world.borrow().cluster.node_has(node, Symptom::NoSsh);
+    let agents =
+        nodes.clone().map(|node| is_up(node).then(|| Agent::new(SimulatedDevice { node, world: world.clone() })));
+    let refusals =
+        nodes.filter(|&node| !is_up(node)).map(|node| (node, Failure::new(Stage::Connect, "connection refused")));
+    let fleet = SimulatedFleet { agents: agents.collect(), world: world.clone(), arrivals: Vec::new() };
+    (
+        Box::new(fleet),
+        Box::new(world.clone()),
+        refusals.collect(),
+        scenario.wiring.is_some().then(|| SimulatedTools(world.clone())),
+    )
+}
+
+impl Clock for Shared {
+    fn now(&self) -> Duration {
+        self.borrow().now
+    }
+}
+
+struct SimulatedFleet {
+    agents: Vec<Option<Agent<SimulatedDevice>>>,
+    world: Shared,
+    arrivals: Vec<Arrival>,
+}
+
+impl Fleet for SimulatedFleet {
+    fn send(&mut self, node: NodeId, frame: &[u8]) {
+        match self.agents[node.index()].as_mut().map(|agent| agent.answer(frame)) {
+            Some(Ok(Some(replies))) => self.arrivals.push(Arrival::Frame(node, replies)),
+            Some(Err(error)) => self.arrivals.push(Arrival::Lost(node, error.to_string())),
+            Some(Ok(None)) | None => {}
+        }
+    }
+
+    fn poll(&mut self, wait: Duration) -> Vec<Arrival> {
+        let mut world = self.world.borrow_mut();
+        let replies = world.advance(if self.arrivals.is_empty() { wait } else { Duration::ZERO });
+        for node in world.cluster.take_newly_down() {
+            if self.agents[node.index()].take().is_some() {
+                self.arrivals.push(Arrival::Lost(node, "the connection was closed".into()));
+            }
+        }
+        let replies = replies.into_iter().filter(|(node, _)| self.agents[node.index()].is_some());
+        self.arrivals.extend(replies.map(|(node, reply)| Arrival::Frame(node, frame::encode(&vec![reply]))));
+        let as_heard = |arrival| match arrival {
+            Arrival::Frame(node, _) if world.cluster.node_has(node, Symptom::AgentHangs) => None,
+            Arrival::Frame(node, _) if world.cluster.node_has(node, Symptom::AgentBabbles) => {
+                Some(Arrival::Frame(node, vec![0xff; 16]))
+            }
+            arrival => Some(arrival),
+        };
+        self.arrivals.drain(..).filter_map(as_heard).collect()
+    }
+
+    fn dismiss(&mut self, node: NodeId) {
+        self.agents[node.index()] = None;
+    }
+}

@@ -1,0 +1,179 @@
+//! Simulated time, and how each transfer ends.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+
+use super::cluster::{Cluster, PortIndex};
+use super::round::{Passage, Round};
+use super::scenario::{Planted, Scenario};
+use crate::acceptance::plan::Symptom;
+use crate::acceptance::protocol::{Cue, Pattern, Progress, Reply, Traffic, TransferId};
+use crate::acceptance::record::evidence::{Delay, Fault, FaultKind, Reading};
+use crate::acceptance::traffic::meter::SHORTEST_WINDOW;
+use crate::hosts::node::NodeId;
+use crate::units::Gbps;
+
+/// How long an adapter retries before it gives up.
+const GIVING_UP: Duration = Duration::from_secs(2);
+const MESSAGES_PER_SECOND: f64 = 15e6;
+const ONE_TCP_STREAM: Gbps = Gbps(13.0);
+const ONE_SWITCH: Duration = Duration::from_nanos(1100);
+const EACH_FURTHER_SWITCH: Duration = Duration::from_nanos(150);
+const ROUND_TRIP: Duration = Duration::from_nanos(2800);
+
+/// A transfer, as its timing end knows it.
+pub struct Running {
+    pub id: TransferId,
+    pub timer: NodeId,
+    /// By `Role`.
+    pub ports: [PortIndex; 2],
+    pub traffic: Traffic,
+    pub is_tcp: bool,
+}
+
+pub struct World {
+    pub cluster: Cluster,
+    pub now: Duration,
+    real_start: Option<Instant>,
+    noise: f64,
+    random: fastrand::Rng,
+    /// In the order that they begin.
+    faults: Vec<Planted>,
+    /// When a fault next begins or ends.
+    next_change: Option<Duration>,
+    round: Round,
+    pub corrupted: BTreeSet<TransferId>,
+    /// Started since the last poll, and so one round.
+    starting: Vec<Running>,
+    in_step: HashMap<TransferId, Reading>,
+    replies: BTreeMap<Duration, Vec<(NodeId, Reply)>>,
+}
+
+impl World {
+    pub fn new(scenario: &Scenario) -> Self {
+        let settings = &scenario.settings;
+        let mut world = Self {
+            cluster: Cluster::new(scenario),
+            now: Duration::ZERO,
+            real_start: settings.real_time.then(Instant::now),
+            noise: settings.noise.map_or(0.0, |noise| noise.fraction()),
+            random: fastrand::Rng::with_seed(settings.seed),
+            faults: scenario.faults.iter().cloned().sorted_by_key(|planted| planted.fault.after).collect(),
+            next_change: Some(Duration::ZERO),
+            round: Round::default(),
+            corrupted: BTreeSet::new(),
+            starting: Vec::new(),
+            in_step: HashMap::new(),
+            replies: BTreeMap::new(),
+        };
+        world.plant_due_faults();
+        world
+    }
+
+    fn plant_due_faults(&mut self) {
+        let now = self.now;
+        if self.next_change.is_some_and(|change| change <= now) {
+            self.cluster.set_faults(self.faults.iter().filter(|planted| planted.fault.is_active(now)));
+            let changes = self.faults.iter().flat_map(|planted| [planted.fault.after, planted.fault.until]).flatten();
+            self.next_change = changes.map(|change| change.0).filter(|&change| change > now).min();
+        }
+    }
+
+    pub fn start(&mut self, transfer: Running) {
+        self.starting.push(transfer);
+    }
+
+    /// The later cues of a load test.
+    pub fn cue(&mut self, id: TransferId, timer: NodeId, cue: Cue) {
+        match (cue, self.in_step.get(&id).copied()) {
+            (Cue::Time, Some(Reading::Rate { window, .. })) => self.report(window, timer, id, Progress::Timed),
+            (Cue::Stop, Some(reading)) => {
+                self.in_step.remove(&id);
+                self.report(Duration::ZERO, timer, id, Progress::Done(reading));
+            }
+            _ => {}
+        }
+    }
+
+    fn report(&mut self, after: Duration, node: NodeId, id: TransferId, progress: Progress) {
+        self.replies.entry(self.now + after).or_default().push((node, Reply::Transfer(id, progress)));
+    }
+
+    /// Moves on to the next replies, or by `wait` if none come sooner.
+    pub fn advance(&mut self, wait: Duration) -> Vec<(NodeId, Reply)> {
+        self.now = self.real_start.map_or(self.now, |start| start.elapsed());
+        self.settle_round();
+        let until = self.replies.keys().next().map_or(self.now + wait, |&due| due.clamp(self.now, self.now + wait));
+        if self.real_start.is_some() {
+            thread::sleep(until - self.now);
+        }
+        self.now = until;
+        self.plant_due_faults();
+        let later = self.replies.split_off(&(until + Duration::from_nanos(1)));
+        std::mem::replace(&mut self.replies, later).into_values().flatten().collect()
+    }
+
+    fn settle_round(&mut self) {
+        let mut transfers = std::mem::take(&mut self.starting);
+        self.round.begin(&mut self.cluster, transfers.iter().map(|transfer| transfer.ports));
+        for (flow, transfer) in transfers.drain(..).enumerate() {
+            let (after, progress) = self.outcome(flow, &transfer);
+            self.report(after, transfer.timer, transfer.id, progress);
+        }
+        self.starting = transfers;
+    }
+
+    /// What the fabric gives a transfer, less what holds it back even when it is alone.
+    fn rate(&self, transfer: &Running, passage: &Passage) -> Gbps {
+        let ([from, to], traffic, hardware) = (transfer.ports, transfer.traffic, &self.cluster.hardware);
+        let crawls = traffic.relaxed_ordering && passage.symptoms[0].has(Symptom::SlowWithRelaxedOrdering);
+        let limits = [
+            hardware.paths.get(&(from, to)).copied(),
+            crawls.then(|| hardware.channels[hardware.ports[from].channel].rate * 0.1),
+            transfer.is_tcp.then(|| ONE_TCP_STREAM * f64::from(traffic.lanes)),
+        ];
+        limits.into_iter().flatten().fold(passage.rate, Gbps::min)
+    }
+
+    fn outcome(&mut self, flow: usize, transfer: &Running) -> (Duration, Progress) {
+        let failed = |kind| (GIVING_UP, Progress::Failed(Fault::new(kind, "no answer after every retry")));
+        let passage = self.round.passage(&self.cluster, flow);
+        let (rate, [there, back]) = (self.rate(transfer, &passage), passage.symptoms);
+        let Traffic { pattern, size, .. } = transfer.traffic;
+        if rate == Gbps(0.0) {
+            return failed(FaultKind::Unreachable);
+        }
+        let met_by_messages = if matches!(pattern, Pattern::PingPong { .. }) { there.with(back) } else { there };
+        if size.0 > 1024 && met_by_messages.has(Symptom::LosesLargeMessages) {
+            return failed(FaultKind::LargeMessages);
+        }
+        if there.has(Symptom::Corrupts) {
+            self.corrupted.insert(transfer.id);
+        }
+        let luck = 1.0 + self.noise * (2.0 * self.random.f64() - 1.0);
+        match pattern {
+            Pattern::PingPong { iterations } => {
+                self.round.count(&mut self.cluster, flow, [size.0 as f64 * f64::from(iterations); 2]);
+                let switches = ONE_SWITCH + EACH_FURTHER_SWITCH * passage.switches.saturating_sub(1);
+                let on_the_wire = Duration::from_secs_f64(size.0 as f64 * 8e-9 / rate.0);
+                let median = (switches + on_the_wire).mul_f64(luck);
+                let delay = Delay { median, p99: median.mul_f64(1.2), max: median * 4 };
+                ((ROUND_TRIP * iterations).min(GIVING_UP), Progress::Done(Reading::Delay(delay)))
+            }
+            Pattern::Stream { window, in_step } => {
+                let window = window.unwrap_or(SHORTEST_WINDOW);
+                let rate = rate.min(Gbps(MESSAGES_PER_SECOND * size.0 as f64 * 8e-9)) * luck;
+                self.round.count(&mut self.cluster, flow, [rate.0 * 1e9 / 8.0 * window.as_secs_f64(), 0.0]);
+                let reading = Reading::Rate { rate, window };
+                if !in_step {
+                    return (window, Progress::Done(reading));
+                }
+                self.in_step.insert(transfer.id, reading);
+                (Duration::ZERO, Progress::Warm)
+            }
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The node that the agent really runs on.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::claim::Claim;
+use super::rdma::{Adapter, RdmaEnd};
+use super::tcp::TcpEnd;
+use super::worker::{Cpus, Report, Worker};
+use super::{Connection, Device, command};
+use crate::acceptance::collect::sysfs;
+use crate::acceptance::model::facts::{CommandResult, DeviceFacts, NodeFacts};
+use crate::acceptance::protocol::{Address, Endpoint, Route, RunId, Side, TransferId};
+use crate::acceptance::record::evidence::{Fault, FaultKind};
+use crate::acceptance::traffic::verbs::{Context, VerbsError};
+use crate::units::Bytes;
+
+pub struct Hardware {
+    report: Report,
+    /// As of the last probe.
+    facts: NodeFacts,
+    claim: Option<Claim>,
+    /// Kept open for the whole run.
+    adapters: HashMap<String, Adapter>,
+}
+
+impl Hardware {
+    pub fn new(report: Report) -> Self {
+        // Read first, since it reports the login's limit on locked memory and not the one raised below.
+        let facts = sysfs::host(Path::new("/"));
+        let most = getrlimit(Resource::Memlock).maximum;
+        setrlimit(Resource::Memlock, Rlimit { current: most, maximum: most }).ok();
+        let mut hardware = Self { report, facts, claim: None, adapters: HashMap::new() };
+        // Opening the adapters is slow, and this way it overlaps with the logins to other nodes.
+        hardware.probe();
+        hardware
+    }
+
+    fn add_verbs_facts(&mut self, device: &mut DeviceFacts) -> Result<(), VerbsError> {
+        if !self.adapters.contains_key(&device.name) {
+            let adapter = Adapter::new(Context::open(&device.name)?, Cpus::among(&device.local_cpus));
+            self.adapters.insert(device.name.clone(), adapter);
+        }
+        for port in &mut device.ports {
+            self.adapters[&device.name].context.describe(port);
+        }
+        Ok(())
+    }
+}
+
+impl Device for Hardware {
+    fn claim(&mut self, run: RunId) -> bool {
+        self.claim = Claim::take(&self.facts.host_name, run);
+        self.claim.is_some()
+    }
+
+    fn give_up_claim(&mut self) {
+        self.claim = None;
+    }
+
+    fn probe(&mut self) -> NodeFacts {
+        let mut facts = sysfs::with_devices(std::mem::take(&mut self.facts), Path::new("/"));
+        facts.verbs_error = Context::load_library().err().map(|error| error.to_string());
+        if facts.verbs_error.is_none() {
+            for device in facts.devices.iter_mut().filter(|device| device.kind.can_be_tested()) {
+                device.open_error = self.add_verbs_facts(device).err().map(|error| error.to_string());
+            }
+        }
+        self.facts = facts.clone();
+        facts
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        let connection = std::env::var("SSH_CONNECTION").unwrap_or_default();
+        let login: Option<IpAddr> = connection.split(' ').nth(2).and_then(|server| server.parse().ok());
+        let interfaces = if_addrs::get_if_addrs().unwrap_or_default().into_iter();
+        let address = |found: if_addrs::Interface| Address {
+            ip: found.ip(),
+            is_login: Some(found.ip()) == login,
+            interface: found.name,
+        };
+        interfaces.filter(|found| !found.is_link_local()).map(address).collect()
+    }
+
+    fn run(&mut self, command: &str, timeout: Duration, most_output: Bytes) -> CommandResult {
+        command::run(command, timeout, most_output)
+    }
+
+    fn open(&mut self, id: TransferId, side: Side) -> Result<(Box<dyn Connection>, Endpoint), Fault> {
+        let report = self.report.clone();
+        match side.route.clone() {
+            Route::Rdma(path) => {
+                let not_open = || Fault::new(FaultKind::Setup, format!("{} is not open", path.port.device));
+                let adapter = self.adapters.get_mut(&path.port.device).ok_or_else(not_open)?;
+                let cpus = adapter.cpus;
+                let (end, endpoint) = cpus.visit(|| RdmaEnd::open(adapter, path, side))?;
+                Ok((Box::new(Worker::new(end, id, cpus, report)), endpoint))
+            }
+            Route::Tcp(host) => {
+                let (end, endpoint) = TcpEnd::open(host, side)?;
+                Ok((Box::new(Worker::new(end, id, Cpus::among(&[]), report)), endpoint))
+            }
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Sets up one end of an RDMA transfer: its buffer, its queues and its payload.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::worker::{Control, Cpus, End};
+use super::{payload, ping_pong, stream};
+use crate::acceptance::protocol::{Endpoint, Pattern, RdmaPath, Side};
+use crate::acceptance::record::evidence::{Fault, FaultKind, Operation, Reading, Role};
+use crate::acceptance::traffic::verbs::{
+    Capacity, CompletionQueue, Context, MemoryRegion, Ordering, Peer, QueuePair, ReceiveList, Remote, VerbsError,
+};
+
+/// Over all of an end's queue pairs. At 64 KiB this is 0.3 ms of an 800 Gb/s link, and eight rails of such queues fit
+/// in 8 MiB of locked memory where pages are 4 KiB.
+const STREAM_SENDS: u32 = 512;
+const STREAM_RECEIVES: u32 = 1024;
+const PING_PONG_DEPTH: u32 = 64;
+/// What most adapters can inline.
+const INLINE_BYTES: u64 = 220;
+/// An adapter keeps this much registered between transfers. Anything larger goes with its transfer.
+const POOL_BYTES: usize = 512 << 10;
+const CACHE_LINE: usize = 64;
+const PSN_VALUES: u32 = 1 << 24;
+
+/// An open device and the memory registered with it.
+pub struct Adapter {
+    pub context: Arc<Context>,
+    pub cpus: Cpus,
+    regions: Vec<Arc<MemoryRegion>>,
+}
+
+impl Adapter {
+    pub fn new(context: Arc<Context>, cpus: Cpus) -> Self {
+        Self { context, cpus, regions: Vec::new() }
+    }
+
+    fn lend(&mut self, length: usize, ordering: Ordering) -> Result<Arc<MemoryRegion>, VerbsError> {
+        let is_idle = |region: &Arc<MemoryRegion>| Arc::strong_count(region) == 1;
+        let fitting = self.regions.iter().filter(|r| is_idle(r) && r.ordering == ordering && r.capacity() >= length);
+        if let Some(region) = fitting.min_by_key(|region| region.capacity()) {
+            return Ok(region.clone());
+        }
+        let has_room = |regions: &[Arc<MemoryRegion>]| {
+            regions.iter().map(|region| region.capacity()).sum::<usize>() + length <= POOL_BYTES
+        };
+        if !has_room(&self.regions) {
+            self.regions.retain(|region| !is_idle(region));
+        }
+        let region = MemoryRegion::register(&self.context, length, ordering)?;
+        if has_room(&self.regions) {
+            self.regions.push(region.clone());
+        }
+        Ok(region)
+    }
+}
+
+pub struct RdmaEnd {
+    pub pairs: Vec<QueuePair>,
+    pub completions: CompletionQueue,
+    pub region: Arc<MemoryRegion>,
+    pub capacity: Capacity,
+    pub side: Side,
+    path: RdmaPath,
+    own: Endpoint,
+    peer: Endpoint,
+}
+
+/// Where messages lie in an end's buffer. Both ends work it out alike.
+#[derive(Clone, Copy)]
+pub struct Slots {
+    size: usize,
+    count: usize,
+}
+
+impl Slots {
+    fn of(side: &Side, role: Role) -> Self {
+        let size = side.traffic.size.0 as usize;
+        let count = match (side.traffic.pattern, role) {
+            (Pattern::PingPong { .. }, _) => 2,
+            // Two queue pairs' payloads are verified apart, as long as that takes little locked memory.
+            (Pattern::Stream { .. }, Role::Sink) if size <= POOL_BYTES / 4 => side.traffic.lanes.min(2) as usize,
+            (Pattern::Stream { .. }, _) => 1,
+        };
+        Self { size, count }
+    }
+
+    pub fn get(self, index: usize) -> Range<usize> {
+        let start = index % self.count * self.size.next_multiple_of(CACHE_LINE);
+        start..start + self.size
+    }
+}
+
+impl RdmaEnd {
+    pub fn open(adapter: &mut Adapter, path: RdmaPath, side: Side) -> Result<(Self, Endpoint), Fault> {
+        let end = Self::create(adapter, path, side).map_err(|error| {
+            Fault::new(if error.is_memlock() { FaultKind::Memlock } else { FaultKind::Setup }, error)
+        })?;
+        let endpoint = end.own.clone();
+        Ok((end, endpoint))
+    }
+
+    fn create(adapter: &mut Adapter, path: RdmaPath, side: Side) -> Result<Self, VerbsError> {
+        let slots = Slots::of(&side, side.role);
+        let ordering = if side.traffic.relaxed_ordering { Ordering::Relaxed } else { Ordering::Strict };
+        let region = adapter.lend(slots.get(slots.count - 1).end, ordering)?;
+        match (side.traffic.pattern, side.role) {
+            (Pattern::Stream { .. }, Role::Source) => region.write(0, &payload(&side)),
+            // A write's arrival is seen by its last byte changing.
+            (Pattern::PingPong { .. }, _) => region.write(slots.get(0).end - 1, &[0]),
+            (Pattern::Stream { .. }, Role::Sink) => {}
+        }
+
+        let (capacity, lanes) = (capacity(&side), side.traffic.lanes);
+        let completions = CompletionQueue::new(&adapter.context, (capacity.sends + capacity.receives).max(1) * lanes)?;
+        let create = |capacity| QueuePair::new(&completions, &region, capacity, &path);
+        let without_inline = |_| create(Capacity { inline_bytes: 0, ..capacity });
+        let pairs: Vec<QueuePair> =
+            (0..lanes).map(|_| create(capacity).or_else(without_inline)).collect::<Result<_, _>>()?;
+        if capacity.receives > 0 {
+            for (lane, pair) in pairs.iter().enumerate() {
+                let bytes = slots.get(lane);
+                ReceiveList::new(pair, bytes, lane as u64, capacity.receives).post(capacity.receives)?;
+            }
+        }
+
+        let own = Endpoint {
+            numbers: pairs.iter().map(QueuePair::number).collect(),
+            first_psn: fastrand::u32(..PSN_VALUES),
+            buffer: region.address(),
+            rkey: region.rkey(),
+            reads: adapter.context.reads,
+        };
+        Ok(Self { pairs, completions, region, capacity, side, path, own, peer: Endpoint::default() })
+    }
+
+    pub fn slots(&self) -> Slots {
+        Slots::of(&self.side, self.side.role)
+    }
+
+    pub fn peer_slot(&self, index: usize) -> Remote {
+        let offset = Slots::of(&self.side, self.side.role.other()).get(index).start;
+        Remote { address: self.peer.buffer + offset as u64, rkey: self.peer.rkey }
+    }
+}
+
+fn capacity(side: &Side) -> Capacity {
+    let is_timer = side.route.timer(&side.traffic) == side.role;
+    let is_send = side.traffic.operation == Operation::Send;
+    let per_lane = |is_needed: bool, total: u32| if is_needed { total / side.traffic.lanes } else { 0 };
+    match side.traffic.pattern {
+        Pattern::Stream { .. } => Capacity {
+            sends: per_lane(is_timer, STREAM_SENDS),
+            receives: per_lane(is_send && !is_timer, STREAM_RECEIVES),
+            inline_bytes: 0,
+        },
+        Pattern::PingPong { .. } => Capacity {
+            sends: PING_PONG_DEPTH,
+            receives: per_lane(is_send, PING_PONG_DEPTH),
+            inline_bytes: if side.traffic.size.0 <= INLINE_BYTES { side.traffic.size.0 as u32 } else { 0 },
+        },
+    }
+}
+
+impl From<VerbsError> for Fault {
+    /// Once both ends are set up, a failure may lie with either or between them.
+    fn from(error: VerbsError) -> Self {
+        Self::new(FaultKind::Unreachable, error)
+    }
+}
+
+impl End for RdmaEnd {
+    fn connect(&mut self, peer: Endpoint) -> Result<(), Fault> {
+        let reads = self.own.reads.min(peer.reads);
+        for (pair, &number) in self.pairs.iter().zip(&peer.numbers) {
+            pair.connect(&self.path, self.own.first_psn, &Peer { number, first_psn: peer.first_psn, reads })?;
+        }
+        self.peer = peer;
+        Ok(())
+    }
+
+    fn run(&mut self, control: &Control) -> Result<Option<Reading>, Fault> {
+        let traffic = self.side.traffic;
+        match (traffic.pattern, self.side.route.timer(&traffic) == self.side.role) {
+            (Pattern::Stream { window, in_step }, true) => stream::drive(self, window, in_step, control),
+            (Pattern::Stream { .. }, false) if traffic.operation == Operation::Send => stream::receive(self, control),
+            (Pattern::PingPong { iterations }, true) => ping_pong::time(self, iterations, control),
+            (Pattern::PingPong { .. }, false) if traffic.operation != Operation::Read => ping_pong::echo(self, control),
+            // The adapter does the rest by itself.
+            (_, false) => Ok(None),
+        }
+    }
+
+    fn is_corrupt(&self) -> bool {
+        if self.side.role == Role::Source || matches!(self.side.traffic.pattern, Pattern::PingPong { .. }) {
+            return false;
+        }
+        let (expected, slots) = (payload(&self.side), self.slots());
+        let mut found = vec![0; expected.len()];
+        (0..slots.count).any(|slot| {
+            self.region.read(slots.get(slot).start, &mut found);
+            found != expected
+        })
+    }
+}

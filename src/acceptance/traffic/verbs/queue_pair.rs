@@ -1,0 +1,145 @@
+//! Reliably connected queue pairs.
+
+use std::mem;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use rdma_sys::{
+    ibv_access_flags, ibv_qp, ibv_qp_attr, ibv_qp_attr_mask as Mask, ibv_qp_init_attr, ibv_qp_state, ibv_qp_type,
+};
+
+use super::completion::RawQueue;
+use super::{CompletionQueue, MemoryRegion, VerbsError};
+use crate::acceptance::protocol::RdmaPath;
+
+/// 4.096 us times two to this power, or 268 ms: ConnectX cards wait at least that long whatever is asked.
+const ACK_TIMEOUT: u8 = 16;
+const RETRIES: u8 = 7;
+/// For "receiver not ready", 7 means without end. The engine has its own deadline.
+const NOT_READY_RETRIES: u8 = 7;
+/// 0.64 ms.
+const NOT_READY_DELAY: u8 = 12;
+const HOP_LIMIT: u8 = 64;
+
+#[derive(Clone, Copy)]
+pub struct Capacity {
+    pub sends: u32,
+    pub receives: u32,
+    pub inline_bytes: u32,
+}
+
+/// The queue pair at the other end.
+pub struct Peer {
+    pub number: u32,
+    pub first_psn: u32,
+    /// The most RDMA reads under way that both ends allow.
+    pub reads: u8,
+}
+
+pub struct QueuePair {
+    pub(super) raw: NonNull<ibv_qp>,
+    /// All requests point into this region, so it stays pinned while any can be in flight.
+    pub(super) region: Arc<MemoryRegion>,
+    completions: Arc<RawQueue>,
+    pub(super) inline_bytes: u32,
+}
+
+// SAFETY: libibverbs allows a queue pair to be used from any thread.
+unsafe impl Send for QueuePair {}
+
+impl QueuePair {
+    /// A queue pair in INIT: receives can be posted, and nothing arrives yet.
+    pub fn new(
+        completions: &CompletionQueue,
+        region: &Arc<MemoryRegion>,
+        capacity: Capacity,
+        path: &RdmaPath,
+    ) -> Result<Self, VerbsError> {
+        let completions = completions.shared.clone();
+        // SAFETY: the structure is plain data, for which all zeros is valid.
+        let mut wanted: ibv_qp_init_attr = unsafe { mem::zeroed() };
+        wanted.qp_type = ibv_qp_type::IBV_QPT_RC;
+        (wanted.send_cq, wanted.recv_cq) = (completions.raw.as_ptr(), completions.raw.as_ptr());
+        (wanted.cap.max_send_wr, wanted.cap.max_recv_wr) = (capacity.sends.max(1), capacity.receives.max(1));
+        (wanted.cap.max_send_sge, wanted.cap.max_recv_sge) = (1, 1);
+        wanted.cap.max_inline_data = capacity.inline_bytes;
+        let context = &completions.context;
+        // SAFETY: the domain and the completion queue are live, and are held for as long as the queue pair is.
+        let raw = unsafe { (context.library.ibv_create_qp)(context.domain, &mut wanted) };
+        let raw = NonNull::new(raw).ok_or_else(|| VerbsError::last("create a queue pair"))?;
+        let pair = Self { raw, region: region.clone(), completions, inline_bytes: capacity.inline_bytes };
+
+        let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
+        pair.modify("initialise a queue pair", ibv_qp_state::IBV_QPS_INIT, mask, |attributes| {
+            let access = ibv_access_flags::IBV_ACCESS_REMOTE_WRITE | ibv_access_flags::IBV_ACCESS_REMOTE_READ;
+            (attributes.pkey_index, attributes.port_num) = (path.pkey_index, path.port.port);
+            attributes.qp_access_flags = access.0;
+        })?;
+        Ok(pair)
+    }
+
+    pub fn number(&self) -> u32 {
+        // SAFETY: the handle is live, and its number never changes.
+        unsafe { (*self.raw.as_ptr()).qp_num }
+    }
+
+    /// Goes through ready-to-receive to ready-to-send. On RoCE this resolves the route, and fails if there is none.
+    pub fn connect(&self, path: &RdmaPath, first_psn: u32, peer: &Peer) -> Result<(), VerbsError> {
+        let mask = Mask::IBV_QP_AV
+            | Mask::IBV_QP_PATH_MTU
+            | Mask::IBV_QP_DEST_QPN
+            | Mask::IBV_QP_RQ_PSN
+            | Mask::IBV_QP_MAX_DEST_RD_ATOMIC
+            | Mask::IBV_QP_MIN_RNR_TIMER;
+        self.modify("find a route", ibv_qp_state::IBV_QPS_RTR, mask, |attributes| {
+            attributes.path_mtu = path.mtu.code();
+            (attributes.dest_qp_num, attributes.rq_psn) = (peer.number, peer.first_psn);
+            (attributes.max_dest_rd_atomic, attributes.min_rnr_timer) = (peer.reads, NOT_READY_DELAY);
+            let address = &mut attributes.ah_attr;
+            (address.dlid, address.sl, address.port_num) = (path.peer_lid, path.service_level, path.port.port);
+            if let Some((own_index, peer_gid)) = path.global {
+                address.is_global = 1;
+                address.grh.dgid.raw = peer_gid.octets();
+                (address.grh.sgid_index, address.grh.hop_limit) = (own_index, HOP_LIMIT);
+                address.grh.traffic_class = path.traffic_class;
+            }
+        })?;
+
+        let mask = Mask::IBV_QP_SQ_PSN
+            | Mask::IBV_QP_TIMEOUT
+            | Mask::IBV_QP_RETRY_CNT
+            | Mask::IBV_QP_RNR_RETRY
+            | Mask::IBV_QP_MAX_QP_RD_ATOMIC;
+        self.modify("make a queue pair ready to send", ibv_qp_state::IBV_QPS_RTS, mask, |attributes| {
+            (attributes.sq_psn, attributes.max_rd_atomic) = (first_psn, peer.reads);
+            (attributes.timeout, attributes.retry_cnt, attributes.rnr_retry) =
+                (ACK_TIMEOUT, RETRIES, NOT_READY_RETRIES);
+        })
+    }
+
+    fn modify(
+        &self,
+        action: &'static str,
+        state: ibv_qp_state::Type,
+        mask: Mask,
+        set: impl FnOnce(&mut ibv_qp_attr),
+    ) -> Result<(), VerbsError> {
+        // SAFETY: the structure is plain data, for which all zeros is valid.
+        let mut attributes: ibv_qp_attr = unsafe { mem::zeroed() };
+        attributes.qp_state = state;
+        set(&mut attributes);
+        let (modify, mask) = (self.completions.context.library.ibv_modify_qp, (mask | Mask::IBV_QP_STATE).0 as i32);
+        // SAFETY: the handle is live, and the attributes hold no pointers.
+        VerbsError::check(action, unsafe { modify(self.raw.as_ptr(), &mut attributes, mask) })
+    }
+}
+
+impl Drop for QueuePair {
+    fn drop(&mut self) {
+        // SAFETY: the handle is released only here, before the region and the completion queue that it uses.
+        if unsafe { (self.completions.context.library.ibv_destroy_qp)(self.raw.as_ptr()) } != 0 {
+            // Still alive, so the adapter can still reach both.
+            mem::forget((self.region.clone(), self.completions.clone()));
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Small services of the operating system.
+
+pub mod account;
+pub mod clock;
+pub mod fd;
+pub mod files;
+pub mod interrupt;
+pub mod pipe;
+pub mod process;
+pub mod replacement;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks a mutex even after another thread's panic, since cleaning up still has to be done.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

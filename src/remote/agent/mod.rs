@@ -1,0 +1,6 @@
+//! What runs on a node.
+
+pub mod channel;
+pub mod processes;
+pub mod reaper;
+pub mod relay;
