@@ -16,6 +16,10 @@ pub mod protocol {
     pub use crate::shell::protocol as exec;
 }
 
+pub mod switches {
+    pub use crate::acceptance::judge::switches::{cables, counters};
+}
+
 pub mod topology {
     pub use crate::acceptance::model::topology::*;
 }

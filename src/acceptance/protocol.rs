@@ -13,6 +13,8 @@ use crate::acceptance::record::evidence::{Fault, Operation, Reading, Role};
 use crate::hosts::node::LocalPort;
 use crate::units::{Bytes, Mtu};
 
+pub const SHORTEST_WINDOW: Duration = Duration::from_millis(20);
+
 /// The word that starts an agent in this role.
 pub const ROLE: &str = "measure";
 

@@ -8,8 +8,7 @@ use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::exit_status;
-use super::output;
+use super::{exit_status, output};
 
 #[derive(clap::Args)]
 pub struct CompletionsArgs {

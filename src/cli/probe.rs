@@ -6,8 +6,7 @@ use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 
 use super::formats::JsonArgs;
-use super::output;
-use super::progress;
+use super::{output, progress};
 use crate::acceptance::judge::finding::Verdict;
 use crate::acceptance::judge::judgement::Judgement;
 use crate::acceptance::model::inventory::Inventory;

@@ -5,16 +5,18 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use crate::acceptance::judge::check;
-use crate::acceptance::judge::finding::{Finding, Status};
+use crate::acceptance::judge::finding::{Finding, Status, one_for_each_part};
 use crate::acceptance::judge::switches::Opening;
 use crate::acceptance::model::Cluster;
 use crate::acceptance::model::facts::{Node, NodeFacts};
 use crate::acceptance::model::inventory::Inventory;
-use crate::acceptance::plan::workload::SwitchRequest;
-use crate::acceptance::plan::workload::Test;
+use crate::acceptance::model::topology::PortPair;
+use crate::acceptance::plan::workload::{SwitchRequest, Test};
+use crate::acceptance::record::evidence::Outcome;
 use crate::acceptance::record::switches::{Live, ToolError};
 use crate::acceptance::record::{Absence, Criteria, Observation, Record, Segment};
 use crate::hosts::node::{NodeId, PortName};
+use crate::units::Bytes;
 
 /// What each node said first in a segment.
 pub(super) fn first_facts(segment: &Segment) -> HashMap<&str, &NodeFacts> {
@@ -71,10 +73,7 @@ pub fn open_switches(record: &Record, criteria: &Criteria, cluster: &mut Cluster
 }
 
 /// Each transfer of a segment that gave a rate, between the inventory's ports, with the least that it moved.
-fn carried(
-    segment: &Segment,
-    cluster: &Cluster,
-) -> Vec<(crate::acceptance::model::topology::PortPair, crate::units::Bytes)> {
+fn carried(segment: &Segment, cluster: &Cluster) -> Vec<(PortPair, Bytes)> {
     let Some((workload, ports)) = segment.workload().filter(|_| cluster.inventory.ports.len() > 1) else {
         return Vec::new();
     };
@@ -82,7 +81,7 @@ fn carried(
     let positions: Vec<Option<usize>> = ports.iter().map(|port| positions.get(port).copied()).collect();
     let rounds =
         segment.rounds().filter(|round| workload.tests.iter().any(|test| test.name == round.test && test.is_rdma()));
-    let moved = |([from, to], outcome): ([usize; 2], crate::acceptance::record::evidence::Outcome)| {
+    let moved = |([from, to], outcome): ([usize; 2], Outcome)| {
         Some((((*positions.get(from)?)?, (*positions.get(to)?)?), outcome.moved()?))
     };
     let has_counters = segment.observations.iter().any(|seen| matches!(seen, Observation::SwitchCounters(_)));
@@ -99,9 +98,8 @@ pub(super) fn earlier_failures(record: &Record, criteria: &Criteria, now: &[Find
             (segment.opening.nodes.iter().map(node).collect::<Vec<_>>(), criteria.per_node(&segment.opening.nodes));
         check::nodes(&criteria.plan, &wanted, &nodes, &Inventory::take(&criteria.plan, &wanted, &nodes))
     };
-    let earlier =
-        crate::acceptance::judge::finding::one_for_each_part(record.sitting().iter().rev().skip(1).flat_map(failures));
-    let now = crate::acceptance::judge::finding::one_for_each_part(now.to_vec());
+    let earlier = one_for_each_part(record.sitting().iter().rev().skip(1).flat_map(failures));
+    let now = one_for_each_part(now.to_vec());
     let gone = earlier
         .into_iter()
         .filter(|old| old.status == Status::Fail && now.iter().all(|new| new.identity() != old.identity()));

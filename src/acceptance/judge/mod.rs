@@ -6,6 +6,7 @@ pub mod check;
 pub mod finding;
 mod hardware;
 pub mod judgement;
+mod measured;
 mod omissions;
 mod programs;
 pub mod regression;
@@ -17,19 +18,20 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
+use finding::{Check, Code, Finding, Status, Verdict, one_for_each_part};
 pub use hardware::{cluster, open_switches};
+use judgement::{FORMAT, Judgement, PortRecord, Repair, TestRecord};
+pub use measured::measured_rate;
+pub use regression::Past;
+use regression::Summary;
+use switches::Closing;
 use traffic::{Inquiry, Roster};
 
-use crate::acceptance::judge::finding::{Check, Code, Finding, Status, Verdict, one_for_each_part};
-use crate::acceptance::judge::judgement::{FORMAT, Judgement, PortRecord, Repair, TestRecord};
-pub use crate::acceptance::judge::regression::Past;
-use crate::acceptance::judge::regression::Summary;
-use crate::acceptance::judge::switches::Closing;
 use crate::acceptance::model::Cluster;
 use crate::acceptance::model::topology::Locations;
 use crate::acceptance::plan::Day;
 use crate::acceptance::plan::workload::Test;
-use crate::acceptance::record::{Absence, Criteria, Observation, Occasion, Record};
+use crate::acceptance::record::{Absence, Criteria, Observation, Occasion, Record, Round};
 
 /// `criteria` need not be those that the run had. `past` turns on the regression check, and `today` dates the waivers.
 pub fn judge(record: &Record, criteria: &Criteria, past: Option<&Past<'_>>, today: Day) -> Judgement {
@@ -70,12 +72,10 @@ pub fn judge(record: &Record, criteria: &Criteria, past: Option<&Past<'_>>, toda
         PortRecord::new(&cluster, position, roster.rails[position], last_measured.get(&ports[position].name).copied())
     };
     let ended = latest.observations.iter().rev().find_map(|seen| match seen {
-        Observation::End { at, .. }
-        | Observation::Probe { at, .. }
-        | Observation::Round(crate::acceptance::record::Round { at, .. }) => Some(*at),
+        Observation::End { at, .. } | Observation::Probe { at, .. } | Observation::Round(Round { at, .. }) => Some(*at),
         _ => None,
     });
-    let retests = record.segments.iter().filter_map(|segment| match segment.opening.occasion {
+    let mut retests = record.segments.iter().filter_map(|segment| match segment.opening.occasion {
         Occasion::Retest { of, .. } => Some(of),
         _ => None,
     });
@@ -101,7 +101,7 @@ pub fn judge(record: &Record, criteria: &Criteria, past: Option<&Past<'_>>, toda
         mended: Vec::new(),
         not_tested: Vec::new(),
         skipped: attendance::skipped(record, past),
-        retest_of: retests.last(),
+        retest_of: retests.next_back(),
         trend: Vec::new(),
         plan: criteria.plan.clone(),
         plan_file: criteria.file.clone(),

@@ -93,7 +93,8 @@ pub fn hidden_cables(
 pub fn findings(cluster: &Cluster, tests: &[Test]) -> Vec<Finding> {
     let unchecked = |message: String| Finding::of(Code::PlanUnchecked, Status::Inconclusive, message);
     let expects = |has: fn(&Expect) -> bool| cluster.wanted.iter().any(|node| has(&node.expect));
-    let judges: [(&str, bool, fn(&Test) -> bool); 3] = [
+    type Judges = fn(&Test) -> bool;
+    let judges: [(&str, bool, Judges); 3] = [
         ("bandwidth", expects(|expect| expect.bandwidth.is_some()), Test::is_one_way_rate),
         ("latency", expects(|expect| expect.latency.is_some()), |test| test.scoring == Scoring::Delay),
         ("bisection", expects(|expect| expect.bisection.is_some()), |test| test.shape == Shape::Bisection),

@@ -6,7 +6,7 @@ use crate::acceptance::judge::check;
 use crate::acceptance::judge::check::job::JobFigure;
 use crate::acceptance::judge::finding::{Code, Finding, Status};
 use crate::acceptance::plan::Plan;
-use crate::acceptance::record::{Observation, Record};
+use crate::acceptance::record::{Observation, Record, Segment};
 
 /// The latest result of each counts, and so does a failure from before a resume.
 pub fn judge(record: &Record, plan: &Plan) -> (Vec<Finding>, Vec<JobFigure>) {
@@ -44,7 +44,7 @@ pub fn judge(record: &Record, plan: &Plan) -> (Vec<Finding>, Vec<JobFigure>) {
     for (position, job) in tests.jobs.iter().enumerate() {
         // Jobs that share a name are told apart by their order.
         let namesakes = tests.jobs[..position].iter().filter(|other| other.name() == job.name()).count();
-        let ending = |segment: &'_ crate::acceptance::record::Segment| {
+        let ending = |segment: &'_ Segment| {
             let own = segment.observations.iter().filter_map(|seen| match seen {
                 Observation::Job(name, ending) if name == job.name() => Some(check::job::judge(job, ending)),
                 _ => None,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::Cluster;
-use crate::acceptance::judge::finding::Part;
+use crate::acceptance::model::Part;
 use crate::acceptance::model::topology::{PortPair, Switches};
 use crate::acceptance::plan::workload::{Between, Scoring, Test};
 use crate::acceptance::protocol::Address;

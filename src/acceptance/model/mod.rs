@@ -7,20 +7,22 @@ pub mod facts;
 mod field;
 pub mod inventory;
 mod pairs;
+mod part;
 mod path;
 pub mod topology;
 
 use std::sync::Arc;
 
+use facts::Node;
 pub use field::{Endpoint, EndpointId, Field, Flow};
+use inventory::{FabricPort, Inventory};
 #[cfg(test)]
 pub use pairs::all_pairs;
 pub use pairs::ring;
+pub use part::{Part, PartKind};
 pub use path::{Element, Site};
+use topology::Switches;
 
-use crate::acceptance::model::facts::Node;
-use crate::acceptance::model::inventory::{FabricPort, Inventory};
-use crate::acceptance::model::topology::Switches;
 use crate::acceptance::plan::{NodePlan, Plan};
 use crate::acceptance::protocol::Address;
 

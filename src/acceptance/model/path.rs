@@ -1,7 +1,7 @@
 //! Which parts a flow crosses, and in which direction.
 
 use super::{EndpointId, Field, Flow};
-use crate::acceptance::model::topology::{Hop, Map};
+use crate::acceptance::model::topology::{CableId, DeviceId, Hop, Map};
 use crate::acceptance::record::evidence::Role;
 
 /// One direction of one part.
@@ -15,9 +15,9 @@ pub enum Element {
 /// A part in both of its directions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Site {
-    Cable(crate::acceptance::model::topology::CableId),
+    Cable(CableId),
     Endpoint(EndpointId),
-    Switch(crate::acceptance::model::topology::DeviceId),
+    Switch(DeviceId),
 }
 
 impl Element {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Observation, Opening, Record, Segment};
 use crate::acceptance::judge::judgement::Judgement;
+use crate::hosts::hostset::natural_cmp;
 use crate::units::Bytes;
 
 /// The JSON export is format 1.
@@ -136,7 +137,7 @@ fn read_header(line: &[u8]) -> Result<Header, String> {
 }
 
 fn refusal(Header { version, .. }: &Header, why: &str) -> String {
-    match crate::hosts::hostset::natural_cmp(version, env!("CARGO_PKG_VERSION")).is_gt() {
+    match natural_cmp(version, env!("CARGO_PKG_VERSION")).is_gt() {
         true => format!("this record is from a newer shakedown ({version}), which can read it: {why}"),
         false => format!("this record is damaged: {why}"),
     }

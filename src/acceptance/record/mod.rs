@@ -2,6 +2,7 @@
 
 pub mod encoding;
 pub mod evidence;
+pub mod masking;
 mod round;
 pub mod switches;
 
@@ -10,16 +11,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use evidence::TestName;
 pub use round::{Purpose, Round};
+use switches::{CounterReading, Files, Live, ToolError};
 
-use crate::acceptance::judge::finding::Part;
 use crate::acceptance::judge::judgement::Judgement;
+use crate::acceptance::model::Part;
 use crate::acceptance::model::facts::{CommandResult, NodeFacts};
 use crate::acceptance::plan::workload::Workload;
 use crate::acceptance::plan::{Job, NodePlan, Plan};
 use crate::acceptance::protocol::Address;
-use crate::acceptance::record::evidence::TestName;
-use crate::acceptance::record::switches::{CounterReading, Files, Live, ToolError};
 use crate::hosts::node::{NodeId, PortName};
 
 /// A run, then each resume or retest of it. There is at least one segment.

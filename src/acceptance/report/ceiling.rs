@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::acceptance::judge::finding::{Finding, Verdict};
 use crate::acceptance::judge::judgement::FORMAT;
+use crate::acceptance::judge::measured_rate;
 use crate::acceptance::model::ceiling::{Limit, Load, Step};
 use crate::units::{Gbps, Rate};
 
@@ -27,7 +28,7 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(load: &Load, measured: Option<&Rate>) -> Self {
-        let findings = Vec::from_iter(measured.map(|rate| load.judge(rate)));
+        let findings = Vec::from_iter(measured.map(|rate| measured_rate(load, rate)));
         Self {
             format: FORMAT,
             link_gbps: load.link_rate(),
@@ -59,7 +60,7 @@ pub fn text(load: &Load, measured: Option<&Rate>) -> String {
         column.set_cell_alignment(if index < 2 { CellAlignment::Left } else { CellAlignment::Right });
     }
     let verdict = measured.map(|rate| {
-        let Finding { status, message, advice, .. } = load.judge(rate);
+        let Finding { status, message, advice, .. } = measured_rate(load, rate);
         let advice = if advice.is_empty() { advice } else { format!("\nTry: {advice}.") };
         format!("{}: {message}.{advice}", status.to_string().to_uppercase())
     });

@@ -5,7 +5,6 @@ use itertools::Itertools;
 use crate::acceptance::judge::finding::{Finding, PartKind};
 use crate::hosts::hostset::natural_cmp;
 use crate::stats::grouped;
-use crate::text::some_of;
 
 /// Joins the like ports of each node, and then the findings that differ only in their parts. The worst come first.
 pub fn alike<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Finding> {
@@ -19,12 +18,14 @@ pub fn alike<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Finding
     let of_nodes = by_node.into_iter().map(|((.., trouble), ports)| {
         let labels =
             ports.iter().filter_map(|(label, _)| *label).sorted_by(|a, b| natural_cmp(a, b)).dedup().join(", ");
-        let message = if labels.is_empty() { trouble.to_owned() } else { format!("{labels}: {trouble}") };
-        Finding { message, ..joined(&ports.iter().map(|(_, finding)| *finding).collect_vec()) }
+        let mut joined = Finding::joined(&ports.iter().map(|(_, finding)| *finding).collect_vec());
+        joined.message = if labels.is_empty() { trouble.to_owned() } else { format!("{labels}: {trouble}") };
+        joined
     });
     let of_nodes = of_nodes.collect_vec();
     let by_message = grouped(of_nodes.iter().map(|finding| ((kind(finding), &finding.message), finding)));
-    let mut folded = by_message.values().map(|same| joined(same)).chain(apart.into_iter().cloned()).collect_vec();
+    let mut folded =
+        by_message.values().map(|same| Finding::joined(same)).chain(apart.into_iter().cloned()).collect_vec();
     folded.sort_by(|a, b| {
         let by_part = || natural_cmp(first_name(a), first_name(b));
         (a.status, is_about_pairs(a), a.check).cmp(&(b.status, is_about_pairs(b), b.check)).then_with(by_part)
@@ -51,24 +52,12 @@ fn without_label(finding: &Finding) -> (Option<&str>, &str) {
     }
 }
 
-/// Advice may end in something of the part's own, such as where its cable goes. A few of those are kept.
-fn joined(same: &[&Finding]) -> Finding {
-    let first = same[0];
-    let clauses = same.iter().flat_map(|finding| finding.advice.split("; ")).unique();
-    let others = some_of(clauses.filter(|clause| !first.advice.split("; ").contains(clause) && !clause.is_empty()));
-    Finding {
-        parts: same.iter().flat_map(|finding| &finding.parts).unique().cloned().collect(),
-        nodes: same.iter().flat_map(|finding| &finding.nodes).unique().cloned().collect(),
-        ports: same.iter().flat_map(|finding| &finding.ports).unique().cloned().collect(),
-        advice: [&first.advice, &others].into_iter().filter(|text| !text.is_empty()).join("; "),
-        ..first.clone()
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::{from_value, json};
+
     use super::*;
-    use crate::acceptance::judge::finding::{Code, Part, Status};
+    use crate::acceptance::judge::finding::Part;
     use crate::acceptance::report::parts;
     use crate::hosts::node::PortName;
 
@@ -76,16 +65,20 @@ mod tests {
         alike(findings).iter().map(|f| format!("{} | {} | {}", parts::of(f).join(", "), f.message, f.advice)).collect()
     }
 
-    fn down(node: &str, device: &str) -> Finding {
+    fn down(node: &str, device: &str, advice: &str) -> Finding {
         let port = PortName { node: node.into(), device: device.into(), port: 1 };
-        Finding::of(Code::PortGone, Status::Fail, format!("{device}: no link")).on_port(&port).advise("reseat it")
+        let finding = json!({
+            "check": "device", "status": "fail", "nodes": [node], "parts": [Part::port(&port)], "ports": [port],
+            "message": format!("{device}: no link"), "advice": advice,
+        });
+        from_value(finding).unwrap()
     }
 
     #[test]
     fn like_ports_fold_within_a_node_and_then_across_nodes() {
         let all = [("n1", "mlx5_0"), ("n1", "mlx5_1"), ("n2", "mlx5_1"), ("n2", "mlx5_0"), ("n10", "mlx5_1")];
         assert_eq!(
-            shown(&all.map(|(node, device)| down(node, device))),
+            shown(&all.map(|(node, device)| down(node, device, "reseat it"))),
             [
                 "port n[1-2]/mlx5_[0-1]:1 | mlx5_0, mlx5_1: no link | reseat it",
                 "port n10/mlx5_1:1 | mlx5_1: no link | reseat it"
@@ -95,15 +88,18 @@ mod tests {
 
     #[test]
     fn where_each_cable_goes_does_not_keep_ports_apart() {
-        let all = ["n1", "n2"].map(|node| down(node, "mlx5_0").advise(format!("reseat it; {node} is on leaf1")));
+        let all = ["n1", "n2"].map(|node| down(node, "mlx5_0", &format!("reseat it; {node} is on leaf1")));
         assert_eq!(shown(&all), ["port n[1-2]/mlx5_0:1 | mlx5_0: no link | reseat it; n1 is on leaf1; n2 is on leaf1"]);
     }
 
     #[test]
     fn alternatives_are_never_folded() {
-        let either = |names: [&str; 2]| Finding {
-            one_of: true,
-            ..Finding::of(Code::Unrecorded, Status::Fail, "slow").on_parts(names.map(Part::switch))
+        let either = |names: [&str; 2]| {
+            let finding = json!({
+                "check": "path", "status": "fail", "nodes": [], "parts": names.map(Part::switch), "one_of": true,
+                "message": "slow",
+            });
+            from_value(finding).unwrap()
         };
         let all = [either(["a", "b"]), either(["c", "d"])];
         assert_eq!(shown(&all), ["switch a, or switch b | slow | ", "switch c, or switch d | slow | "]);

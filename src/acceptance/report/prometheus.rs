@@ -8,6 +8,7 @@ use crate::acceptance::judge::finding::{Status, Verdict, one_for_each_part};
 use crate::acceptance::judge::judgement::Judgement;
 use crate::acceptance::judge::regression::Summary;
 use crate::acceptance::record::evidence::TestName;
+use crate::hosts::node::PortName;
 use crate::stats::{grouped, median};
 use crate::text::printable;
 use crate::units::Gbps;
@@ -82,8 +83,7 @@ fn of_nodes(record: &Judgement, metrics: &mut Metrics<'_>) -> io::Result<()> {
 
 fn of_ports(record: &Judgement, metrics: &mut Metrics<'_>) -> io::Result<()> {
     let in_bytes = |rate: Gbps| (rate.0 * 1e9 / 8.0).round();
-    let port =
-        |name: &crate::hosts::node::PortName| vec![("node", name.node.clone()), ("port", name.local().to_string())];
+    let port = |name: &PortName| vec![("node", name.node.clone()), ("port", name.local().to_string())];
     let mut rates = Vec::new();
     for figures in Summary::of(record).one_way() {
         for (name, by_role) in &figures.ports {

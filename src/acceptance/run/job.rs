@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::acceptance::judge::check::masking::Mask;
 use crate::acceptance::plan;
+use crate::acceptance::record::masking::Mask;
 use crate::acceptance::record::{JobEnding, JobFigures};
 use crate::hosts::hostset;
 use crate::mpi::launch::{

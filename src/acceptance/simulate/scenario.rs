@@ -10,7 +10,8 @@ use super::names::{self, nearest};
 use super::wiring::Wiring;
 use crate::acceptance::collect::fabric_files::FileError;
 use crate::acceptance::model::topology::Hop;
-use crate::acceptance::plan::{Hostlists, PlantedFault, Simulation, Symptom};
+use crate::acceptance::plan::{Hostlists, OneOrMany, PlantedFault, Simulation, Symptom};
+use crate::hosts::hostset;
 use crate::hosts::hostset::sorted_set;
 use crate::hosts::node::NodeId;
 use crate::hosts::targets::{self, TargetError};
@@ -90,7 +91,7 @@ impl Scenario {
     pub fn captured_hosts(settings: &Simulation, directory: &Path) -> Result<Hostlists, ScenarioError> {
         let Some(capture) = &settings.capture else { return Ok(Hostlists::default()) };
         let hosts = sorted_set(Wiring::captured(capture, None, directory)?.hosts.into_keys().collect());
-        let plain = hosts.iter().filter(|host| crate::hosts::hostset::check_name(host).is_ok());
-        Ok(crate::acceptance::plan::OneOrMany(plain.filter_map(|host| host.parse().ok()).collect()))
+        let plain = hosts.iter().filter(|host| hostset::check_name(host).is_ok());
+        Ok(OneOrMany(plain.filter_map(|host| host.parse().ok()).collect()))
     }
 }

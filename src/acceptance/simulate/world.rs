@@ -10,9 +10,8 @@ use super::cluster::{Cluster, PortIndex};
 use super::round::{Passage, Round};
 use super::scenario::{Planted, Scenario};
 use crate::acceptance::plan::Symptom;
-use crate::acceptance::protocol::{Cue, Pattern, Progress, Reply, Traffic, TransferId};
+use crate::acceptance::protocol::{Cue, Pattern, Progress, Reply, SHORTEST_WINDOW, Traffic, TransferId};
 use crate::acceptance::record::evidence::{Delay, Fault, FaultKind, Reading};
-use crate::acceptance::traffic::meter::SHORTEST_WINDOW;
 use crate::hosts::node::NodeId;
 use crate::units::Gbps;
 

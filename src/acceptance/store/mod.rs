@@ -11,6 +11,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
+use history::{History, Warn, about};
 pub use recorder::Recorder;
 pub use series::Series;
 pub use state::unfinished;
@@ -20,7 +21,6 @@ use crate::acceptance::judge::judgement::Judgement;
 use crate::acceptance::plan::Day;
 use crate::acceptance::record::Record;
 use crate::acceptance::record::encoding::{self, Encoder, MAGIC};
-use crate::acceptance::store::history::{History, Warn, about};
 
 /// Where a run's name is looked up: in the history if there is one, and otherwise in the state directory.
 pub struct Shelf<'a> {

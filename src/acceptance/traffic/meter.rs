@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use crate::acceptance::protocol::SHORTEST_WINDOW;
 use crate::acceptance::record::evidence::Reading;
 use crate::units::{Bytes, Gbps};
 
@@ -19,7 +20,6 @@ const SLICE_MESSAGES: u64 = 16;
 const LONGEST_SLICE: Duration = Duration::from_secs(2);
 const SLICES_PER_FIXED_WINDOW: u32 = 50;
 
-pub const SHORTEST_WINDOW: Duration = Duration::from_millis(20);
 const LONGEST_UNSTABLE_WINDOW: Duration = Duration::from_millis(68);
 const LONGEST_STARVED_WINDOW: Duration = Duration::from_millis(400);
 const STABLE_WITHIN: f64 = 0.02;

@@ -13,11 +13,12 @@ use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 
+use expression::Evaluator;
+
 use crate::hosts::hostset::{HostlistError, find_alike};
 use crate::os::files::append_text;
 use crate::text::printable;
 use crate::units::Bytes;
-use expression::Evaluator;
 
 /// Room for a million long names.
 const LARGEST_FILE: Bytes = Bytes::mib(64);

@@ -1,4 +1,4 @@
-//! What runs on a node.
+//! What every agent needs on its node: a channel to the controller, and a reaper.
 
 pub mod channel;
 pub mod processes;

@@ -15,10 +15,11 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 use std::{env, io};
 
-use crate::output::complain;
-use crate::shell::exec::Input;
 use flags::Flags;
 use session::{Conclusion, Session};
+
+use crate::output::complain;
+use crate::shell::exec::Input;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Tool {

@@ -12,7 +12,7 @@ use super::route::{Routes, Target, Transport};
 use super::{Tool, select};
 use crate::os::pipe::Pipe;
 use crate::output::{Console, HostLines};
-use crate::remote::transport::{CommandEnd, SshOptions};
+use crate::remote::transport::{CommandEnd, SshOptions, Stage};
 use crate::shell::copy::{CopySink, Replies};
 use crate::shell::exec::{self, Board, Ending, HostOutcome, InputFor, Invocation, Job, Limits, Sink, Starter};
 use crate::shell::{CtrlC, supervise};
@@ -165,7 +165,7 @@ impl Sink for Printer<'_> {
             HostOutcome::Ended(CommandEnd::Signalled(signal)) => {
                 self.console.say(format_args!("{label}: {program} killed by signal {signal}"))
             }
-            HostOutcome::Unreachable(failure) if failure.stage == crate::remote::transport::Stage::Local => {
+            HostOutcome::Unreachable(failure) if failure.stage == Stage::Local => {
                 self.console.say(format_args!("{label}: {}", failure.message))
             }
             outcome => self.console.say(format_args!("{label}: {outcome}")),

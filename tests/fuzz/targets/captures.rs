@@ -4,7 +4,8 @@
 
 use libfuzzer_sys::fuzz_target;
 use shakedown::internals::hostset::{self, HostlistError, Steps};
-use shakedown::internals::topology::{self, CableList, Capture, Counters, Routes, Summary, Topology, slurm};
+use shakedown::internals::switches;
+use shakedown::internals::topology::{CableList, Capture, Counters, Routes, Summary, Topology, slurm};
 
 fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
@@ -20,12 +21,14 @@ fuzz_target!(|bytes: &[u8]| {
     assert_eq!((cables(&saved.topology), saved.is_whole), (cables(fabric), capture.is_whole));
 
     Summary::of(fabric, &[]);
-    topology::judge(&capture, topology::Standard { list: list.as_ref(), ..Default::default() }, |_| true);
+    switches::cables::judge(&capture, switches::cables::Standard { list: list.as_ref(), ..Default::default() }, |_| {
+        true
+    });
     if let Ok(routes) = Routes::parse(fabric, second) {
         paths_are_unbroken(fabric, &routes);
     }
     if let Some(counters) = counters {
-        counters.judge_since(&Counters::default(), fabric, |_| true);
+        switches::counters::judge(&Counters::default(), &counters, fabric, |_| true);
     }
 });
 

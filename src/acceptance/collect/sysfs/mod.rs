@@ -11,10 +11,11 @@ mod tests;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::acceptance::model::facts::{DeviceFacts, DeviceKind, Guid, LinkLayer, NodeFacts, PortFacts};
-use crate::hosts::hostset::natural_cmp;
 pub use host::read as host;
 use network::Network;
+
+use crate::acceptance::model::facts::{DeviceFacts, DeviceKind, Guid, LinkLayer, NodeFacts, PortFacts};
+use crate::hosts::hostset::natural_cmp;
 
 const DEVICES: &str = "sys/class/infiniband";
 const VERBS_NODES: &str = "sys/class/infiniband_verbs";

@@ -12,7 +12,6 @@ mod host;
 pub mod job;
 mod links;
 mod marks;
-pub mod masking;
 mod network;
 mod pcie;
 mod states;

@@ -5,7 +5,6 @@ mod compare;
 mod figures;
 #[cfg(test)]
 mod manual_tests;
-mod part;
 
 use std::fmt;
 
@@ -15,10 +14,11 @@ use serde::{Deserialize, Serialize};
 pub use code::Code;
 pub(crate) use compare::is_same_group;
 pub use figures::{Bound, Expected, Observed, Value};
-pub use part::{Part, PartKind};
 
+pub use crate::acceptance::model::{Part, PartKind};
 use crate::acceptance::record::evidence::TestName;
 use crate::hosts::node::PortName;
+use crate::text::some_of;
 
 /// The check that made a finding. Scripts match on these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::VariantNames)]
@@ -134,7 +134,7 @@ pub(crate) type Identity<'a> = (Code, Option<TestName>, &'a [Part], &'a str);
 
 impl Finding {
     /// With the code's check and, if it needs attention, the code's advice.
-    pub(crate) fn of(code: Code, status: Status, message: impl Into<String>) -> Self {
+    pub(in crate::acceptance::judge) fn of(code: Code, status: Status, message: impl Into<String>) -> Self {
         let row = code.row();
         Self {
             check: row.map_or(Check::Plan, |row| row.check),
@@ -158,51 +158,67 @@ impl Finding {
         (self.code, self.test, &self.parts, &self.subject)
     }
 
-    pub(crate) fn about(self, subject: impl ToString) -> Self {
+    pub(in crate::acceptance::judge) fn about(self, subject: impl ToString) -> Self {
         Self { subject: subject.to_string(), ..self }
     }
 
-    pub(crate) fn on_parts(mut self, parts: impl IntoIterator<Item = Part>) -> Self {
+    pub(in crate::acceptance::judge) fn on_parts(mut self, parts: impl IntoIterator<Item = Part>) -> Self {
         self.parts = self.parts.into_iter().chain(parts).unique().collect();
         self.nodes = self.parts.iter().filter_map(Part::owner).unique().map(str::to_owned).collect();
         self
     }
 
-    pub(crate) fn on_node(self, node: &str) -> Self {
+    pub(in crate::acceptance::judge) fn on_node(self, node: &str) -> Self {
         self.on_nodes([node])
     }
 
-    pub(crate) fn on_nodes(self, nodes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    pub(in crate::acceptance::judge) fn on_nodes(self, nodes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.on_parts(nodes.into_iter().map(|node| Part::node(node.as_ref())))
     }
 
-    pub(crate) fn on_port(self, port: &PortName) -> Self {
+    pub(in crate::acceptance::judge) fn on_port(self, port: &PortName) -> Self {
         self.on_part_behind(Part::port(port), port)
     }
 
     /// Blames something that holds `port` back, such as its PCIe link.
-    pub(crate) fn on_part_behind(mut self, part: Part, port: &PortName) -> Self {
+    pub(in crate::acceptance::judge) fn on_part_behind(mut self, part: Part, port: &PortName) -> Self {
         self.ports.push(port.clone());
         self.on_parts([part])
     }
 
-    pub(crate) fn on_ports<'a>(mut self, ports: impl IntoIterator<Item = &'a PortName>) -> Self {
+    pub(in crate::acceptance::judge) fn on_ports<'a>(mut self, ports: impl IntoIterator<Item = &'a PortName>) -> Self {
         self.ports.extend(ports.into_iter().cloned());
         let parts = self.ports.iter().map(Part::port).collect_vec();
         self.on_parts(parts)
     }
 
-    pub(crate) fn seeing(self, observed: Observed) -> Self {
+    pub(in crate::acceptance::judge) fn seeing(self, observed: Observed) -> Self {
         Self { observed: Some(observed), ..self }
     }
 
-    pub(crate) fn expecting(self, expected: Expected) -> Self {
+    pub(in crate::acceptance::judge) fn expecting(self, expected: Expected) -> Self {
         Self { expected: Some(expected), ..self }
     }
 
     /// In place of the code's advice, where the case allows better.
-    pub(crate) fn advise(self, advice: impl Into<String>) -> Self {
+    pub(in crate::acceptance::judge) fn advise(self, advice: impl Into<String>) -> Self {
         Self { advice: advice.into(), ..self }
+    }
+
+    /// One copy that stands for like findings, for people to read.
+    ///
+    /// Advice may end in something of the part's own, such as where its cable goes. A few of those are kept.
+    pub(crate) fn joined(same: &[&Self]) -> Self {
+        let first = same[0];
+        let clauses = same.iter().flat_map(|finding| finding.advice.split("; ")).unique();
+        let others = some_of(clauses.filter(|clause| !first.advice.split("; ").contains(clause) && !clause.is_empty()));
+        Self {
+            parts: same.iter().flat_map(|finding| &finding.parts).unique().cloned().collect(),
+            nodes: same.iter().flat_map(|finding| &finding.nodes).unique().cloned().collect(),
+            ports: same.iter().flat_map(|finding| &finding.ports).unique().cloned().collect(),
+            advice: [&first.advice, &others].into_iter().filter(|text| !text.is_empty()).join("; "),
+            ..first.clone()
+        }
     }
 
     fn split_by_part(self) -> Vec<Self> {

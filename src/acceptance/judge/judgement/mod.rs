@@ -3,6 +3,7 @@
 mod measurement;
 mod nightly;
 mod standing;
+mod upgrade;
 
 use std::collections::HashMap;
 use std::time::Duration;

@@ -4,15 +4,16 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
+use super::adaptive::Lags;
 use super::notes::{COUNTERS, Notes, SWITCHES};
 use super::opening::Opening;
-use super::reading;
 use super::stake::Stake;
+use super::{counters, reading};
 use crate::acceptance::judge::finding::{Check, Code, Finding, Status};
 use crate::acceptance::judge::judgement::{Measurement, PortPositions};
 use crate::acceptance::model::inventory::FabricPort;
 use crate::acceptance::model::topology::coverage::{self, Coverage};
-use crate::acceptance::model::topology::{Counters, Lags, Map, PortPair, Summary};
+use crate::acceptance::model::topology::{Counters, Map, PortPair, Summary};
 use crate::acceptance::record::switches::Live;
 use crate::text::{counted, some_of};
 
@@ -94,7 +95,7 @@ fn streamed_pairs(ports: &[FabricPort], measurements: &[Measurement]) -> Vec<Por
 fn note_rises(map: &Map, stake: &Stake, [before, after]: &[Counters; 2], notes: &mut Notes) {
     let own: HashSet<_> = map.exits.iter().flatten().map(|exit| exit.cable()).collect();
     let report =
-        after.judge_since(before, &map.topology, |cable| stake.judged.contains(&cable) || own.contains(&cable));
+        counters::judge(before, after, &map.topology, |cable| stake.judged.contains(&cable) || own.contains(&cable));
     notes.findings.extend(report.pass());
     notes.findings.extend(report.rises);
     if let Some(partial) = report.partial {
@@ -103,7 +104,7 @@ fn note_rises(map: &Map, stake: &Stake, [before, after]: &[Counters; 2], notes: 
     if let Some(full) = report.full {
         notes.unseen("switch counters that are full", full);
     }
-    notes.nearby.extend(after.judge_since(before, &map.topology, |cable| stake.is_nearby(cable)).rises);
+    notes.nearby.extend(counters::judge(before, after, &map.topology, |cable| stake.is_nearby(cable)).rises);
 }
 
 fn say_where_to_walk(map: &Map, ports: &[FabricPort], findings: &mut [Finding]) {

@@ -1,8 +1,10 @@
 //! One look at a fabric, with no traffic: what `shakedown fabric` judges.
 
+use super::cables::{self, Standard};
 use super::reading::{self, unreadable};
+use super::{counters, managers};
 use crate::acceptance::judge::finding::{Code, Finding, Status};
-use crate::acceptance::model::topology::{self, CableList, Capture, Standard, Summary, Topology, managers};
+use crate::acceptance::model::topology::{CableList, Capture, Summary, Topology};
 use crate::acceptance::record::switches::{Files, Live, ToolError};
 use crate::units::Link;
 
@@ -33,7 +35,7 @@ impl Inspection {
         let list = files.cables.as_deref().map(CableList::parse).transpose().map_err(unreadable("the cable list"))?;
         let standard = Standard { link, link_key: "--link", list: list.as_ref(), ..Standard::default() };
         let topology = &capture.topology;
-        let mut findings = [capture.flaws.clone(), topology::judge(&capture, standard, |_| true)].concat();
+        let mut findings = [cables::flaws(&capture), cables::judge(&capture, standard, |_| true)].concat();
         let Some(live) = live else {
             findings.extend(managers::judge(topology, None).filter(|_| capture.is_whole));
             return Ok(Self { summary: Some(Summary::of(topology, &[])), findings });
@@ -51,7 +53,7 @@ impl Inspection {
 fn rises(live: &Live, topology: &Topology) -> Vec<Finding> {
     match reading::error_counters(&live.counters) {
         Ok([before, after]) => {
-            let report = after.judge_since(&before, topology, |_| true);
+            let report = counters::judge(&before, &after, topology, |_| true);
             let others = [report.pass(), report.partial, report.full].into_iter().flatten();
             report.rises.into_iter().chain(others).collect()
         }

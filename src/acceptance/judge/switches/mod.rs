@@ -1,7 +1,12 @@
-//! Turns observations into the map and the findings, with no I/O.
+//! Judges the switches and their cables, from what their tools printed.
 
+mod adaptive;
+mod blame;
+pub mod cables;
 mod closing;
+pub mod counters;
 mod inspection;
+mod managers;
 mod notes;
 mod opening;
 mod reading;

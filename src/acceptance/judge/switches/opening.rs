@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::adaptive::Load;
+use super::cables::{self, Standard};
 use super::notes::{COUNTERS, Duty, Notes, ROUTES, SWITCHES};
 use super::reading::{self, unreadable};
 use super::stake::Stake;
@@ -13,12 +15,12 @@ use crate::acceptance::model::Scope;
 use crate::acceptance::model::facts::LinkLayer;
 use crate::acceptance::model::inventory::FabricPort;
 use crate::acceptance::model::topology::{
-    self, CableId, CableList, Capture, Hop, Load, Map, PortPair, Routes, Routing, Standard, Summary, Switches,
-    Topology, Ways, slurm,
+    CableId, CableList, Capture, Hop, Map, PortPair, Routes, Routing, Summary, Switches, Topology, Ways, slurm,
 };
 use crate::acceptance::plan::Expect;
 use crate::acceptance::plan::workload::SwitchRequest;
 use crate::acceptance::record::switches::{Files, Live, ToolError};
+use crate::hosts::hostset;
 use crate::hosts::node::PortName;
 use crate::stats::grouped;
 use crate::text::{counted, some_of};
@@ -177,19 +179,20 @@ impl Opening {
             stated.filter_map(|port| port.facts(scope.nodes).1.link).max_by_key(|link| (link.speed, link.lanes));
         let tested_hosts = even_rails(topology, exits, scope);
         let standard = Standard { link, link_key: "fabric.link", list, intended, tested_hosts: &tested_hosts };
-        let mut findings = topology::judge(capture, standard, |cable| judged.contains(&cable));
-        if capture.flaws.iter().any(|flaw| flaw.status == Status::Inconclusive) {
+        let mut findings = cables::judge(capture, standard, |cable| judged.contains(&cable));
+        let flaws = cables::flaws(capture);
+        if flaws.iter().any(|flaw| flaw.status == Status::Inconclusive) {
             findings.retain(|finding| finding.status != Status::Pass);
-            self.notes.partial("the switches' cables", capture.flaws.clone());
+            self.notes.partial("the switches' cables", flaws);
         } else if is_required {
-            self.notes.findings.extend(capture.flaws.clone());
+            self.notes.findings.extend(flaws);
         }
         let names = names_in_plan(topology, exits, scope);
         self.notes
             .findings
             .extend(findings.into_iter().filter_map(|finding| within_plan(finding, &names, is_required)));
         if self.notes.duty == Duty::FewHosts {
-            let nearby = topology::judge(capture, Standard::default(), |cable| self.stake.is_nearby(cable));
+            let nearby = cables::judge(capture, Standard::default(), |cable| self.stake.is_nearby(cable));
             self.notes.nearby.extend(nearby.into_iter().filter(|finding| finding.code == Code::CableDegraded));
         }
     }
@@ -217,7 +220,7 @@ impl Opening {
             self.notes.not_tested.push(SWITCHES.to_owned());
         }
         let unlisted = scope.ports.iter().zip(leaves).filter(|(_, leaf)| leaf.is_none());
-        let unlisted = crate::hosts::hostset::fold(unlisted.map(|(port, _)| &port.name.node));
+        let unlisted = hostset::fold(unlisted.map(|(port, _)| &port.name.node));
         if !unlisted.is_empty() {
             let message = format!("topology.conf does not list {unlisted}");
             self.notes.findings.push(Finding::of(Code::FabricLacksNodes, Status::Warn, message));

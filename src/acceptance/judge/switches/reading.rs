@@ -36,7 +36,7 @@ pub fn managers(live: &Live, topology: &Topology) -> (Vec<SubnetManager>, Vec<Re
         findings.extend(match master {
             Err(error) if error.cause != Cause::NoReply => Some(Err(error.clone())),
             Ok(_) if managers.is_empty() => Some(Err(ToolError::new(Cause::Failed, "sminfo named no manager", ""))),
-            _ => managers::judge(topology, Some(&managers)).map(Ok),
+            _ => super::managers::judge(topology, Some(&managers)).map(Ok),
         });
         found.extend(managers);
     }

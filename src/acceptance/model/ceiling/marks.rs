@@ -1,7 +1,6 @@
 //! The rates below which a port fails or earns a warning.
 
 use super::{Ceiling, Limit, data_rate};
-use crate::acceptance::judge::finding::Status;
 use crate::units::{Gbps, LinkSpec, Percent, RateMark, Speed};
 
 pub const DEFAULT_SHARE: Percent = Percent(85.0);
@@ -40,14 +39,6 @@ impl Marks {
             fail_below: ceiling * share.fraction(),
             warn_below: None,
             source: format!("{whose}{share} of the {ceiling} ceiling"),
-        }
-    }
-
-    pub fn judge(&self, measured: Gbps) -> Status {
-        match measured {
-            rate if rate >= self.warn_below.unwrap_or(self.fail_below) => Status::Pass,
-            rate if rate >= self.fail_below => Status::Warn,
-            _ => Status::Fail,
         }
     }
 }

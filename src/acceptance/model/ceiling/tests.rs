@@ -1,5 +1,6 @@
 use super::*;
 use crate::acceptance::judge::finding::Status;
+use crate::acceptance::judge::measured_rate;
 
 fn load(link: &str, pcie: &str, mtu: u32) -> Load {
     let (link, mtu) = (link.parse().unwrap(), mtu.try_into().unwrap());
@@ -11,7 +12,7 @@ fn load(link: &str, pcie: &str, mtu: u32) -> Load {
 }
 
 fn status(load: Load, measured: &str) -> Status {
-    load.judge(&measured.parse().unwrap()).status
+    measured_rate(&load, &measured.parse().unwrap()).status
 }
 
 #[test]
@@ -87,7 +88,7 @@ fn two_ports_in_one_gen3_x8_slot_do_not_give_double() {
 
 #[test]
 fn perftest_megabytes_on_qdr_are_healthy_for_a_gen2_slot() {
-    let finding = load("QDR", "gen2 x8", 4096).judge(&"3202.92 MB/sec".parse().unwrap());
+    let finding = measured_rate(&load("QDR", "gen2 x8", 4096), &"3202.92 MB/sec".parse().unwrap());
     assert_eq!(finding.status, Status::Pass);
     assert!(finding.message.starts_with("3202.92 MB/sec (26.9 Gb/s)"), "{}", finding.message);
 }

@@ -7,7 +7,6 @@ use itertools::Itertools;
 use super::capture_line::{self, Line, Mention, Shown, Socket};
 use super::graph::{CableId, Device, DeviceId, End, Hop, Kind, Topology};
 use super::{ReadError, description, numbered_lines};
-use crate::acceptance::judge::finding::{Code, Finding, Status};
 use crate::acceptance::model::facts::Guid;
 use crate::text::{counted, some_of};
 
@@ -19,7 +18,25 @@ pub struct Capture {
     /// Whether every cable of the fabric is in it, as far as the text can show.
     pub is_whole: bool,
     /// What was wrong with the text.
-    pub flaws: Vec<Finding>,
+    pub flaws: Vec<Flaw>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Flaw {
+    pub kind: FlawKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FlawKind {
+    /// Lines could not be read.
+    Damaged,
+    /// Lines give one port two peers.
+    Contradictory,
+    /// Cables, or their speeds, are missing.
+    Partial,
+    /// Devices did not answer the sweep.
+    FailedQueries,
 }
 
 impl Capture {
@@ -64,8 +81,7 @@ impl Capture {
             "{} of the sweep's queries failed, so devices may be missing; the first with: {first}",
             complaints.len()
         );
-        let advice = "find the device with `smpquery -D nodeinfo PATH`, restart or unplug it, then sweep again";
-        self.flaws.push(Finding::of(Code::CapturePartial, Status::Inconclusive, message).advise(advice));
+        self.flaws.push(Flaw { kind: FlawKind::FailedQueries, message });
         self.is_whole = false;
     }
 }
@@ -221,7 +237,7 @@ impl<'t> Reader<'t> {
         Capture { topology: self.topology, is_whole, flaws }
     }
 
-    fn line_flaws(&self) -> Vec<Finding> {
+    fn line_flaws(&self) -> Vec<Flaw> {
         let mut flaws = Vec::new();
         if let Some((number, text)) = self.skipped.first() {
             let text: String = text.trim().chars().take(LONGEST_QUOTE).collect();
@@ -229,24 +245,24 @@ impl<'t> Reader<'t> {
             if self.skipped.len() > 1 {
                 message += &format!("; also {}", some_of(self.skipped[1..].iter().map(|(n, _)| format!("line {n}"))));
             }
-            flaws.push(flaw(message));
+            flaws.push(Flaw { kind: FlawKind::Damaged, message });
         }
         let speedless = self.sightings.iter().filter(|sighting| !sighting.shows_speed);
         let speedless = some_of(speedless.map(|sighting| format!("line {}", sighting.line)));
         if !speedless.is_empty() {
             let message = format!("the cable's speed is cut off in {speedless} of the capture");
-            flaws.push(Finding::of(Code::CapturePartial, Status::Inconclusive, message));
+            flaws.push(Flaw { kind: FlawKind::Partial, message });
         }
         if !self.contradictions.is_empty() {
             let lines = some_of(self.contradictions.iter().map(|number| format!("line {number}")));
             let message = format!("skipped {lines} of the capture: an earlier line gives that port another peer");
-            flaws.push(flaw(message).advise("look for two devices with one GUID, or two captures in one file"));
+            flaws.push(Flaw { kind: FlawKind::Contradictory, message });
         }
         flaws
     }
 
     /// Reports the signs of a cut or a partial paste, and returns whether all cables are there regardless.
-    fn note_gaps(&self, text: &str, flaws: &mut Vec<Finding>) -> bool {
+    fn note_gaps(&self, text: &str, flaws: &mut Vec<Flaw>) -> bool {
         let one_sided = self.topology.cables().zip(&self.sightings).filter_map(|((_, cable), sighting)| {
             Some((sighting.line, cable.ends[sighting.listed_by.iter().position(|listed| !listed)?]))
         });
@@ -259,7 +275,7 @@ impl<'t> Reader<'t> {
             message += &format!(": it lists {cables} from one end only, such as line {line}, to {end}");
         }
         if is_cut || !one_sided.is_empty() {
-            flaws.push(flaw(message));
+            flaws.push(Flaw { kind: FlawKind::Damaged, message });
         }
         // An adapter's damaged line only repeats what its switch said. With more of them, a cable has lost both its
         // lines; with fewer, part of the file is gone.
@@ -267,8 +283,8 @@ impl<'t> Reader<'t> {
         let lacks_switch = one_sided.iter().any(|(_, end)| self.topology[end.device].is_switch());
         let is_whole = !is_cut && is_accounted_for && !lacks_switch && self.contradictions.is_empty();
         if !is_whole {
-            let message = "cables that the capture leaves out were not judged";
-            flaws.push(Finding::of(Code::CapturePartial, Status::Inconclusive, message));
+            let message = "cables that the capture leaves out were not judged".to_owned();
+            flaws.push(Flaw { kind: FlawKind::Partial, message });
         }
         is_whole
     }
@@ -277,10 +293,6 @@ impl<'t> Reader<'t> {
 fn ends_mid_line(text: &str) -> bool {
     let last = capture_line::read(text.lines().next_back().unwrap_or_default());
     matches!(last, Line::DamagedHeader | Line::DamagedPort | Line::Noise | Line::BlockPort { link: Shown::Lost, .. })
-}
-
-fn flaw(message: String) -> Finding {
-    Finding::of(Code::CaptureDamaged, Status::Warn, message)
 }
 
 #[cfg(test)]
@@ -386,7 +398,7 @@ mod tests {
         let clean = || Capture::parse(&text).unwrap();
         for capture in [Capture::parse(&format!("{timeout}{text}")).unwrap(), clean().with_complaints(timeout)] {
             assert!(!capture.is_whole);
-            assert_eq!(capture.flaws.iter().map(|flaw| flaw.status).collect_vec(), [Status::Inconclusive]);
+            assert_eq!(capture.flaws.iter().map(|flaw| flaw.kind).collect_vec(), [FlawKind::FailedQueries]);
         }
         assert!(clean().with_complaints(&timeout.replace("0x11:0", "0xff90:1")).is_whole);
     }
@@ -405,7 +417,7 @@ mod tests {
         let mut tree = FatTree::two_tier(2, 1, 2);
         let unsettled = |text: &str| {
             let flaws = Capture::parse(text).unwrap().flaws.into_iter();
-            flaws.filter(|flaw| flaw.status == Status::Inconclusive).map(|flaw| flaw.message).join("; ")
+            flaws.filter(|flaw| flaw.kind == FlawKind::Partial).map(|flaw| flaw.message).join("; ")
         };
         let wrap = |line: &str| line.replacen(" - '", " -\n'", usize::from(line.contains("node001")));
         assert!(unsettled(&tree.ports_capture().lines().map(wrap).join("\n")).contains("leaves out"));

@@ -8,7 +8,7 @@ use super::map::{Map, PortPair};
 use crate::units::Bytes;
 
 /// Less than any test sends, and more than management packets add up to.
-pub(super) const LEAST_TRAFFIC: Bytes = Bytes::mib(4);
+pub const LEAST_TRAFFIC: Bytes = Bytes::mib(4);
 
 pub struct Coverage {
     /// How many cables join two switches.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::{Columns, line_of, rows};
 use super::{ReadError, Summary, description};
+use crate::acceptance::model::facts::Guid;
 use crate::hosts::hostset::{natural_cmp, sorted_set};
 
 const NAME_TITLES: [&str; 9] =
@@ -128,7 +129,7 @@ impl<'n> Known<'n> {
         let name = description::managed_switch(name).unwrap_or(name).to_lowercase();
         // Two names with different domains are different hosts.
         let by_short = || self.0.get(without_domain(&name)?).filter(|own| !own.contains('.'));
-        let by_guid = || self.0.get(&name.parse::<crate::acceptance::model::facts::Guid>().ok()?.to_string());
+        let by_guid = || self.0.get(&name.parse::<Guid>().ok()?.to_string());
         self.0.get(&name).or_else(by_short).or_else(by_guid).copied()
     }
 }

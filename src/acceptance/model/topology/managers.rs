@@ -5,7 +5,6 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::graph::Topology;
-use crate::acceptance::judge::finding::{Bound, Code, Finding, Observed, Status};
 use crate::acceptance::model::facts::Guid;
 
 /// The states of a subnet manager, by their number in SMInfo.
@@ -22,7 +21,7 @@ pub struct SubnetManager {
 }
 
 impl SubnetManager {
-    fn is_master(&self) -> bool {
+    pub fn is_master(&self) -> bool {
         self.state == STATES[3]
     }
 }
@@ -49,24 +48,6 @@ pub fn parse(topology: &Topology, text: &str) -> Vec<SubnetManager> {
     managers.unique_by(|manager| manager.guid.clone()).sorted_by_key(|manager| !manager.is_master()).collect()
 }
 
-/// `None` stands for a capture, in which only the LIDs tell whether a manager has been there.
-pub fn judge(topology: &Topology, managers: Option<&[SubnetManager]>) -> Option<Finding> {
-    let Some(managers) = managers else {
-        let has_lids = topology.cables().flat_map(|(_, cable)| cable.ends).any(|end| end.lid != 0);
-        let message = "no port in the capture has a LID, so no subnet manager had configured the fabric";
-        return (!has_lids).then(|| Finding::of(Code::ManagerAbsent, Status::Warn, message));
-    };
-    let masters = managers.iter().filter(|manager| manager.is_master()).map(|master| &master.on).collect_vec();
-    let places = masters.iter().join(" and ");
-    let (code, status, message) = match masters.len() {
-        0 => (Code::ManagerAbsent, Status::Fail, "no master subnet manager answered".to_owned()),
-        1 => (Code::ManagerFound, Status::Pass, format!("the master subnet manager runs on {places}")),
-        _ => (Code::ManagerContested, Status::Fail, format!("subnet managers on {places} each claim to be master")),
-    };
-    let count = |masters: usize| Observed::number(masters as f64, "masters");
-    Some(Finding::of(code, status, message).seeing(count(masters.len())).expecting(count(1).bound(Bound::Equal)))
-}
-
 #[cfg(test)]
 mod tests {
     use super::super::fat_tree::FatTree;
@@ -89,9 +70,5 @@ mod tests {
         let managers = parse(&topology, &(record(3, host, 2) + &record(10, switch, 3) + &sminfo));
         let shown = managers.iter().map(|manager| format!("{} {} {}", manager.state, manager.on, manager.lid));
         assert_eq!(shown.collect_vec(), ["master leaf1 10", "standby node002 mlx5_0 3"]);
-        let status = |managers: &[SubnetManager]| judge(&topology, Some(managers)).unwrap().status;
-        assert_eq!(status(&managers), Status::Pass);
-        assert_eq!(status(&managers[1..]), Status::Fail);
-        assert_eq!(status(&parse(&topology, &(record(3, host, 3) + &sminfo))), Status::Fail);
     }
 }

@@ -1,23 +1,17 @@
-//! The switches and cables that no host can see: reading them, judging them, and tracing routes through them.
+//! The switches and cables that no host can see: reading them, and tracing routes through them.
 
-mod adaptive;
 mod build;
 mod cable_list;
-mod cabling;
 mod capture;
 mod capture_line;
 mod columns;
 mod counters;
 pub mod coverage;
-mod description;
+pub mod description;
 #[cfg(test)]
 #[path = "../../../../tests/fabric/fat_tree.rs"]
 pub mod fat_tree;
-mod generation;
 mod graph;
-mod layout;
-mod likeness;
-mod links;
 mod locations;
 pub mod managers;
 mod map;
@@ -28,19 +22,16 @@ mod summary;
 mod tiers;
 mod ways;
 
-pub use adaptive::{Lags, Load};
-pub use cable_list::CableList;
-pub use capture::Capture;
-pub use counters::Counters;
+pub use cable_list::{CableList, ListedCable, ListedEnd};
+pub use capture::{Capture, Flaw, FlawKind};
+pub use counters::{Counters, PortCounters};
 pub use graph::{CableId, Device, DeviceId, End, Hop, Kind, Topology};
 pub use locations::{Locations, Place};
 pub use map::{Map, PortPair, Routing, Switches};
 pub use routes::Routes;
 pub use summary::{Adapter, Summary, Switch};
+pub use tiers::Tiers;
 pub use ways::Ways;
-
-use crate::acceptance::judge::finding::Finding;
-use crate::units::Link;
 
 /// Why a text could not be used. It reads on from the name of the file.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -52,73 +43,13 @@ fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(text.lines().flat_map(|line| line.split('\r')))
 }
 
-/// What a fabric is held to, besides itself.
-#[derive(Clone, Copy, Default)]
-pub struct Standard<'s> {
-    /// The least that any cable may run at.
-    pub link: Option<Link>,
-    /// The flag or plan key that sets `link`.
-    pub link_key: &'s str,
-    pub list: Option<&'s CableList>,
-    /// A link that the fabric is known to be built for, though its chips could do more.
-    pub intended: Option<Link>,
-    /// Hosts' cables that are judged elsewhere, and here only against what the chips at their ends can do.
-    pub tested_hosts: &'s [CableId],
-}
-
-/// Judges where the cables go, and how fast those that `is_judged` picks run. A named host's cable is in any case held
-/// to what the list says of it. The capture's own flaws are left to the caller.
-pub fn judge(capture: &Capture, standard: Standard<'_>, is_judged: impl Fn(CableId) -> bool) -> Vec<Finding> {
-    let topology = &capture.topology;
-    let mut findings = Vec::new();
-    let mut marks = links::Marks { standard, ..Default::default() };
-    match standard.list {
-        Some(list) => {
-            let comparison = cabling::compare(capture, list);
-            findings.extend(comparison.findings);
-            *(if list.is_capture { &mut marks.earlier } else { &mut marks.listed }) = comparison.links;
-        }
-        // In a partial capture every leaf may look short.
-        None if capture.is_whole => findings.extend(layout::judge(topology, &is_judged)),
-        None => {}
-    }
-    let misses_list = |id| {
-        topology.hosts_on(id).next().is_some() && topology[id].link.is_some_and(|link| marks.misses_its_own(id, link))
-    };
-    let cables: Vec<_> = topology.cables().map(|(id, _)| id).filter(|&id| is_judged(id) || misses_list(id)).collect();
-    findings.extend(links::judge(topology, &cables, &marks));
-    findings
-}
-
 #[cfg(test)]
 pub mod tests {
     use super::fat_tree::FatTree;
     pub use super::map::tests::{all_pairs, mapped};
     use super::*;
-    use crate::acceptance::judge::finding::Status;
 
     pub fn parsed(tree: &FatTree) -> Topology {
         Capture::parse(&tree.capture()).unwrap().topology
-    }
-
-    fn failures(now: &str, list: &str) -> usize {
-        let list = CableList::parse(list).unwrap();
-        let standard = Standard { list: Some(&list), ..Standard::default() };
-        let findings = judge(&Capture::parse(now).unwrap(), standard, |_| true);
-        findings.iter().filter(|finding| finding.status == Status::Fail).count()
-    }
-
-    #[test]
-    fn a_listed_link_excuses_a_slow_cable_but_an_earlier_capture_does_not() {
-        let mut tree = FatTree::two_tier(2, 1, 2);
-        tree.set_link("leaf1", 1, "4xEDR");
-        assert_eq!(failures(&tree.capture(), &tree.cable_list()), 0);
-        assert_eq!(failures(&tree.capture(), &tree.capture()), 1);
-    }
-
-    #[test]
-    fn an_earlier_capture_shows_a_fabric_that_slowed_down_evenly() {
-        let before = FatTree::two_tier(2, 1, 2).capture();
-        assert_eq!(failures(&before.replace("4xHDR", "4xEDR"), &before), 8);
     }
 }

@@ -13,9 +13,8 @@ pub use fit::Extent;
 pub use switches::SwitchRequest;
 
 use crate::acceptance::plan::Pairs;
-use crate::acceptance::protocol::{Pattern, Traffic};
+use crate::acceptance::protocol::{Pattern, SHORTEST_WINDOW, Traffic};
 use crate::acceptance::record::evidence::TestName;
-use crate::acceptance::traffic::meter::SHORTEST_WINDOW;
 use crate::units::{Bytes, Span};
 
 /// Stands for "as many queue pairs as the link needs".

@@ -1,14 +1,12 @@
 //! Reads one record, or says what is wrong with it.
 
-use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::Path;
 
 use serde::Deserialize;
 
 use super::about;
-use crate::acceptance::judge::check::masking::mask_findings;
-use crate::acceptance::judge::finding::{Code, Finding, Verdict};
+use crate::acceptance::judge::finding::Verdict;
 use crate::acceptance::judge::judgement::{FORMAT, Judgement};
 use crate::hosts::hostset::natural_cmp;
 use crate::os::files::open_text;
@@ -72,13 +70,6 @@ pub fn consistent(mut record: Judgement) -> Result<Judgement, String> {
             return Err(format!("this is damaged: its verdict is pass, and what it holds gives {}", record.verdict));
         }
     }
-    mask_findings(&record.plan, &mut record.findings);
-    let from_before_parts = |finding: &&mut Finding| finding.code == Code::Unrecorded && finding.parts.is_empty();
-    for finding in record.findings.iter_mut().filter(from_before_parts) {
-        let (ports, nodes) = (std::mem::take(&mut finding.ports), finding.nodes.clone());
-        let with_ports: HashSet<&String> = ports.iter().map(|port| &port.node).collect();
-        let named = finding.clone().on_ports(&ports).on_nodes(nodes.iter().filter(|node| !with_ports.contains(node)));
-        *finding = Finding { nodes, ..named };
-    }
+    record.upgrade();
     Ok(record)
 }

@@ -1,4 +1,4 @@
-//! Keeps the values of a job's variables out of what a finding quotes from the job.
+//! Keeps the values of a job's variables out of what a record quotes from the job.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -6,9 +6,6 @@ use std::ffi::OsString;
 
 use itertools::Itertools;
 use regex::{Captures, Regex};
-
-use crate::acceptance::judge::finding::{Check, Finding};
-use crate::acceptance::plan::Plan;
 
 /// Shorter values, such as `1`, are also the job's ordinary words and numbers.
 const SHORTEST_PLANNED: usize = 4;
@@ -43,19 +40,6 @@ impl Mask {
             None => text.to_owned(),
             Some(Ok(values)) => values.replace_all(text, |found: &Captures<'_>| &self.replacements[&found[0]]).into(),
             Some(Err(_)) => "(withheld)".to_owned(),
-        }
-    }
-}
-
-/// For a record from an earlier version, which has the values in its plan and may quote them.
-pub fn mask_findings(plan: &Plan, findings: &mut [Finding]) {
-    for job in plan.tests.iter().flat_map(|tests| &tests.jobs) {
-        let values = job.env.variables().into_iter().flatten().map(|(name, value)| (name.into(), value.into()));
-        let (mask, start) = (Mask::new(&values.collect_vec(), &[]), format!("{}: ", job.name()));
-        for finding in findings.iter_mut().filter(|finding| finding.check == Check::Command) {
-            if let Some(rest) = finding.message.strip_prefix(&start) {
-                finding.message = format!("{start}{}", mask.apply(rest));
-            }
         }
     }
 }

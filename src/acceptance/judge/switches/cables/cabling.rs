@@ -4,12 +4,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::cable_list::{CableList, ListedCable, ListedEnd};
-use super::graph::{CableId, DeviceId, Hop, Topology};
-use super::names::blame_host;
-use super::{Capture, description};
 use crate::acceptance::judge::finding::{Bound, Code, Finding, Observed, Part, Status};
 use crate::acceptance::model::facts::Guid;
+use crate::acceptance::model::topology::{
+    CableId, CableList, Capture, DeviceId, Hop, ListedCable, ListedEnd, Topology, description,
+};
 use crate::text::{counted, some_of};
 use crate::units::Link;
 
@@ -185,7 +184,7 @@ impl<'t> Audit<'t> {
         let finding =
             Finding::of(Code::CablingMissing, Status::Fail, format!("missing cable: {}{gone}", name_row(row)));
         let hosts = row.ends.iter().filter_map(|end| Some((self.host_of(end)?, end)));
-        let finding = hosts.fold(finding, |finding, (host, end)| blame_host(finding, host, &end.name, end.port));
+        let finding = hosts.fold(finding, |finding, (host, end)| finding.on_host(host, &end.name, end.port));
         finding.on_parts(self.trunk_of(row))
     }
 
@@ -235,7 +234,7 @@ impl<'t> Audit<'t> {
     }
 
     fn on_cables(&self, finding: Finding, cables: &[CableId]) -> Finding {
-        cables.iter().sorted().fold(finding, |finding, &cable| self.topology.blame(finding, cable))
+        cables.iter().sorted().fold(finding, |finding, &cable| finding.on_cable(self.topology, cable))
     }
 }
 
@@ -246,8 +245,8 @@ fn name_row(row: &ListedCable) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fat_tree::FatTree;
     use super::*;
+    use crate::acceptance::model::topology::fat_tree::FatTree;
 
     fn compared(now: &str, list: &str) -> Vec<String> {
         let findings = compare(&Capture::parse(now).unwrap(), &CableList::parse(list).unwrap()).findings;

@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 
-use super::description;
-use super::graph::{CableId, DeviceId, Hop, Kind, Topology};
-use super::tiers::Tiers;
 use crate::acceptance::judge::finding::{Bound, Code, Finding, Observed, Part, Status};
+use crate::acceptance::model::topology::{CableId, DeviceId, Hop, Kind, Tiers, Topology, description};
 use crate::hosts::hostset::natural_cmp;
 use crate::stats::{commonest, grouped};
 use crate::text::{counted, some_of};
@@ -128,9 +126,9 @@ fn short_leaf(topology: &Topology, leaf: &Leaf, full: &[&Leaf]) -> Option<Findin
 
 #[cfg(test)]
 mod tests {
-    use super::super::fat_tree::FatTree;
-    use super::super::tests::parsed;
     use super::*;
+    use crate::acceptance::model::topology::fat_tree::FatTree;
+    use crate::acceptance::model::topology::tests::parsed;
 
     fn warnings(tree: &FatTree) -> Vec<String> {
         judge(&parsed(tree), |_| true)

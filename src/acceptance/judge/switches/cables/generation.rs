@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::graph::{CableId, Device, DeviceId, Topology};
+use crate::acceptance::model::topology::{CableId, Device, DeviceId, Topology};
 use crate::units::Speed;
 
 /// Switch chips: the device id, how descriptions name them, and the slowest generation that they were sold as.

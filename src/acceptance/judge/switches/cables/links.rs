@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::graph::{CableId, Topology};
 use super::likeness::{self, Shortfall};
 use super::{Standard, generation};
 use crate::acceptance::judge::finding::{Bound, Code, Finding, Observed, Status};
+use crate::acceptance::model::topology::{CableId, Topology};
 use crate::text::{counted, some_of};
 use crate::units::{Lanes, Link, Speed};
 
@@ -131,7 +131,7 @@ fn slow_cable(
     because: &str,
 ) -> Finding {
     let message = format!("{} runs at {link} ({}); {because}", topology.name_cable(cable), link.data_rate());
-    let finding = topology.blame(compared(Finding::of(Code::CableDegraded, status, message), link, expected), cable);
+    let finding = compared(Finding::of(Code::CableDegraded, status, message), link, expected).on_cable(topology, cable);
     if link.speed >= expected.speed {
         return finding;
     }
@@ -186,9 +186,9 @@ fn unknown_speeds(topology: &Topology, cables: &[CableId]) -> Finding {
 mod tests {
     use itertools::Itertools;
 
-    use super::super::Capture;
-    use super::super::fat_tree::FatTree;
     use super::*;
+    use crate::acceptance::model::topology::Capture;
+    use crate::acceptance::model::topology::fat_tree::FatTree;
 
     fn judged(text: &str, mark: Option<&str>) -> Vec<Finding> {
         let topology = Capture::parse(text).unwrap().topology;

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::hosts::hostset;
 use crate::hosts::node::PortName;
 
 /// What kind of thing a [`Part`] is, which also says how its id is written.
@@ -60,7 +61,7 @@ impl Part {
     }
 
     pub(crate) fn uplink(nodes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Self { kind: PartKind::Uplink, id: crate::hosts::hostset::fold(nodes) }
+        Self { kind: PartKind::Uplink, id: hostset::fold(nodes) }
     }
 
     pub(crate) fn path(from: &Self, to: &Self) -> Self {

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 
-use super::graph::{CableId, DeviceId, Kind, Topology};
-use super::tiers::Tiers;
-use super::{description, generation};
+use super::generation;
+use crate::acceptance::model::topology::{CableId, DeviceId, Kind, Tiers, Topology, description};
 use crate::units::{Lanes, Link, Speed};
 
 /// A link that carries less than it seems able to.

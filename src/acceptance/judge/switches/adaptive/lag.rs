@@ -11,8 +11,7 @@ use super::load::{LEAST_DIFFERENCE, Load};
 use super::spread::Backpressure;
 use crate::acceptance::judge::finding::{Bound, Code, Finding, Observed, Part, Status};
 use crate::acceptance::model::topology::coverage::LEAST_TRAFFIC;
-use crate::acceptance::model::topology::tiers::Tiers;
-use crate::acceptance::model::topology::{CableId, DeviceId, Hop, Kind, Topology};
+use crate::acceptance::model::topology::{CableId, DeviceId, Hop, Kind, Tiers, Topology};
 use crate::stats::grouped;
 use crate::text::{counted, some_of};
 
