@@ -1,9 +1,10 @@
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::json;
+use regex::Regex;
+use serde_json::{Value, json};
 
-use crate::desk::Desk;
+use crate::desk::{Desk, text};
 use crate::support::{Run, has_programs, skip};
 
 pub const HOSTILE: &str = "=1+1\"\\</script><img src=x onerror=console.error(1)>]]>&\n\u{1b}[2J\u{ffff}{{7*7}}";
@@ -70,6 +71,7 @@ fn hostile_text_stays_text_in_csv_and_on_the_terminal() {
     hostile_record(&desk);
     assert!(!desk.run("report hostile.json --csv out").expect_code(1).stdout.contains('\u{1b}'));
     let rows: Vec<_> = csv::Reader::from_path(desk.path("out")).unwrap().records().map(Result::unwrap).collect();
+    let rows: Vec<_> = rows.into_iter().filter(|row| &row[2] == "bandwidth").collect();
     assert_eq!(rows.len(), 15 * 14);
     assert!(rows.iter().all(|row| row[4].starts_with("'=1+1\"\\<") && row[9].parse::<f64>().is_ok()));
 }
@@ -150,4 +152,27 @@ fn the_page_to_sign_names_the_order_and_every_format_says_when_a_run_is_judged_a
         assert!(report.ends_with(",run-7,2031-02-03T04:05:06Z\n"), "{report}");
     }
     assert!(desk.read("prometheus").contains("judged_again_timestamp_seconds{run=\"run-7\"} 1927857906\n"));
+}
+
+#[test]
+fn a_retest_and_its_second_judgement_say_what_was_mended_and_when_each_port_was_measured() {
+    let desk = Desk::new();
+    let plan = "title: Hall 2\ncustomer: Acme\norder: PO-7\ntests: {bandwidth: {pairs: ring}}";
+    desk.plan("{nodes: n3, rate: 120 Gb/s}", plan).run("run plan.yaml --record first").expect_code(1);
+    let retest = "run plan.yaml --retest first --record second --json retest.json --html retest.html";
+    let retest = desk.plan("", plan).run(retest).expect_code(0).stdout;
+    let again = desk.run("judge second --html again.html").expect_code(0).stdout;
+    let record: Value = serde_json::from_str(&desk.read("retest.json")).unwrap();
+
+    let ports = Regex::new(r"UTC(, in this retest)?(?:: |<td>)port (n\S+)/sim_0:1\n").unwrap();
+    let pages = ["retest.html", "again.html"].map(|name| desk.read(name).replace("&#x2f;", "/"));
+    for (report, is_judged_again) in [(&retest, false), (&pages[0], false), (&again, true), (&pages[1], true)] {
+        for shown in ["Hall 2", "Acme", "PO-7", text(&record["digest"]), "1 part mended", "port n3/sim_0:1"] {
+            assert!(report.contains(shown), "{shown} in {report}");
+        }
+        assert_eq!(report.contains("Judged again"), is_judged_again, "{report}");
+        let measured = ports.captures_iter(report.split_once("Last measured").unwrap().1);
+        let measured: Vec<_> = measured.map(|line| (line.get(1).is_some(), line[2].to_owned())).collect();
+        assert_eq!(measured, [(true, "n[2-4]".to_owned()), (false, "n[1,5-12]".to_owned())], "{report}");
+    }
 }

@@ -1,6 +1,7 @@
 //! The cluster as a record shows it: each node's latest facts, and the switches.
 
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -109,8 +110,11 @@ pub(super) fn earlier_failures(record: &Record, criteria: &Criteria, now: &[Find
 
 /// When each port last carried test traffic.
 pub(super) fn last_measured(record: &Record) -> HashMap<&PortName, Timestamp> {
-    let mut times = HashMap::new();
+    let mut times = HashMap::<_, Timestamp>::new();
     for segment in &record.segments {
+        // Clocks disagree, and nothing was measured after the segment that follows it began.
+        let before = segment.opening.started.saturating_sub(Duration::from_nanos(1)).unwrap_or(Timestamp::MIN);
+        times.values_mut().for_each(|time| *time = before.min(*time));
         let Some((workload, ports)) = segment.workload() else { continue };
         let mut latest = vec![None; ports.len()];
         for round in segment

@@ -11,6 +11,8 @@ use crate::stats::grouped;
 
 pub type Line = (&'static str, String);
 
+pub const DIGEST: &str = "Record (BLAKE3)";
+
 /// Who it is for, and which run it judges.
 pub fn heading(record: &Judgement) -> Vec<Line> {
     let run = record.id.as_ref().map_or("the run".to_owned(), |id| format!("run {id}"));
@@ -26,7 +28,11 @@ pub fn heading(record: &Judgement) -> Vec<Line> {
         ("Customer", record.plan.customer.clone()),
         ("Order", record.plan.order.clone()),
         ("Judged again", record.judged_again.map(again)),
-        ("Retest of", record.retest_of.map(|time| format!("the run of {}", moment(time)))),
+        (
+            "Retest of",
+            record.retest_of.map(|time| format!("the run of {}, whose other results still count", moment(time))),
+        ),
+        (DIGEST, record.digest.clone()),
         ("Run", record.id.clone()),
     ];
     lines.into_iter().filter_map(|(label, text)| Some((label, text?))).collect()

@@ -72,7 +72,13 @@ pub fn gist(record: &Judgement) -> String {
 
 /// Which run it is, and for whom.
 pub fn origin(record: &Judgement, look: Look) -> String {
-    let lines = provenance::unplaced(record).into_iter().chain(provenance::heading(record));
+    let plan = &record.plan;
+    // Only a report that someone will sign or dispute needs its digest on a terminal.
+    let is_formal =
+        [&plan.title, &plan.customer, &plan.order].into_iter().any(Option::is_some) || record.judged_again.is_some();
+    let heading =
+        provenance::heading(record).into_iter().filter(|(label, _)| is_formal || *label != provenance::DIGEST);
+    let lines = provenance::unplaced(record).into_iter().chain(heading);
     lines.map(|(label, text)| look.line(label, &text)).collect()
 }
 

@@ -69,7 +69,7 @@ impl Locations {
                 return refuse("this row has more cells than the header".to_owned());
             }
             let Some(place) = columns.place(row) else {
-                if cell(row, columns.unit).is_empty() {
+                if name.is_empty() || cell(row, columns.unit).is_empty() {
                     continue;
                 }
                 return refuse(format!("{name} has a unit and no rack; fill in the rack on every row"));

@@ -24,10 +24,9 @@ const PLAIN: Look = Look { colour: false, width: 120 };
 
 pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
     let folded = fold::alike(&record.findings);
-    let (troubles, notes): (Vec<_>, Vec<_>) = folded.iter().partition(|finding| finding.status < Status::Skip);
+    let (troubles, notes): (Vec<_>, Vec<&Finding>) = folded.iter().partition(|finding| finding.status < Status::Skip);
     let (rows, heading) = (worklist::rows(record), provenance::heading(record));
     let shown = |(label, text): provenance::Line| (label, printable(&text).into_owned());
-    let digest = record.digest.clone().map(|digest| ("Record (BLAKE3)", digest));
     let repair = |(found, mended): &(String, Finding)| (found.clone(), finding(mended));
     let (drawings, not_drawn) =
         record.fabric.as_ref().map(|fabric| wiring::drawings(fabric, &rows)).unwrap_or_default();
@@ -40,7 +39,7 @@ pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
         "started": moment(record.started),
         "version": printable(&record.version),
         "title": record.plan.title.as_deref().map(printable),
-        "heading": heading.into_iter().chain(digest).map(shown).collect_vec(),
+        "heading": heading.into_iter().map(shown).collect_vec(),
         "work_header": worklist::HEADER,
         "work": rows.iter().map(worklist::Row::cells).collect_vec(),
         "work_caveat": worklist::caveat(record),
@@ -51,7 +50,7 @@ pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
         "mended": provenance::mended(record).iter().map(repair).collect_vec(),
         "last_measured": provenance::last_measured(record),
         "troubles": troubles.into_iter().map(finding).collect_vec(),
-        "notes": notes.into_iter().map(finding).collect_vec(),
+        "notes": notes.chunk_by(|a, b| (a.status, a.check) == (b.status, b.check)).map(of_one_check).collect_vec(),
         "figures_header": figures::HEADER,
         "figures": figures::rows(record).map(|(_, cells)| cells).collect_vec(),
         "settings": record.tests.iter().map(settings).collect_vec(),
@@ -76,6 +75,10 @@ fn finding(finding: &Finding) -> Value {
         "message": printable(&finding.message),
         "advice": printable(&finding.advice),
     })
+}
+
+fn of_one_check(findings: &[&Finding]) -> Vec<Value> {
+    findings.iter().copied().map(finding).collect()
 }
 
 fn settings(test: &TestRecord) -> String {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use itertools::Itertools;
 
-use super::{Cells, End, HEADER, caveat, retest, rows};
+use super::{Cells, End, EndCell, HEADER, caveat, retest, rows};
 use crate::acceptance::judge::judgement::Judgement;
 use crate::acceptance::report::csv::{self, inert};
 use crate::acceptance::report::look::simulated_label;
@@ -54,7 +54,11 @@ pub fn write_markdown(record: &Judgement, out: &mut dyn Write) -> io::Result<()>
     for (row, number) in rows.iter().zip(1..) {
         let Cells { part, marks, ends, problem, action, nodes_hurt } = row.cells();
         let part = code(&part) + &marks.iter().map(|mark| format!(" ({})", escaped(mark))).join("");
-        let ends = ends.iter().map(|end| end.join(", ")).join("; to ");
+        let end = |EndCell { name, place, numbers }| {
+            let place = place.map(|place| format!(" ({place})")).unwrap_or_default();
+            [name + &place].into_iter().chain(numbers).join(", ")
+        };
+        let ends = ends.into_iter().map(end).join("; to ");
         let [ends, problem, action] = [ends, problem, action].map(|text| escaped(&text));
         writeln!(out, "| {number} | {part} | {ends} | {problem} | {action} | {nodes_hurt} |")?;
     }

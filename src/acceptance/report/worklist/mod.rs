@@ -3,21 +3,20 @@
 mod ends;
 mod files;
 
-use std::cmp::Ordering;
-
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Serialize;
 
+use ends::{End, Hardware};
 pub use files::{write_csv, write_markdown};
 
-use self::ends::{End, Hardware};
 use super::parts;
-use crate::acceptance::judge::finding::{Check, Finding, Part, PartKind, Status};
+use crate::acceptance::judge::finding::{Bound, Check, Code, Finding, Part, PartKind, Status, Value};
 use crate::acceptance::judge::judgement::Judgement;
 use crate::acceptance::model::topology::Place;
 use crate::hosts::hostset::natural_cmp;
 use crate::text::{counted, printable};
+use crate::units::Gbps;
 
 pub struct Row {
     pub part: Part,
@@ -26,6 +25,8 @@ pub struct Row {
     pub is_waived: bool,
     ends: Vec<End>,
     problem: String,
+    /// `problem` without the evidence, for someone in the aisle.
+    gist: String,
     action: String,
     /// `None` where the judgement does not show it.
     nodes_hurt: Option<usize>,
@@ -36,11 +37,18 @@ pub struct Row {
 pub struct Cells {
     part: String,
     marks: Vec<String>,
-    /// For each end: what it is and where, then the numbers that identify it.
-    ends: Vec<Vec<String>>,
+    ends: Vec<EndCell>,
     problem: String,
     action: String,
     nodes_hurt: String,
+}
+
+#[derive(Serialize)]
+struct EndCell {
+    name: String,
+    place: Option<String>,
+    /// Its PCI address and GUID.
+    numbers: Vec<String>,
 }
 
 pub const HEADER: [&str; 6] = ["#", "Part", "Where", "What is wrong", "Do first", "Nodes hurt"];
@@ -57,13 +65,7 @@ pub fn rows(record: &Judgement) -> Vec<Row> {
     let by_walk = |a: &Row, b: &Row| match (a.first_stop(), b.first_stop()) {
         (Some(a), Some(b)) => a.walking_order(b),
         (None, None) => a.is_waived.cmp(&b.is_waived),
-        (placed, _) => {
-            if placed.is_some() {
-                Ordering::Less
-            } else {
-                Ordering::Greater
-            }
-        }
+        (a, b) => a.is_none().cmp(&b.is_none()),
     };
     rows.sorted_by(|a, b| by_walk(a, b).then_with(|| natural_cmp(&a.part.id, &b.part.id))).collect()
 }
@@ -75,7 +77,8 @@ impl Row {
         Self {
             alternatives: first.parts.iter().filter(|&other| first.one_of && *other != part).cloned().collect(),
             is_waived: first.waived,
-            problem: kinds.map(|finding| &finding.message).join(". "),
+            problem: kinds.clone().map(|finding| &finding.message).join(". "),
+            gist: kinds.map(|finding| shortfall(finding).unwrap_or_else(|| finding.message.clone())).join("; "),
             action: action(&part, &ends, first),
             nodes_hurt: hardware.nodes_behind(&part, &ends),
             part,
@@ -95,14 +98,13 @@ impl Row {
     pub fn cells(&self) -> Cells {
         let shown = |text: &str| printable(text).into_owned();
         let end = |end: &End| {
-            let place = end.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
             let numbers =
                 [end.pci_address.as_ref().map(|at| format!("PCI {at}")), end.guid.map(|id| format!("GUID {id}"))];
-            [format!("{end}{place}")]
-                .into_iter()
-                .chain(numbers.into_iter().flatten())
-                .map(|text| shown(&text))
-                .collect()
+            EndCell {
+                name: shown(&end.to_string()),
+                place: end.place.as_ref().map(|place| shown(&place.to_string())),
+                numbers: numbers.iter().flatten().map(|number| shown(number)).collect(),
+            }
         };
         let others =
             (!self.alternatives.is_empty()).then(|| format!("or else {}", self.alternatives.iter().join(" or ")));
@@ -115,10 +117,23 @@ impl Row {
                 .chain(others.as_deref().map(shown))
                 .collect(),
             ends: self.ends.iter().map(end).collect(),
-            problem: shown(&self.problem),
+            problem: shown(&self.gist),
             action: shown(&self.action),
             nodes_hurt: self.nodes_hurt.map_or("?".to_owned(), |count| count.to_string()),
         }
+    }
+}
+
+/// A slow part's two figures. Its sentence also argues the case, at length.
+fn shortfall(finding: &Finding) -> Option<String> {
+    use Code::*;
+    let is_slow = matches!(finding.code, PortSlow | NodeSlow | CableSlow | SwitchSlow | UplinkSlow | PathSlow);
+    let (test, observed, expected) = (finding.test?, finding.observed.as_ref()?, finding.expected.as_ref()?);
+    match (&observed.value, &expected.bound, observed.unit.as_deref()) {
+        (&Value::Number(rate), &Bound::AtLeast(Value::Number(least)), Some("Gb/s")) if is_slow => {
+            Some(format!("slow in the {test} test: {}, expected at least {}", Gbps(rate), Gbps(least)))
+        }
+        _ => None,
     }
 }
 
