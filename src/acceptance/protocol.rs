@@ -9,7 +9,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::acceptance::model::facts::{CommandResult, NodeFacts};
+use crate::acceptance::model::signal::Numbering;
 use crate::acceptance::record::evidence::{Fault, Operation, Reading, Role};
+use crate::acceptance::record::signal::PlugAnswer;
 use crate::hosts::node::LocalPort;
 use crate::units::{Bytes, Mtu};
 
@@ -17,6 +19,9 @@ pub const SHORTEST_WINDOW: Duration = Duration::from_millis(20);
 
 /// The word that starts an agent in this role.
 pub const ROLE: &str = "measure";
+
+/// mlxlink takes about a second on a card, and longer in band.
+pub const LONGEST_LINK_READING: Duration = Duration::from_secs(15);
 
 /// A latency test on a slow path ends after this long, with the samples that it has.
 pub const LONGEST_PING_PONG: Duration = Duration::from_secs(2);
@@ -43,6 +48,11 @@ pub enum Request {
     /// Asks to be the only run that measures on the node, until the agent ends.
     Claim(RunId),
     GiveUpClaim,
+    /// All at once.
+    ReadLinks {
+        queries: Vec<LinkQuery>,
+        sudo: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -61,6 +71,8 @@ pub enum Reply {
     Ran(CommandResult),
     Transfer(TransferId, Progress),
     Claimed(bool),
+    /// For each query, how long it took and what it gave.
+    Links(Vec<(Duration, PlugAnswer)>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -167,6 +179,15 @@ pub struct Endpoint {
     pub rkey: u32,
     /// How many RDMA reads the device can have under way.
     pub reads: u8,
+}
+
+/// One end of a cable, as a node gets at it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LinkQuery {
+    /// The PCI address of a card that mlxlink knows, and its Ethernet interface.
+    Card { address: Option<String>, interface: Option<String> },
+    /// In band, through one of the node's own ports.
+    Switch { lid: u16, port: u8, numbering: Numbering, through: LocalPort },
 }
 
 /// An IP address of a node.

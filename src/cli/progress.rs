@@ -35,6 +35,12 @@ fn show(bar: &ProgressBar, event: Event<'_>) {
             bar.set_prefix(printable(what).into_owned());
             bar.set_message("");
         }
+        Event::SwitchPorts { done, left } => {
+            bar.set_prefix("reading the cables");
+            bar.set_length((done + left) as u64);
+            bar.set_position(done as u64);
+            bar.set_message(format!("{done}/{} switch ports", done + left));
+        }
         Event::Rounds(rounds @ Rounds { test, done, left, .. }) => {
             bar.set_prefix(test.to_string());
             bar.set_length((done + left) as u64);

@@ -5,6 +5,7 @@ pub mod clock;
 pub mod fd;
 pub mod files;
 pub mod interrupt;
+pub mod netlink;
 pub mod pipe;
 pub mod process;
 pub mod replacement;

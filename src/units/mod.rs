@@ -6,12 +6,14 @@ mod link;
 mod number;
 mod pcie;
 mod rate;
+mod signal;
 mod size;
 mod span;
 
 pub use link::{Lanes, Link, LinkSpec, Mtu, Speed};
 pub use pcie::PcieLink;
 pub use rate::{Gbps, Percent, Rate, RateMark};
+pub use signal::{Ber, Dbm};
 pub use size::Bytes;
 pub use span::Span;
 

@@ -1,5 +1,6 @@
 //! Reads one source each. Nothing here judges.
 
 pub mod fabric_files;
+pub mod signal;
 pub mod switches;
 pub mod sysfs;

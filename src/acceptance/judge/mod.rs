@@ -10,6 +10,7 @@ mod measured;
 mod omissions;
 mod programs;
 pub mod regression;
+pub mod signal;
 pub mod switches;
 pub mod traffic;
 pub mod waiver;
@@ -67,6 +68,7 @@ pub fn judge(record: &Record, criteria: &Criteria, past: Option<&Past<'_>>, toda
     });
     not_tested.extend(omissions::hidden_cables(&cluster, &roster, &findings, &measurements));
 
+    let (cables, unread) = signal::judge(record, &cluster, &mut findings);
     let last_measured = hardware::last_measured(record);
     let port = |position| {
         PortRecord::new(&cluster, position, roster.rails[position], last_measured.get(&ports[position].name).copied())
@@ -113,11 +115,12 @@ pub fn judge(record: &Record, criteria: &Criteria, past: Option<&Past<'_>>, toda
         locations,
         fabric: closing.summary,
         nodes: cluster.nodes.clone(),
+        cables,
         jobs,
         measurements,
     };
     judgement.findings.extend(attendance::notes(record, &judgement, past));
-    judgement.not_tested = [omissions::not_tested(&judgement), not_tested, closing.not_tested].concat();
+    judgement.not_tested = [omissions::not_tested(&judgement), unread, not_tested, closing.not_tested].concat();
     settle(judgement, record, criteria, past, today)
 }
 

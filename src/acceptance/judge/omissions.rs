@@ -17,14 +17,13 @@ use crate::text::counted;
 use crate::units::{Gbps, RateMark};
 
 /// Each thing that a pass may be taken to cover, with the tests that do cover it.
-const SUBJECTS: [(&str, &[TestName]); 7] = [
+const SUBJECTS: &[(&str, &[TestName])] = &[
     ("RDMA bandwidth", &[TestName::Bandwidth, TestName::Read, TestName::Send]),
     ("latency", &[TestName::Latency]),
     ("the fabric under full load", &[TestName::Bisection]),
     (ALL_RAILS, &[TestName::AllRails]),
     ("a long soak", &[TestName::Soak]),
     ("GPU memory (GPUDirect)", &[]),
-    ("bit error rates", &[]),
 ];
 const ALL_RAILS: &str = "all rails at once";
 

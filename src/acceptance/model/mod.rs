@@ -9,6 +9,7 @@ pub mod inventory;
 mod pairs;
 mod part;
 mod path;
+pub mod signal;
 pub mod topology;
 
 use std::sync::Arc;

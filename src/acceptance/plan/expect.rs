@@ -7,8 +7,8 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
 use super::values::{mtu, within};
+use super::{PlannedBer, is_default};
 use crate::units::{LinkSpec, Mtu, PcieLink, Percent, RateMark, Span, serde_as_text};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +39,12 @@ pub struct Expect {
     /// The mark for each port, with every node sending at once.
     #[serde(skip_serializing_if = "is_default")]
     pub bisection: Option<RateMark>,
+    /// The highest bit error rate after correction. The run has to be long enough to show it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ber: Option<PlannedBer>,
+    /// The highest bit error rate before correction. Left out, 1e-7 warns and 1e-5 fails.
+    #[serde(skip_serializing_if = "is_default")]
+    pub raw_ber: Option<PlannedBer>,
 }
 
 impl Expect {
@@ -54,6 +60,8 @@ impl Expect {
             latency: own.latency.or(base.latency),
             mtu: own.mtu.or(base.mtu),
             bisection: own.bisection.or(base.bisection),
+            ber: own.ber.or(base.ber),
+            raw_ber: own.raw_ber.or(base.raw_ber),
         }
     }
 }

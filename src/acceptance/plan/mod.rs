@@ -11,6 +11,7 @@ mod nightly;
 mod pairs;
 mod schema;
 mod settings;
+mod signal;
 mod simulation;
 mod suite;
 #[cfg(test)]
@@ -36,6 +37,7 @@ pub use nightly::{Allocate, Day, History, Limits, Regression, Waiver};
 pub use pairs::{Pairs, Rotation};
 pub use schema::schema;
 pub use settings::{Partition, Rdma, Ssh};
+pub use signal::{CableHealth, PlannedBer, PlantedSignal};
 pub use simulation::{Direction, PlantedFault, Simulation, Symptom};
 pub use suite::*;
 pub use values::{Hostlists, OneOrMany};
@@ -91,6 +93,9 @@ pub struct Plan {
     /// Whether to judge the switches and cables. Left out, it is `auto`, or `false` in a plan with `tests`.
     #[serde(skip_serializing_if = "is_default")]
     pub fabric: Option<FabricKey>,
+    /// Whether to read bit error rates and optics. Left out, they are read where that works. Given, they must be read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cable_health: Switch<CableHealth>,
     /// A CSV file of each node's and switch's name, rack and unit. It puts the work list in walking order.
     #[serde(skip_serializing_if = "is_default")]
     pub locations: Option<PathBuf>,
@@ -178,6 +183,7 @@ impl Plan {
         let of_simulation = || Some(format!("simulate: {}", self.simulate.as_ref()?.conflict()?));
         let mut waivers = (1..).zip(&self.waivers);
         of_fabric
+            .or_else(|| self.cable_conflict())
             .or_else(of_simulation)
             .or_else(|| waivers.find_map(|(number, waiver)| Some(format!("waiver {number} {}", waiver.flaw()?))))
     }

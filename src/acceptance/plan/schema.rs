@@ -100,6 +100,7 @@ schemas! {
     // YAML takes 20.39 and 0x8001 for numbers.
     [] Firmware => |_| json_schema!({"type": ["string", "number"], "examples": ["same", "20.39.1002", ">= 20.39"]});
     [] Partition => |_| json_schema!({"type": ["string", "integer"], "examples": ["0x8001"]});
+    [] super::PlannedBer => |_| json_schema!({"type": ["string", "number"], "examples": ["1e-15", "1e-7"]});
     [] Mtu => |_| json_schema!({"type": "integer", "enum": [256, 512, 1024, 2048, 4096]});
     [const MOST: u64] Count<MOST> => |_| json_schema!({"type": "integer", "minimum": 1, "maximum": MOST});
     [T: JsonSchema] OneOrMany<T> => |generator| {

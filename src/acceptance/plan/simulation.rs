@@ -56,6 +56,9 @@ pub struct Simulation {
     /// Wait out each window, rather than skip to its end.
     #[serde(skip_serializing_if = "is_default")]
     pub real_time: bool,
+    /// The nodes have mlxlink. A fault with a `signal` gives it to them too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mlxlink: bool,
     /// What is wrong with the cluster.
     #[serde(skip_serializing_if = "is_default")]
     pub faults: Vec<PlantedFault>,
@@ -115,6 +118,9 @@ pub struct PlantedFault {
     /// A fault that is not a rate.
     #[serde(default, skip_serializing_if = "is_default")]
     pub symptom: Option<Symptom>,
+    /// What mlxlink shows at their ports, at the switch or at the cable's first-named end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub signal: Option<super::PlantedSignal>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -101,7 +101,7 @@ impl<'de, T: Default + Deserialize<'de>> Deserialize<'de> for Switch<T> {
             type Value = Switch<T>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("the test's settings, such as {pairs: ring}, or true or false")
+                f.write_str("true, false or its settings, such as {pairs: ring} for a test")
             }
 
             fn visit_unit<E: de::Error>(self) -> Result<Switch<T>, E> {

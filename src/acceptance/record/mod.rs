@@ -4,6 +4,7 @@ pub mod encoding;
 pub mod evidence;
 pub mod masking;
 mod round;
+pub mod signal;
 pub mod switches;
 
 use std::time::Duration;
@@ -123,6 +124,8 @@ pub enum Observation {
     /// What the switches' tools printed.
     Switches(Box<Result<Live, ToolError>>),
     SwitchCounters(CounterReading),
+    /// What the ends of cables say of their signal, before the traffic and again after it.
+    Plugs(signal::Pass),
     /// The tests that are about to run, and the ports that their rounds refer to by position.
     Workload(Workload, Vec<PortName>),
     Round(Round),

@@ -1,5 +1,6 @@
 //! Renders results for people and for other programs.
 
+pub mod cables;
 pub mod ceiling;
 pub mod csv;
 pub mod diff;

@@ -50,6 +50,7 @@ pub fn text(plan: &Plan, names: &[String], look: Look) -> String {
         text.extend(tests.commands.iter().map(|command| look.line("Command", command.name())));
         text.extend(tests.jobs.iter().map(|job| look.line("Job", job.name())));
     }
+    text.extend(super::cables::soaks_needed(plan).iter().map(|soak| look.line("Bit error rate", soak)));
     let estimate =
         format!("about {} of traffic on {}, plus connecting and any reruns", rough(total), counted(rails, "rail"));
     text + &look.line("Estimated time", &estimate)

@@ -13,6 +13,11 @@ pub enum Event<'a> {
     /// A step that has no count, such as "probing".
     Doing(&'a str),
     Rounds(Rounds),
+    /// Switch ports are being read in band.
+    SwitchPorts {
+        done: usize,
+        left: usize,
+    },
 }
 
 /// How far the current test has got.

@@ -9,6 +9,7 @@ mod programs;
 mod rounds;
 mod session;
 mod setup;
+mod signal;
 mod transfer;
 mod turn;
 
@@ -53,6 +54,7 @@ fn observe(setup: &Setup, past: Option<&Past<'_>>, recorder: &mut Recorder, list
     let workload = run.choose_workload(&cluster);
     let mut tools = run.read_switches(&mut cluster);
     run.run_commands();
+    let cables = run.read_cables(&cluster, &workload);
 
     let mut roster = Roster::new(&cluster);
     for test in workload.tests.iter().take_while(|_| !interrupt::requested()) {
@@ -66,6 +68,7 @@ fn observe(setup: &Setup, past: Option<&Past<'_>>, recorder: &mut Recorder, list
         let facts = run.session.probe();
         run.note(Observation::Probe { at: run.session.now(), facts });
     }
+    run.read_cables_again(&cluster, cables);
     if let Some(reading) =
         tools.as_mut().and_then(|(tools, first)| tools.read_counters_again(first.as_ref(), &mut run.session))
     {

@@ -8,8 +8,9 @@ use itertools::Itertools;
 use super::Setup;
 use crate::acceptance::collect::switches::{Access, Agents, StandIn};
 use crate::acceptance::model::facts::{CommandResult, NodeFacts};
-use crate::acceptance::protocol::{Address, ROLE, Reply, Request, RunId};
+use crate::acceptance::protocol::{Address, LONGEST_LINK_READING, LinkQuery, ROLE, Reply, Request, RunId};
 use crate::acceptance::record::Absence;
+use crate::acceptance::record::signal::PlugAnswer;
 use crate::acceptance::run::event::{Event, Listener};
 use crate::acceptance::simulate;
 use crate::hosts::node::NodeId;
@@ -48,7 +49,7 @@ impl Agents for Session {
         let read = |reply| if let Reply::Ran(result) = reply { Some(result) } else { None };
         let asked = (self.is_present(node) && !interrupt::requested()).then_some(node).into_iter().collect();
         let request = Request::Run { command: command.to_owned(), timeout, most_output };
-        self.ask(asked, request, timeout, read).swap_remove(node.index())
+        self.ask(asked, |_| request.clone(), timeout, read).swap_remove(node.index())
     }
 }
 
@@ -168,18 +169,18 @@ impl Session {
 
     /// Each node's answer, or `None` where it is gone or the run was interrupted.
     fn ask_all<T>(&mut self, request: Request, takes: Duration, read: impl Fn(Reply) -> Option<T>) -> Vec<Option<T>> {
-        self.ask(self.present().collect(), request, takes, read)
+        self.ask(self.present().collect(), |_| request.clone(), takes, read)
     }
 
     fn ask<T>(
         &mut self,
         mut waiting: Vec<NodeId>,
-        request: Request,
+        request: impl Fn(NodeId) -> Request,
         takes: Duration,
         read: impl Fn(Reply) -> Option<T>,
     ) -> Vec<Option<T>> {
         let mut answers: Vec<Option<T>> = self.names.iter().map(|_| None).collect();
-        waiting.iter().for_each(|&node| self.send(node, request.clone()));
+        waiting.iter().for_each(|&node| self.send(node, request(node)));
         let deadline = self.now() + takes + PATIENCE;
         while !waiting.is_empty() && !interrupt::requested() {
             let is_late = self.now() > deadline;
@@ -209,6 +210,17 @@ impl Session {
     pub fn probe(&mut self) -> Vec<Option<NodeFacts>> {
         let read = |reply| if let Reply::Facts(facts) = reply { Some(*facts) } else { None };
         self.ask_all(Request::Probe, Duration::ZERO, read)
+    }
+
+    pub fn read_links(
+        &mut self,
+        nodes: impl Iterator<Item = NodeId>,
+        queries: impl Fn(NodeId) -> Vec<LinkQuery>,
+        sudo: bool,
+    ) -> Vec<Option<Vec<(Duration, PlugAnswer)>>> {
+        let read = |reply| if let Reply::Links(answers) = reply { Some(answers) } else { None };
+        let asked = nodes.filter(|&node| self.is_present(node)).collect();
+        self.ask(asked, |node| Request::ReadLinks { queries: queries(node), sudo }, LONGEST_LINK_READING, read)
     }
 
     pub fn addresses(&mut self) -> Vec<Vec<Address>> {

@@ -1,6 +1,7 @@
 //! Chooses the next round from the evidence so far. It does no I/O, and reads no clock.
 
 mod campaign;
+pub mod in_band;
 mod packing;
 mod reruns;
 mod routed;

@@ -47,6 +47,7 @@ pub struct Cluster {
     pub names: Vec<String>,
     /// Each node's first port, and then the number of ports.
     first_ports: Vec<PortIndex>,
+    senders: HashMap<ChannelIndex, PortIndex>,
     nodes_per_leaf: usize,
     pub slot: Option<PcieLink>,
     healthy: Hardware,
@@ -98,6 +99,7 @@ impl Cluster {
         Self {
             names: names.clone(),
             first_ports,
+            senders: healthy.ports.iter().map(|port| port.channel).zip(0..).collect(),
             nodes_per_leaf,
             slot,
             counts: vec![Counts::default(); healthy.channels.len()],
@@ -114,6 +116,13 @@ impl Cluster {
 
     pub fn port(&self, node: NodeId, card: usize) -> PortIndex {
         self.first_ports[node.index()] + card
+    }
+
+    /// The node and the card that send on a channel, if any does.
+    pub fn port_on(&self, channel: ChannelIndex) -> Option<(NodeId, usize)> {
+        let port = *self.senders.get(&channel)?;
+        let node = self.hardware.ports[port].node;
+        Some((NodeId::at(node), port - self.first_ports[node]))
     }
 
     pub fn link(&self, channel: ChannelIndex) -> Link {

@@ -8,8 +8,9 @@ use super::facts::card_of;
 use super::world::Running;
 use crate::acceptance::model::facts::{CommandResult, NodeFacts};
 use crate::acceptance::plan::Symptom;
-use crate::acceptance::protocol::{Address, Cue, Endpoint, Route, RunId, Side, TransferId};
+use crate::acceptance::protocol::{Address, Cue, Endpoint, LinkQuery, Route, RunId, Side, TransferId};
 use crate::acceptance::record::evidence::{Fault, FaultKind, Role};
+use crate::acceptance::record::signal::PlugAnswer;
 use crate::acceptance::traffic::{Connection, Device};
 use crate::hosts::node::NodeId;
 use crate::units::Bytes;
@@ -36,6 +37,11 @@ impl Device for SimulatedDevice {
 
     fn run(&mut self, _command: &str, _timeout: Duration, _most_output: Bytes) -> CommandResult {
         CommandResult::default()
+    }
+
+    fn read_links(&mut self, queries: &[LinkQuery], _sudo: bool) -> Vec<(Duration, PlugAnswer)> {
+        let answer = |query| PlugAnswer { tool: Some(self.world.borrow().mlxlink(self.node, query)), driver: None };
+        queries.iter().map(|query| (Duration::ZERO, answer(query))).collect()
     }
 
     fn open(&mut self, id: TransferId, side: Side) -> Result<(Box<dyn Connection>, Endpoint), Fault> {

@@ -8,6 +8,7 @@ mod names;
 mod round;
 mod router;
 mod scenario;
+mod signal;
 #[cfg(test)]
 mod tests;
 mod tools;

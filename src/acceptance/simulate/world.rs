@@ -40,7 +40,8 @@ pub struct World {
     noise: f64,
     random: fastrand::Rng,
     /// In the order that they begin.
-    faults: Vec<Planted>,
+    pub faults: Vec<Planted>,
+    pub has_mlxlink: bool,
     /// When a fault next begins or ends.
     next_change: Option<Duration>,
     round: Round,
@@ -61,6 +62,7 @@ impl World {
             noise: settings.noise.map_or(0.0, |noise| noise.fraction()),
             random: fastrand::Rng::with_seed(settings.seed),
             faults: scenario.faults.iter().cloned().sorted_by_key(|planted| planted.fault.after).collect(),
+            has_mlxlink: settings.mlxlink || settings.faults.iter().any(|fault| fault.signal.is_some()),
             next_change: Some(Duration::ZERO),
             round: Round::default(),
             corrupted: BTreeSet::new(),

@@ -12,10 +12,12 @@ use super::rdma::{Adapter, RdmaEnd};
 use super::tcp::TcpEnd;
 use super::worker::{Cpus, Report, Worker};
 use super::{Connection, Device, command};
+use crate::acceptance::collect::signal;
 use crate::acceptance::collect::sysfs;
 use crate::acceptance::model::facts::{CommandResult, DeviceFacts, NodeFacts};
-use crate::acceptance::protocol::{Address, Endpoint, Route, RunId, Side, TransferId};
+use crate::acceptance::protocol::{Address, Endpoint, LinkQuery, Route, RunId, Side, TransferId};
 use crate::acceptance::record::evidence::{Fault, FaultKind};
+use crate::acceptance::record::signal::PlugAnswer;
 use crate::acceptance::traffic::verbs::{Context, VerbsError};
 use crate::units::Bytes;
 
@@ -88,6 +90,10 @@ impl Device for Hardware {
 
     fn run(&mut self, command: &str, timeout: Duration, most_output: Bytes) -> CommandResult {
         command::run(command, timeout, most_output)
+    }
+
+    fn read_links(&mut self, queries: &[LinkQuery], sudo: bool) -> Vec<(Duration, PlugAnswer)> {
+        signal::read(queries, sudo)
     }
 
     fn open(&mut self, id: TransferId, side: Side) -> Result<(Box<dyn Connection>, Endpoint), Fault> {

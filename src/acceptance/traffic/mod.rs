@@ -19,8 +19,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::acceptance::model::facts::{CommandResult, NodeFacts};
-use crate::acceptance::protocol::{Address, Cue, Endpoint, Progress, Reply, Request, RunId, Side, TransferId};
+use crate::acceptance::protocol::{
+    Address, Cue, Endpoint, LinkQuery, Progress, Reply, Request, RunId, Side, TransferId,
+};
 use crate::acceptance::record::evidence::Fault;
+use crate::acceptance::record::signal::PlugAnswer;
 use crate::remote::agent::channel::Channel;
 use crate::remote::frame;
 use crate::units::Bytes;
@@ -37,6 +40,8 @@ pub trait Device {
     fn addresses(&self) -> Vec<Address>;
 
     fn run(&mut self, command: &str, timeout: Duration, most_output: Bytes) -> CommandResult;
+
+    fn read_links(&mut self, queries: &[LinkQuery], sudo: bool) -> Vec<(Duration, PlugAnswer)>;
 
     fn open(&mut self, id: TransferId, side: Side) -> Result<(Box<dyn Connection>, Endpoint), Fault>;
 }
@@ -80,6 +85,7 @@ impl<D: Device> Agent<D> {
             Request::Run { command, timeout, most_output } => {
                 Reply::Ran(self.device.run(&command, timeout, most_output))
             }
+            Request::ReadLinks { queries, sudo } => Reply::Links(self.device.read_links(&queries, sudo)),
             Request::Open(id, side) => Reply::Transfer(id, self.open(id, side)),
             Request::Connect(id, peer) => {
                 let connected = self.connections.get_mut(&id)?.connect(peer);

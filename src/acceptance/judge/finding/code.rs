@@ -377,6 +377,33 @@ codes! {
     LatencyUnjudged "latency.unjudged" Latency "A latency has neither like ports nor a mark" "set expect.latency";
     LoadUnjudged "load.unjudged" Congestion "The full load has neither a ceiling nor a mark" "set expect.bisection to a rate for each port";
 
+    // Cable health.
+    SignalHeld "signal.held" Signal "Links kept within their bit error rates, and this says what rate the time rules out" "";
+    SignalUncorrected "signal.uncorrected" Signal "A link had errors that correction could not repair"
+        "clean and reseat both ends, swap the cable or its modules, then try another switch port";
+    SignalResent "signal.resent" Signal "A link had to resend too many blocks that correction could not repair"
+        "clean and reseat both ends, swap the cable or its modules, then try another switch port";
+    SignalRaw "signal.raw" Signal "A link has so many errors before correction that little margin is left"
+        "clean and reseat both ends, swap the cable or its modules, then try another switch port";
+    SignalDiagnosed "signal.diagnosed" Signal "A port's firmware reports a problem with a link that no other check faults"
+        "reseat the cable, then swap it";
+    SignalUnread "signal.unread" Signal "The plan asks for bit error rates, and some could not be read" "";
+    SignalUnproven "signal.unproven" Signal "The run was too short to show that links meet `expect.ber`" "add a soak";
+    OpticReceivedLight "optic.received-light" Signal "A module receives less or more light than its own limits allow"
+        "clean both ends of the fibre, look for a sharp bend, swap the fibre, then the module at the far end";
+    OpticSentLight "optic.sent-light" Signal "A module sends less or more light than its own limits allow" "swap the module";
+    OpticLaserCurrent "optic.laser-current" Signal "A laser's current is outside its module's own limits" "swap the module";
+    OpticTemperature "optic.temperature" Signal "A module's temperature is outside its own limits"
+        "check the fans and the air flow, then swap the module";
+    OpticVoltage "optic.voltage" Signal "A module's supply voltage is outside its own limits"
+        "reseat the module, swap it, then try another port";
+    CablingSerialsDiffer "cabling.serials-differ" Cabling "What should be the two ends of one copper cable have different serials"
+        "trace the cable by hand, and compare it with the list";
+    CableNoisier "cable.noisier" Signal "A cable's raw bit error rate is ten times what it first was"
+        "clean and reseat both ends, then plan to swap it; to accept the new level, set regression.since";
+    CableDimmer "cable.dimmer" Signal "A module receives 2 dB less light than it first did"
+        "clean both ends, then plan to swap the fibre or the far module; to accept the new level, set regression.since";
+
     // History and waivers.
     HistoryMissing "history.missing" Regression "A run that failed `regression` was judged again without its history"
         "give the --history or --baseline that it was held to";

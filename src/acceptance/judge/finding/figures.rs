@@ -56,6 +56,10 @@ impl Observed {
         Self { value: Value::Text(value.to_string()), unit: None }
     }
 
+    pub(crate) fn as_number(&self) -> Option<f64> {
+        if let Value::Number(number) = self.value { Some(number) } else { None }
+    }
+
     /// This value as an expectation, as in `Observed::rate(mark).bound(Bound::AtLeast)`.
     pub(crate) fn bound(self, bound: fn(Value) -> Bound) -> Expected {
         Expected { bound: bound(self.value), unit: self.unit }

@@ -49,6 +49,7 @@ pub enum Check {
     Regression,
     FabricLink,
     Cabling,
+    Signal,
 }
 
 impl Check {

@@ -2,6 +2,7 @@
 
 mod measurement;
 mod nightly;
+mod plugs;
 mod standing;
 mod upgrade;
 
@@ -12,6 +13,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 pub use measurement::{AttemptRecord, Measurement, PortPositions};
 pub use nightly::{Skipped, TrendPoint, moment};
+pub use plugs::PlugRecord;
 use serde::{Deserialize, Serialize};
 
 use crate::acceptance::judge::check::job::JobFigure;
@@ -84,6 +86,9 @@ pub struct Judgement {
     pub locations: Option<Locations>,
     /// As the first probe found them.
     pub nodes: Vec<Node>,
+    /// Each end of a cable that was read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cables: Vec<PlugRecord>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<JobFigure>,
     pub measurements: Vec<Measurement>,

@@ -1,5 +1,6 @@
 //! A run held against the runs before it.
 
+mod ageing;
 mod changes;
 mod diff;
 mod figures;
@@ -111,10 +112,13 @@ impl<'a> Past<'a> {
         self.each_test(record, settings).into_iter().filter_map(note).collect()
     }
 
-    /// Facts that have changed, and nodes, ports and tests that have gone.
+    /// Facts that have changed, nodes, ports and tests that have gone, and cables that have aged.
     pub fn changes(&self, record: &Judgement, now: &Summary, settings: &Regression) -> Vec<Finding> {
         let status = if settings.fail_on_change { Status::Fail } else { Status::Warn };
-        [changes::changes(now, &self.earlier(), status), gone::findings(self, record, now)].concat()
+        let mut recent = self.earlier();
+        recent.retain(|run| self.since.is_none_or(|since| run.started >= since));
+        let ageing = ageing::findings(record, now, &recent);
+        [changes::changes(now, &self.earlier(), status), gone::findings(self, record, now), ageing].concat()
     }
 
     pub fn findings(&self, record: &Judgement, now: &Summary, settings: &Regression) -> Vec<Finding> {

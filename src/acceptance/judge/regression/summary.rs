@@ -6,6 +6,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::ageing::Vitals;
 use super::changes::Traits;
 use super::figures::Figures;
 use crate::acceptance::judge::finding::{Check, Finding, Status, Verdict};
@@ -32,6 +33,8 @@ pub struct Summary {
     pub nodes: BTreeMap<String, NodeSummary>,
     pub tests: Vec<TestName>,
     pub figures: Vec<Figures>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cables: Vec<Vitals>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,6 +86,7 @@ impl Summary {
             }),
             waived: waived.map(|finding| if finding.one_of { 1 } else { finding.parts.len().max(1) }).sum(),
             nodes: record.standings().into_iter().map(node).collect(),
+            cables: Vitals::of(record),
             tests: record.tests.iter().map(|test| test.test).collect(),
             figures: record.tests.iter().filter_map(|test| Figures::of(record, test)).collect(),
         }

@@ -60,7 +60,15 @@ impl Opening {
             let finding = Finding::of(Code::RoutesNeeded, Status::Inconclusive, message);
             opening.notes.findings.push(finding);
         }
-        Self { switches: Arc::new(Switches { map, leaves, routing: Default::default() }), ..opening }
+        Self {
+            switches: Arc::new(Switches {
+                map,
+                leaves,
+                judged: opening.stake.judged.clone(),
+                routing: Default::default(),
+            }),
+            ..opening
+        }
     }
 
     /// Compares the data counters with the forwarding tables. `carried` has the least that each transfer moved.

@@ -7,7 +7,15 @@ use crate::units::Link;
 impl Topology {
     /// The description must be one that no other device has.
     pub fn add(&mut self, kind: Kind, guid: Guid, description: String) -> DeviceId {
-        self.devices.push(Device { guid, kind, description, model: None, has_namesake: false, exits: Vec::new() });
+        self.devices.push(Device {
+            guid,
+            kind,
+            description,
+            model: None,
+            port_count: None,
+            has_namesake: false,
+            exits: Vec::new(),
+        });
         DeviceId(self.devices.len() - 1)
     }
 

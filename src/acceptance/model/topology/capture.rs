@@ -128,6 +128,8 @@ impl<'t> Reader<'t> {
                 let model = self.next_model.take().filter(|&model| model != 0);
                 if let Some(id) = self.device(&device) {
                     self.topology.devices[id.0].model = model;
+                    self.topology.devices[id.0].port_count =
+                        text.split_whitespace().nth(1).and_then(|count| count.parse().ok());
                 }
                 self.owner = Some(device);
                 false
@@ -185,6 +187,7 @@ impl<'t> Reader<'t> {
                 description: description.clone(),
                 model: None,
                 has_namesake: false,
+                port_count: None,
                 exits: Vec::new(),
             }),
         }

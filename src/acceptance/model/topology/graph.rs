@@ -32,6 +32,8 @@ pub struct Device {
     pub description: String,
     /// The chip's device id, which the `--ports` format leaves out.
     pub model: Option<u32>,
+    /// How many ports it says it has, with or without cables.
+    pub port_count: Option<u8>,
     /// Another device has the same description, so only the GUID tells them apart.
     pub(super) has_namesake: bool,
     /// The way out of each port, by port number.

@@ -18,6 +18,8 @@ pub struct Switches {
     pub map: Option<Map>,
     /// The leaf switch of each of the run's ports, from the map or from `topology.conf`.
     pub leaves: Vec<Option<String>>,
+    /// The cables between switches on which a fault fails the run.
+    pub judged: HashSet<CableId>,
     pub routing: Routing,
 }
 

@@ -4,6 +4,7 @@ mod build;
 mod cable_list;
 mod capture;
 mod capture_line;
+mod chips;
 mod columns;
 mod counters;
 pub mod coverage;

@@ -106,6 +106,15 @@ pub struct Size {
     pub rounds: usize,
 }
 
+impl Workload {
+    /// The least that its rounds take.
+    pub fn traffic_time(&self, nodes: usize, rails: usize) -> Duration {
+        let rounds =
+            |test: &Test| test.size(nodes).rounds * if test.is_by_rail() && !test.is_load() { rails } else { 1 };
+        self.tests.iter().map(|test| test.traffic.window().saturating_mul(rounds(test) as u32)).sum()
+    }
+}
+
 impl Test {
     pub fn pairs(&self) -> Option<&Pairs> {
         match &self.shape {

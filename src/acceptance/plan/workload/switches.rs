@@ -19,7 +19,7 @@ impl SwitchRequest {
         let (settings, is_required) = match &plan.fabric {
             Some(FabricKey::On(settings)) => (settings.clone(), true),
             Some(FabricKey::Off) => return None,
-            None if plan.tests.is_some() && !covers && !describes_switches => return None,
+            None if plan.tests.is_some() && !covers && !describes_switches && !plan.requires_cables() => return None,
             Some(FabricKey::Auto) | None => (Fabric::default(), covers),
         };
         Some(Self { settings, is_required, covers })

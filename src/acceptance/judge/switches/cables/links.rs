@@ -54,7 +54,7 @@ enum Doubt {
 pub fn judge(topology: &Topology, cables: &[CableId], marks: &Marks<'_>) -> Vec<Finding> {
     let shortfalls = likeness::shortfalls(topology);
     let cards = topology.devices().filter(|(_, device)| !device.is_switch());
-    let best_card = cards.filter_map(|(_, card)| generation::of_chip(card)).max();
+    let best_card = cards.filter_map(|(_, card)| card.generation()).max();
     let below_chips = |cable, link| {
         let is_settled = marks.stated(cable).is_some() || marks.standard.intended.is_some_and(|it| !is_below(link, it));
         unused_speed(topology, cable, link, best_card).filter(|_| !is_settled).map(Doubt::Chips)
