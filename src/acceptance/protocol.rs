@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::acceptance::model::facts::{CommandResult, NodeFacts};
+use crate::acceptance::model::facts::{CommandResult, GpuName, NodeFacts};
 use crate::acceptance::model::signal::Numbering;
-use crate::acceptance::record::evidence::{Fault, Operation, Reading, Role};
+use crate::acceptance::record::evidence::{Fault, Memory, Operation, Reading, Role};
 use crate::acceptance::record::signal::PlugAnswer;
 use crate::hosts::node::LocalPort;
 use crate::units::{Bytes, Mtu};
@@ -35,6 +35,10 @@ pub struct RunId(pub u64);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::AsRefStr)]
 pub enum Request {
     Probe,
+    /// As `Probe`, once the driver has been tried on each GPU.
+    ProbeWithGpus,
+    /// Gives up every GPU, and is answered with `Reply::GpusReleased`.
+    ReleaseGpus,
     ListAddresses,
     Run {
         command: String,
@@ -73,6 +77,7 @@ pub enum Reply {
     Claimed(bool),
     /// For each query, how long it took and what it gave.
     Links(Vec<(Duration, PlugAnswer)>),
+    GpusReleased,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,6 +135,8 @@ impl Route {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RdmaPath {
     pub port: LocalPort,
+    /// Whose memory the buffer is in, unless it is the host's.
+    pub gpu: Option<GpuName>,
     pub peer_lid: u16,
     /// The index of our GID, and the peer's GID, where packets need a global route.
     pub global: Option<(u8, Ipv6Addr)>,
@@ -147,6 +154,8 @@ pub struct Traffic {
     pub lanes: u32,
     pub relaxed_ordering: bool,
     pub pattern: Pattern,
+    #[serde(default)]
+    pub memory: Memory,
 }
 
 impl Traffic {

@@ -32,6 +32,8 @@ fn serve(role: &str) -> io::Result<()> {
         "launch" => crate::mpi::agent::serve,
         "measure" => crate::acceptance::traffic::serve,
         "exec" => crate::shell::agent::serve,
+        // A measuring agent starts it, and that agent's reaper ends it.
+        "gpu" => return crate::acceptance::traffic::gpu::serve(),
         // It runs on the head node, and starts no command.
         "undertaker" => return exec::undertaker::serve(),
         _ => return Err(io::Error::other(format!("there is no agent role \"{role}\""))),

@@ -88,6 +88,12 @@ Examples:
   shakedown history --history runs
   shakedown history node017 --history runs";
 
+pub const GPU: &str = "\
+Examples:
+  shakedown gpu
+
+It makes every driver call that a run makes: find, allocate, fill, read back, export, and notice another process.";
+
 pub const SCHEMA: &str = "\
 Examples:
   shakedown schema > plan.schema.json

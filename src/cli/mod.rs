@@ -10,6 +10,7 @@ mod exec;
 mod fabric;
 mod formats;
 mod gather;
+mod gpu;
 mod help;
 mod hosts;
 mod link;
@@ -56,6 +57,9 @@ enum Command {
     /// Measure one pair of nodes now: bandwidth, latency, ceiling and verdict
     #[command(after_help = help::BW)]
     Bw(bw::Args),
+    /// Try the driver on each of this machine's GPUs; it needs no RDMA card
+    #[command(after_help = help::GPU)]
+    Gpu,
     /// Work out what a link and a slot can give, and judge a measured rate
     #[command(after_help = help::CEILING)]
     Ceiling(ceiling::Args),
@@ -120,6 +124,7 @@ pub fn main() -> ExitCode {
         Command::Init(args) => probe::init(&args),
         Command::Probe(args) => probe::probe(&args),
         Command::Bw(args) => bw::main(&args),
+        Command::Gpu => gpu::main(),
         Command::Fabric(args) => fabric::main(&args),
         Command::Judge(args) => run::judge(&args),
         Command::Report(args) => stored::report(&args),

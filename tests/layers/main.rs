@@ -77,7 +77,13 @@ fn only_the_judge_makes_a_finding() {
 
 #[test]
 fn unsafe_is_only_at_the_boundary_with_c() {
-    let boundary = ["os/", "remote/transport/raw_channel.rs", "mpi/pmix/", "acceptance/traffic/verbs/"];
+    let boundary = [
+        "os/",
+        "remote/transport/raw_channel.rs",
+        "mpi/pmix/",
+        "acceptance/traffic/verbs/",
+        "acceptance/traffic/gpu/driver/",
+    ];
     forbid(r"\bunsafe\b", EVERYWHERE, &boundary);
 }
 

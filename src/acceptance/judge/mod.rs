@@ -4,6 +4,7 @@ mod attendance;
 mod changes;
 pub mod check;
 pub mod finding;
+mod gpu_omissions;
 mod hardware;
 pub mod judgement;
 mod measured;
@@ -66,6 +67,7 @@ pub fn judge(record: &Record, criteria: &Criteria, past: Option<&Past<'_>>, toda
     let closing = switches.map_or_else(Closing::unseen, |(opening, live)| {
         opening.close(live.as_ref(), ports, &measurements, &mut findings)
     });
+    not_tested.extend(gpu_omissions::not_tested(&cluster, workload, &measurements));
     not_tested.extend(omissions::hidden_cables(&cluster, &roster, &findings, &measurements));
 
     let (cables, unread) = signal::judge(record, &cluster, &mut findings);

@@ -23,14 +23,16 @@ const SUBJECTS: &[(&str, &[TestName])] = &[
     ("the fabric under full load", &[TestName::Bisection]),
     (ALL_RAILS, &[TestName::AllRails]),
     ("a long soak", &[TestName::Soak]),
-    ("GPU memory (GPUDirect)", &[]),
+    (GPU_MEMORY, &[]),
 ];
+const GPU_MEMORY: &str = "GPU memory (GPUDirect)";
 const ALL_RAILS: &str = "all rails at once";
 
 pub fn not_tested(judgement: &Judgement) -> Vec<String> {
     let has_run = |test: &TestName| judgement.measurements_of(*test).next().is_some();
     let missing = SUBJECTS
         .iter()
+        .filter(|(what, _)| *what != GPU_MEMORY || judgement.measurements.iter().all(|one| one.gpus.is_none()))
         .filter(|(what, tests)| !tests.iter().any(has_run) && (*what != ALL_RAILS || judgement.rails.len() > 1));
     let skipped =
         Some(hostset::fold(judgement.skipped.iter().map(|skipped| &skipped.node))).filter(|nodes| !nodes.is_empty());
@@ -93,7 +95,8 @@ pub fn findings(cluster: &Cluster, tests: &[Test]) -> Vec<Finding> {
     let unchecked = |message: String| Finding::of(Code::PlanUnchecked, Status::Inconclusive, message);
     let expects = |has: fn(&Expect) -> bool| cluster.wanted.iter().any(|node| has(&node.expect));
     type Judges = fn(&Test) -> bool;
-    let judges: [(&str, bool, Judges); 3] = [
+    let judges: [(&str, bool, Judges); 4] = [
+        ("gpu_bandwidth", expects(|expect| expect.gpu_bandwidth.is_some()), |test| !test.traffic.memory.is_host()),
         ("bandwidth", expects(|expect| expect.bandwidth.is_some()), Test::is_one_way_rate),
         ("latency", expects(|expect| expect.latency.is_some()), |test| test.scoring == Scoring::Delay),
         ("bisection", expects(|expect| expect.bisection.is_some()), |test| test.shape == Shape::Bisection),
@@ -139,6 +142,7 @@ fn aliases(cluster: &Cluster) -> Vec<Finding> {
 /// `earlier` holds the measurements of the tests before this one.
 pub fn remark(cluster: &Cluster, test: &Test, findings: &mut Vec<Finding>, earlier: &[Measurement]) {
     match &test.between {
+        Between::Nodes if !test.traffic.memory.is_host() => {}
         Between::Nodes => findings.extend(shared_capacity(cluster)),
         Between::Addresses { interface } => {
             findings

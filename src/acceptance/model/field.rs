@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::Cluster;
+use super::{Cluster, gpu_field};
 use crate::acceptance::model::Part;
 use crate::acceptance::model::topology::{PortPair, Switches};
 use crate::acceptance::plan::workload::{Between, Scoring, Test};
 use crate::acceptance::protocol::Address;
-use crate::acceptance::record::evidence::Role;
+use crate::acceptance::record::evidence::{Memory, Role};
 use crate::hosts::node::{NodeId, PortName};
 use crate::stats::grouped;
 
@@ -51,6 +51,12 @@ pub struct Endpoint {
     /// Positions in the inventory, by rail.
     pub ports: Vec<usize>,
     pub port_names: Vec<PortName>,
+    /// Positions in the inventory, one for each port. Empty for host memory.
+    pub gpus: Vec<usize>,
+    /// Where it has just one GPU.
+    pub gpu_part: Option<Part>,
+    /// It takes no part in the test, and is there for comparison.
+    pub is_spare: bool,
     /// An IP address or a host name, where it has no ports.
     pub host: Option<String>,
     /// Only endpoints of one network are paired.
@@ -60,20 +66,32 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    fn bare(cluster: &Cluster, node: NodeId, label: &str) -> Self {
+    pub(super) fn bare(cluster: &Cluster, node: NodeId, label: &str) -> Self {
         let node_name = cluster.nodes[node.index()].name.as_str().into();
         let (ports, port_names) = (Vec::new(), Vec::new());
-        Self { node, node_name, label: label.into(), ports, port_names, host: None, network: 0, rail: None }
+        Self {
+            node,
+            node_name,
+            label: label.into(),
+            ports,
+            port_names,
+            gpus: Vec::new(),
+            gpu_part: None,
+            is_spare: false,
+            host: None,
+            network: 0,
+            rail: None,
+        }
     }
 
-    fn with_ports(self, cluster: &Cluster, ports: Vec<usize>) -> Self {
+    pub(super) fn with_ports(self, cluster: &Cluster, ports: Vec<usize>) -> Self {
         let port_names = ports.iter().map(|&port| cluster.inventory.ports[port].name.clone()).collect();
         Self { ports, port_names, ..self }
     }
 
     pub fn part(&self) -> Part {
         match &self.port_names[..] {
-            [port] => Part::port(port),
+            [port] => self.gpu_part.clone().unwrap_or_else(|| Part::port(port)),
             _ => Part::node(&self.node_name),
         }
     }
@@ -90,7 +108,12 @@ pub struct Field {
 impl Field {
     /// `rails` holds the rail that each of the inventory's ports has turned out to be on.
     pub fn new(cluster: &Cluster, test: &Test, rails: &[usize]) -> Self {
+        let on_gpus = test.traffic.memory == Memory::Gpu;
         let endpoints = match &test.between {
+            Between::Ports { across_rails } if on_gpus => {
+                gpu_field::at_ports(cluster, test, ports(cluster, rails, *across_rails))
+            }
+            Between::Nodes if on_gpus => gpu_field::at_nodes(cluster, rails),
             Between::Ports { across_rails } => ports(cluster, rails, *across_rails),
             Between::Nodes => nodes(cluster, rails),
             Between::Addresses { interface } => addresses(cluster, interface.as_deref()),

@@ -5,6 +5,7 @@ pub mod ceiling;
 mod cover;
 pub mod facts;
 mod field;
+mod gpu_field;
 pub mod inventory;
 mod pairs;
 mod part;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use facts::Node;
 pub use field::{Endpoint, EndpointId, Field, Flow};
+pub use gpu_field::gpu_terminal;
 use inventory::{FabricPort, Inventory};
 #[cfg(test)]
 pub use pairs::all_pairs;

@@ -16,8 +16,10 @@ pub enum PartKind {
     Node,
     /// A card's port, or the cable and optics between it and its switch: `node004/mlx5_3:1`.
     Port,
-    /// The PCIe link above a device: `node004/0000:1b:00.0`.
+    /// The PCIe link above a device, or a bridge's setting: `node004/0000:1b:00.0`.
     Pcie,
+    /// A GPU, by its PCI address: `node004/0000:1c:00.0`.
+    Gpu,
     /// A link between two switches, with its ends in byte order: `leaf2:35~spine3:2`.
     Cable,
     /// Every way through a switch, or one of its cables that cannot be singled out: `leaf2`.
@@ -49,6 +51,10 @@ impl Part {
         Self { kind: PartKind::Pcie, id: format!("{node}/{address}") }
     }
 
+    pub(crate) fn gpu(node: &str, address: &str) -> Self {
+        Self { kind: PartKind::Gpu, ..Self::pcie(node, address) }
+    }
+
     /// Each end is a switch's name and a port number.
     pub(crate) fn cable(ends: [(&str, u8); 2]) -> Self {
         let mut ends = ends.map(|(switch, port)| format!("{switch}:{port}"));
@@ -72,7 +78,7 @@ impl Part {
     pub(crate) fn owner(&self) -> Option<&str> {
         match self.kind {
             PartKind::Node => Some(&self.id),
-            PartKind::Port | PartKind::Pcie => self.id.split('/').next(),
+            PartKind::Port | PartKind::Pcie | PartKind::Gpu => self.id.split('/').next(),
             PartKind::Cable | PartKind::Switch | PartKind::Uplink | PartKind::Path => None,
         }
     }

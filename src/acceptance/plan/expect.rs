@@ -45,6 +45,13 @@ pub struct Expect {
     /// The highest bit error rate before correction. Left out, 1e-7 warns and 1e-5 fails.
     #[serde(skip_serializing_if = "is_default")]
     pub raw_ber: Option<PlannedBer>,
+    /// GPUs per node. Left out, it is what like nodes have.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "within::<_, _, 0, 255>")]
+    #[schemars(range(min = 0, max = 255))]
+    pub gpus: Option<usize>,
+    /// The mark for each GPU through its nearest card. Left out, it is 85%.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpu_bandwidth: Option<RateMark>,
 }
 
 impl Expect {
@@ -62,6 +69,8 @@ impl Expect {
             bisection: own.bisection.or(base.bisection),
             ber: own.ber.or(base.ber),
             raw_ber: own.raw_ber.or(base.raw_ber),
+            gpus: own.gpus.or(base.gpus),
+            gpu_bandwidth: own.gpu_bandwidth.or(base.gpu_bandwidth),
         }
     }
 }

@@ -210,7 +210,7 @@ fn flaw(keys: &[String], text: &str) -> Option<String> {
     let flaw = match keys.last().map_or("", String::as_str) {
         _ if text.trim().is_empty() => (!may_be_blank(keys)).then_some("this is empty; give a value or remove it"),
         "name" | "reason" | "unit" | "title" | "customer" | "order" => None,
-        "bandwidth" | "bisection" => return expect::fraction_as_percent(text),
+        "bandwidth" | "bisection" | "gpu_bandwidth" => return expect::fraction_as_percent(text),
         _ if text.starts_with(CURLY_QUOTES) && text.ends_with(CURLY_QUOTES) => {
             Some("curly quotes would be part of the value; use straight quotes")
         }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Pairs;
 use super::schema::NameOf;
 use super::values::within;
-use crate::acceptance::record::evidence::Operation;
+use crate::acceptance::record::evidence::{Memory, Operation};
 use crate::units::{Bytes, Rate, Span, serde_as_text};
 
 /// A test runs if its key is there. `name:` and `name: true` take the defaults.
@@ -46,6 +46,9 @@ pub struct Tests {
     /// All of a node's rails at once.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub all_rails: Switch<Load>,
+    /// Every GPU through its nearest card, and then all of a node's at once.
+    #[serde(skip_serializing_if = "Switch::is_unset")]
+    pub gpu: Switch<Gpu>,
     /// Rates and error counters under long load.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub soak: Switch<Soak>,
@@ -134,6 +137,10 @@ pub struct Stream {
     pub queue_pairs: Option<Count<64>>,
     /// Also pair each rail with the other rails.
     pub across_rails: bool,
+    /// Where the buffers are. Left out, it is host.
+    #[serde(skip_serializing_if = "Memory::is_host")]
+    #[schemars(with = "NameOf<Memory>")]
+    pub memory: Memory,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -162,6 +169,10 @@ pub struct Sweep {
     pub to: Option<MessageSize>,
     /// How long to time each size. Left out, it is until the rate is stable.
     pub duration: Option<Window>,
+    /// Where the buffers are. Left out, it is host.
+    #[serde(skip_serializing_if = "Memory::is_host")]
+    #[schemars(with = "NameOf<Memory>")]
+    pub memory: Memory,
 }
 
 /// Several nodes sending to one.
@@ -174,6 +185,10 @@ pub struct Incast {
     pub senders: Option<Count<64>>,
     /// Left out, it is 200 ms.
     pub duration: Option<Window>,
+    /// Where the buffers are. Left out, it is host.
+    #[serde(skip_serializing_if = "Memory::is_host")]
+    #[schemars(with = "NameOf<Memory>")]
+    pub memory: Memory,
 }
 
 /// Many flows at once.
@@ -181,6 +196,20 @@ pub struct Incast {
 #[serde(default, deny_unknown_fields)]
 pub struct Load {
     /// Left out, it is 200 ms.
+    pub duration: Option<Window>,
+    /// Where the buffers are. Left out, it is host.
+    #[serde(skip_serializing_if = "Memory::is_host")]
+    #[schemars(with = "NameOf<Memory>")]
+    pub memory: Memory,
+}
+
+/// RDMA write from and to GPU memory.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gpu {
+    /// Left out, it is a ring.
+    pub pairs: Option<Pairs>,
+    /// How long to time each pair. Left out, it is until the rate is stable, or 200 ms for all GPUs at once.
     pub duration: Option<Window>,
 }
 
@@ -192,6 +221,10 @@ pub struct Soak {
     pub duration: Option<Window>,
     /// How often rates and error counters are sampled. Left out, it is 10 s.
     pub interval: Option<Window>,
+    /// Where the buffers are. Left out, it is host.
+    #[serde(skip_serializing_if = "Memory::is_host")]
+    #[schemars(with = "NameOf<Memory>")]
+    pub memory: Memory,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -26,6 +26,22 @@ impl fmt::Display for Operation {
     }
 }
 
+/// Where a test's buffers are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Memory {
+    #[default]
+    Host,
+    Gpu,
+}
+
+impl Memory {
+    pub fn is_host(&self) -> bool {
+        *self == Self::Host
+    }
+}
+
 /// A test, by its key in the plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,6 +57,9 @@ pub enum TestName {
     Bisection,
     Soak,
     Tcp,
+    Gpu,
+    /// The second half of the `gpu` key.
+    AllGpus,
 }
 
 impl fmt::Display for TestName {
@@ -109,6 +128,10 @@ pub enum FaultKind {
     Setup,
     /// As `Setup`, for want of locked memory.
     Memlock,
+    /// As `Setup`, or the payload could not be verified, because a GPU's driver failed, crashed or hung.
+    Gpu,
+    /// As `Setup`, because another process has taken the GPU since the probe.
+    GpuBusy,
     Unreachable,
     /// A message of one small packet arrived, and full packets did not.
     LargeMessages,
@@ -117,7 +140,7 @@ pub enum FaultKind {
 impl FaultKind {
     /// Whether it lies with the reporting end alone.
     pub fn is_local(self) -> bool {
-        matches!(self, Self::Setup | Self::Memlock)
+        matches!(self, Self::Setup | Self::Memlock | Self::Gpu | Self::GpuBusy)
     }
 }
 

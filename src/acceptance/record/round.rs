@@ -20,6 +20,8 @@ pub enum Purpose {
     StrictOrdering,
     /// Whether a port that misses its own rail answers on another.
     FindRail,
+    /// A bad flow of a GPU's with another memory or another card, for comparison only.
+    Contrast,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,7 +32,7 @@ pub struct Round {
     /// When it ended, from the segment's start.
     pub at: Duration,
     pub took: Duration,
-    /// Positions among the segment's ports or, between addresses, its nodes.
+    /// Positions among the segment's ports or, between addresses, its nodes. For GPUs, see `gpu_terminal`.
     from: Vec<u32>,
     to: Vec<u32>,
     gbps: Vec<f32>,

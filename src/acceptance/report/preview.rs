@@ -19,7 +19,11 @@ const BETWEEN_WINDOWS: Duration = Duration::from_millis(4);
 pub fn text(plan: &Plan, names: &[String], look: Look) -> String {
     let simulated_rails = plan.simulate.as_ref().and_then(|simulation| simulation.rails).map(|count| count.0 as usize);
     let rails = simulated_rails.or(plan.expect.ports).unwrap_or(plan.rails.len()).max(1);
-    let workload = Workload::new(plan, Extent { nodes: names.len(), rails, is_shared: false }, 0);
+    let workload = Workload::new(
+        plan,
+        Extent { nodes: names.len(), rails, gpus: plan.expect.gpus.unwrap_or(0), is_shared: false },
+        0,
+    );
     let mut table = look.table(["Test", "Settings", "Mark", "Pairs", "Rounds", "Time"]);
     let mut total = Duration::ZERO;
     for test in workload.tests {

@@ -28,7 +28,7 @@ use crate::acceptance::judge::{self, Past};
 use crate::acceptance::model::Cluster;
 use crate::acceptance::model::facts::{NodeFacts, PortFacts};
 use crate::acceptance::plan::workload::SwitchRequest;
-use crate::acceptance::plan::workload::{Between, Extent, Test, Workload, planned_tests};
+use crate::acceptance::plan::workload::{Between, Extent, Test, Workload, planned_tests, tries_gpus};
 use crate::acceptance::record::switches::CounterReading;
 use crate::acceptance::record::{Absence, Observation, Occasion, Record};
 use crate::acceptance::run::event::{Event, Listener};
@@ -108,7 +108,8 @@ impl Run<'_> {
 
     fn probe(&mut self) -> Cluster {
         (self.listener)(Event::Doing("probing"));
-        let facts = self.session.probe();
+        let uses_gpus = tries_gpus(&self.setup.criteria.plan);
+        let facts = if uses_gpus { self.session.probe_with_gpus() } else { self.session.probe() };
         self.note(Observation::Probe { at: self.session.now(), facts });
         if planned_tests(&self.setup.criteria.plan).iter().any(|test| matches!(test.between, Between::Addresses { .. }))
         {
@@ -126,6 +127,7 @@ impl Run<'_> {
         let extent = Extent {
             nodes: cluster.nodes.iter().filter(|node| node.facts.is_some()).count(),
             rails: cluster.inventory.rails.len(),
+            gpus: cluster.nodes.iter().flat_map(|node| &node.facts).map(|facts| facts.gpus.len()).max().unwrap_or(0),
             is_shared: record.latest().absences().any(|(_, absence)| !matches!(absence, Absence::Failed { .. })),
         };
         let workload = Workload::new(&cluster.plan, extent, turn);

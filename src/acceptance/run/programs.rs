@@ -31,6 +31,7 @@ impl Run<'_> {
         let can_run = self.session.runs_programs && !nodes.is_empty();
         for job in jobs.take_while(|_| can_run && !interrupt::requested()) {
             (self.listener)(Event::Doing(job.name()));
+            self.session.release_gpus();
             self.note(Observation::Job(job.name().to_owned(), run_job(job, &nodes, &setup.ssh, &setup.directory)));
         }
     }

@@ -13,6 +13,7 @@ use crate::acceptance::record::Absence;
 use crate::acceptance::record::signal::PlugAnswer;
 use crate::acceptance::run::event::{Event, Listener};
 use crate::acceptance::simulate;
+use crate::acceptance::traffic::gpu::LONGEST_TRIAL;
 use crate::hosts::node::NodeId;
 use crate::os::clock::Clock;
 use crate::os::interrupt;
@@ -221,6 +222,16 @@ impl Session {
         let read = |reply| if let Reply::Links(answers) = reply { Some(answers) } else { None };
         let asked = nodes.filter(|&node| self.is_present(node)).collect();
         self.ask(asked, |node| Request::ReadLinks { queries: queries(node), sudo }, LONGEST_LINK_READING, read)
+    }
+
+    pub fn probe_with_gpus(&mut self) -> Vec<Option<NodeFacts>> {
+        let read = |reply| if let Reply::Facts(facts) = reply { Some(*facts) } else { None };
+        self.ask_all(Request::ProbeWithGpus, LONGEST_TRIAL, read)
+    }
+
+    /// A job may need each GPU to itself.
+    pub fn release_gpus(&mut self) {
+        self.ask_all(Request::ReleaseGpus, Duration::ZERO, |reply| (reply == Reply::GpusReleased).then_some(()));
     }
 
     pub fn addresses(&mut self) -> Vec<Vec<Address>> {

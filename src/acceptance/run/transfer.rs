@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::session::{PATIENCE, Session};
 use crate::acceptance::protocol::{Cue, Endpoint, LONGEST_PING_PONG, Pattern, Progress, Request, Side, TransferId};
-use crate::acceptance::record::evidence::{Outcome, Role};
+use crate::acceptance::record::evidence::{FaultKind, Outcome, Role};
 use crate::acceptance::schedule::Transfer;
 use crate::hosts::node::NodeId;
 
@@ -132,6 +132,10 @@ impl Live {
         let was_owed = self.owing[role as usize];
         match (self.phase, progress) {
             (phase, Progress::Failed(fault)) if phase < Phase::Done => self.end(Outcome::Failed { at: role, fault }),
+            // Its payload was never verified.
+            (Phase::ClosingSink | Phase::Closing, Progress::Failed(fault)) if fault.kind == FaultKind::Gpu => {
+                self.outcome = Outcome::Failed { at: role, fault };
+            }
             _ if !was_owed => {}
             (Phase::Opening, Progress::Opened(endpoint)) => {
                 self.endpoints[role as usize] = endpoint;

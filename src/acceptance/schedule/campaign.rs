@@ -161,7 +161,7 @@ impl<'a> Campaign<'a> {
             if let Some(mut order) =
                 self.asked.pop_front().or_else(|| if is_paused { None } else { self.planned.pop_front() })
             {
-                let is_search = order.purpose == Purpose::FindRail;
+                let is_search = matches!(order.purpose, Purpose::FindRail | Purpose::Contrast);
                 order.flows.retain(|&flow| is_search || self.inquiry.is_in_play(flow));
                 match order.flows.is_empty() {
                     true => continue,
@@ -239,7 +239,11 @@ impl<'a> Campaign<'a> {
         let orders = needed
             .or_else(|| self.reruns_for(&diagnosis, &mut reruns))
             .or_else(|| self.reruns_for(&self.inquiry.diagnose(&self.inquiry.usual_thresholds()?), &mut reruns))
-            .or_else(|| self.strict_ordering(&diagnosis));
+            .or_else(|| self.strict_ordering(&diagnosis))
+            .or_else(|| {
+                let flows = self.inquiry.contrast_questions(&diagnosis);
+                Some(self.pack(flows, 1, traffic, Purpose::Contrast)).filter(|orders| !orders.is_empty())
+            });
         (self.has_sought_rails, self.has_repeated_load, self.reruns) = (has_sought_rails, has_repeated_load, reruns);
         let Some(orders) = orders else { return false };
         match orders[0].purpose {

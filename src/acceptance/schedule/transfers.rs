@@ -2,7 +2,7 @@
 
 use crate::acceptance::model::addressing;
 use crate::acceptance::model::inventory::FabricPort;
-use crate::acceptance::model::{Cluster, Field, Flow};
+use crate::acceptance::model::{Cluster, Field, Flow, gpu_terminal};
 use crate::acceptance::plan::workload::LANES_BY_LINK;
 use crate::acceptance::protocol::{RdmaPath, Route, Traffic};
 use crate::acceptance::record::evidence::{Fault, FaultKind};
@@ -34,7 +34,24 @@ pub fn transfers(
     }
     let between =
         |ports: [usize; 2]| (ports, over_rdma(cluster, ports.map(|port| &cluster.inventory.ports[port]), traffic));
-    field.port_pairs(flow).map(|pair| between(pair.into())).collect()
+    field
+        .port_pairs(flow)
+        .zip(field.gpu_pairs(flow))
+        .map(|(pair, gpus)| on_gpus(cluster, gpus, between(pair.into())))
+        .collect()
+}
+
+type Filed = ([usize; 2], Result<Transfer, Fault>);
+
+/// Moves the buffer of each end that has a GPU into that GPU's memory.
+fn on_gpus(cluster: &Cluster, gpus: [Option<usize>; 2], (mut terminals, mut transfer): Filed) -> Filed {
+    for (end, gpu) in gpus.into_iter().enumerate().filter_map(|(end, gpu)| Some((end, &cluster.inventory.gpus[gpu?]))) {
+        terminals[end] = gpu_terminal(terminals[end], cluster.inventory.ports.len(), gpu.index);
+        if let Ok(Route::Rdma(path)) = transfer.as_mut().map(|transfer| &mut transfer.routes[end]) {
+            path.gpu = Some(gpu.facts(&cluster.nodes).name());
+        }
+    }
+    (terminals, transfer)
 }
 
 fn over_rdma(cluster: &Cluster, ports: [&FabricPort; 2], mut traffic: Traffic) -> Result<Transfer, Fault> {
@@ -45,6 +62,7 @@ fn over_rdma(cluster: &Cluster, ports: [&FabricPort; 2], mut traffic: Traffic) -
         let (here, there) = (route.ends[own], route.ends[1 - own]);
         Route::Rdma(RdmaPath {
             port: ports[own].name.local(),
+            gpu: None,
             peer_lid: there.lid,
             global: route.global.then_some((here.gid_index, there.gid)),
             pkey_index: here.pkey_index,

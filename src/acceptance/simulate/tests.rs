@@ -30,8 +30,14 @@ fn world(cluster: &str, faults: &str) -> World {
 }
 
 fn round(world: &mut World, pattern: Pattern, flows: &[[usize; 2]]) -> Vec<Progress> {
-    let traffic =
-        Traffic { pattern, size: Bytes::kib(64), operation: Operation::Write, lanes: 1, relaxed_ordering: true };
+    let traffic = Traffic {
+        pattern,
+        size: Bytes::kib(64),
+        operation: Operation::Write,
+        lanes: 1,
+        relaxed_ordering: true,
+        memory: Default::default(),
+    };
     for (id, &ports) in (0..).map(TransferId).zip(flows) {
         world.start(Running { id, timer: NodeId(0), ports, traffic, is_tcp: false });
     }

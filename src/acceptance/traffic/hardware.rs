@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::claim::Claim;
+use super::gpu::{self, Gpu, Helpers};
 use super::rdma::{Adapter, RdmaEnd};
 use super::tcp::TcpEnd;
 use super::worker::{Cpus, Report, Worker};
@@ -15,7 +17,7 @@ use super::{Connection, Device, command};
 use crate::acceptance::collect::signal;
 use crate::acceptance::collect::sysfs;
 use crate::acceptance::model::facts::{CommandResult, DeviceFacts, NodeFacts};
-use crate::acceptance::protocol::{Address, Endpoint, LinkQuery, Route, RunId, Side, TransferId};
+use crate::acceptance::protocol::{Address, Endpoint, LinkQuery, Request, Route, RunId, Side, TransferId};
 use crate::acceptance::record::evidence::{Fault, FaultKind};
 use crate::acceptance::record::signal::PlugAnswer;
 use crate::acceptance::traffic::verbs::{Context, VerbsError};
@@ -28,6 +30,7 @@ pub struct Hardware {
     claim: Option<Claim>,
     /// Kept open for the whole run.
     adapters: HashMap<String, Adapter>,
+    gpus: Helpers,
 }
 
 impl Hardware {
@@ -36,10 +39,24 @@ impl Hardware {
         let facts = sysfs::host(Path::new("/"));
         let most = getrlimit(Resource::Memlock).maximum;
         setrlimit(Resource::Memlock, Rlimit { current: most, maximum: most }).ok();
-        let mut hardware = Self { report, facts, claim: None, adapters: HashMap::new() };
+        let mut hardware =
+            Self { gpus: Helpers::new(report.clone()), report, facts, claim: None, adapters: HashMap::new() };
         // Opening the adapters is slow, and this way it overlaps with the logins to other nodes.
         hardware.probe();
+        hardware.facts = sysfs::gpu::with_gpus(hardware.facts, Path::new("/"));
         hardware
+    }
+
+    /// Keeps all of its buffers in the GPU's memory.
+    pub fn on_gpu(report: Report, gpu: &Arc<Gpu>) -> Self {
+        let mut hardware = Self::new(report);
+        hardware.adapters.values_mut().for_each(|adapter| adapter.gpu = Some(gpu.clone()));
+        hardware
+    }
+
+    /// The devices that could be opened, in the order of the facts.
+    pub fn contexts(&self) -> impl Iterator<Item = (&str, &Arc<Context>)> {
+        self.facts.devices.iter().filter_map(|device| Some((&*device.name, &self.adapters.get(&device.name)?.context)))
     }
 
     fn add_verbs_facts(&mut self, device: &mut DeviceFacts) -> Result<(), VerbsError> {
@@ -74,6 +91,14 @@ impl Device for Hardware {
         }
         self.facts = facts.clone();
         facts
+    }
+
+    fn try_gpus(&mut self) {
+        gpu::try_all(&mut self.facts.gpus);
+    }
+
+    fn pass_to_gpu(&mut self, request: Request) -> Option<Request> {
+        self.gpus.take(request)
     }
 
     fn addresses(&self) -> Vec<Address> {

@@ -2,6 +2,7 @@
 
 mod claim;
 mod command;
+pub mod gpu;
 mod hardware;
 pub mod meter;
 mod ping_pong;
@@ -36,6 +37,14 @@ pub trait Device {
     fn give_up_claim(&mut self);
 
     fn probe(&mut self) -> NodeFacts;
+
+    /// What it finds is in every later probe.
+    fn try_gpus(&mut self) {}
+
+    /// Gives the request back, unless a process that holds a GPU is to answer it.
+    fn pass_to_gpu(&mut self, request: Request) -> Option<Request> {
+        Some(request)
+    }
 
     fn addresses(&self) -> Vec<Address>;
 
@@ -74,13 +83,18 @@ impl<D: Device> Agent<D> {
     }
 
     fn handle(&mut self, request: Request) -> Option<Reply> {
-        Some(match request {
+        Some(match self.device.pass_to_gpu(request)? {
             Request::Claim(run) => Reply::Claimed(self.device.claim(run)),
             Request::GiveUpClaim => {
                 self.device.give_up_claim();
                 return None;
             }
             Request::Probe => Reply::Facts(Box::new(self.device.probe())),
+            Request::ProbeWithGpus => {
+                self.device.try_gpus();
+                Reply::Facts(Box::new(self.device.probe()))
+            }
+            Request::ReleaseGpus => Reply::GpusReleased,
             Request::ListAddresses => Reply::Addresses(self.device.addresses()),
             Request::Run { command, timeout, most_output } => {
                 Reply::Ran(self.device.run(&command, timeout, most_output))

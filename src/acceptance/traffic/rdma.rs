@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::gpu::Gpu;
 use super::worker::{Control, Cpus, End};
 use super::{payload, ping_pong, stream};
 use crate::acceptance::protocol::{Endpoint, Pattern, RdmaPath, Side};
@@ -27,12 +28,14 @@ const PSN_VALUES: u32 = 1 << 24;
 pub struct Adapter {
     pub context: Arc<Context>,
     pub cpus: Cpus,
+    /// Whose memory it lends, unless it is the host's.
+    pub gpu: Option<Arc<Gpu>>,
     regions: Vec<Arc<MemoryRegion>>,
 }
 
 impl Adapter {
     pub fn new(context: Arc<Context>, cpus: Cpus) -> Self {
-        Self { context, cpus, regions: Vec::new() }
+        Self { context, cpus, gpu: None, regions: Vec::new() }
     }
 
     fn lend(&mut self, length: usize, ordering: Ordering) -> Result<Arc<MemoryRegion>, VerbsError> {
@@ -47,7 +50,10 @@ impl Adapter {
         if !has_room(&self.regions) {
             self.regions.retain(|region| !is_idle(region));
         }
-        let region = MemoryRegion::register(&self.context, length, ordering)?;
+        let region = match &self.gpu {
+            Some(gpu) => MemoryRegion::register_on_gpu(&self.context, gpu, length, ordering)?.0,
+            None => MemoryRegion::register(&self.context, length, ordering)?,
+        };
         if has_room(&self.regions) {
             self.regions.push(region.clone());
         }
@@ -94,7 +100,8 @@ impl Slots {
 impl RdmaEnd {
     pub fn open(adapter: &mut Adapter, path: RdmaPath, side: Side) -> Result<(Self, Endpoint), Fault> {
         let end = Self::create(adapter, path, side).map_err(|error| {
-            Fault::new(if error.is_memlock() { FaultKind::Memlock } else { FaultKind::Setup }, error)
+            let kind = if error.is_memlock() { FaultKind::Memlock } else { FaultKind::Setup };
+            Fault::new(if matches!(error, VerbsError::Gpu(_)) { FaultKind::Gpu } else { kind }, error)
         })?;
         let endpoint = end.own.clone();
         Ok((end, endpoint))

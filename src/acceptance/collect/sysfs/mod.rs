@@ -1,6 +1,7 @@
 //! Reads a node's facts from /sys and /proc. A file that is missing or unreadable leaves its fact unknown.
 
 mod ethernet;
+pub mod gpu;
 mod host;
 mod network;
 mod pci;

@@ -48,11 +48,11 @@ fn address(dir: &Path) -> Option<String> {
     [domain, bus, slot, function].iter().all(|part| u32::from_str_radix(part, 16).is_ok()).then(|| name.to_owned())
 }
 
-fn id(function: &Path) -> Option<String> {
+pub(super) fn id(function: &Path) -> Option<String> {
     Some(format!("{:04x}:{:04x}", hex(function, "vendor")?, hex(function, "device")?))
 }
 
-fn hop(dir: &Path) -> Option<PciHop> {
+pub(super) fn hop(dir: &Path) -> Option<PciHop> {
     let link = |which| {
         let speed = text(dir, format!("{which}_link_speed"))?;
         let lanes = text(dir, format!("{which}_link_width"))?.parse().ok()?;

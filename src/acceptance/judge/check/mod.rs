@@ -8,6 +8,7 @@ mod commands;
 mod counters;
 mod devices;
 mod firmware;
+mod gpus;
 mod host;
 pub mod job;
 mod links;
@@ -54,6 +55,7 @@ pub fn nodes(plan: &Plan, wanted: &[NodePlan], nodes: &[Node], inventory: &Inven
         firmware::check,
         host::check,
         counters::check,
+        gpus::check,
     ] {
         check(&cluster, &mut notes);
     }
@@ -158,6 +160,7 @@ fn measures_only_tcp(tests: &Tests) -> bool {
         tests.sweep.settings().is_some(),
         tests.incast.settings().is_some(),
         tests.soak.settings().is_some(),
+        tests.gpu.settings().is_some(),
     ];
     tests.tcp.settings().is_some() && !streams.into_iter().chain(loads).chain(others).any(|is_on| is_on)
 }

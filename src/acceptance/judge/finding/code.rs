@@ -404,6 +404,47 @@ codes! {
     CableDimmer "cable.dimmer" Signal "A module receives 2 dB less light than it first did"
         "clean both ends, then plan to swap the fibre or the far module; to accept the new level, set regression.since";
 
+    // GPUs.
+    GpuHeld "gpu.held" Gpu "The nodes have their GPUs, on sound links" "";
+    GpuMissing "gpu.missing" Gpu "A node has fewer GPUs than the plan expects or like nodes have"
+        "look for Xid 79 and `fallen off the bus` in dmesg, power the node off and on, then reseat the GPU; if it is built that way, give it a group with expect.gpus";
+    GpusUneven "gpus.uneven" Gpu "Most like nodes have fewer GPUs than some"
+        "look for lost GPUs, and set expect.gpus to say which is right, by group if both are";
+    GpuNoDriver "gpu.no-driver" Gpu "A node has GPUs and no driver for them, and like nodes have one"
+        "load the vendor's module and read dmesg; then install the driver as on like nodes";
+    GpuDriverDiffers "gpu.driver-differs" Gpu "A node's GPU driver is another version than like nodes have"
+        "install the same driver on all nodes";
+    GpuDriverFailed "gpu.driver-failed" Gpu "A driver call for a GPU failed, crashed or hung"
+        "run `shakedown gpu` on the node and read dmesg; check that the fabric manager runs and MIG is off; then reboot, and swap the GPU if it stays";
+    GpuTaken "gpu.taken" Gpu "Another process began to use a GPU during the run" "";
+    GpuNoDirect "gpu.no-gpudirect" Gpu "No card of a node can reach its GPUs' memory"
+        "as root run `modprobe nvidia_peermem`, and list it in /etc/modules-load.d; dma-buf needs the open kernel modules and Linux 5.12 instead";
+    GpuUnreachable "gpu.unreachable" Gpu "A card cannot register its GPU's memory, although GPUDirect works on the node"
+        "read dmesg; compare the GPU's BAR1 size in `nvidia-smi -q`, and the card's firmware, with those that work";
+    GpuLinkDegraded "gpu.link-degraded" Gpu "A GPU's PCIe link is below like GPUs' or what both its ends support"
+        "check the slot's generation and bifurcation in the BIOS, then reseat the GPU and its riser or baseboard";
+    GpuAcsOn "gpu.acs-on" Gpu "ACS is on between GPUs and cards, and no test measured what that costs"
+        "run the `gpu` test; on bare metal, turn ACS off in the BIOS";
+    GpuTrafficHeld "gpu.traffic-held" Gpu "Every pair of GPUs met its mark" "";
+    GpuAcs "gpu.acs" Gpu "A GPU's traffic is bad, and ACS sends it through the CPU"
+        "turn ACS off in the BIOS; a virtual machine needs it, so there turn on ATS instead";
+    GpuSwitchBad "gpu.switch-bad" Gpu "A GPU does better through another card, and its own card does well with host memory"
+        "compare these bridges with a good node's in `sudo lspci -vvv`, then update the PCIe switch's firmware";
+    GpuSlow "gpu.slow" Gpu "A GPU is slow through a card that does well with host memory"
+        "compare its clocks, temperature and PCIe replays with a good GPU's, and the node's IOMMU setting with a good node's; then reseat the GPU, and swap it";
+    GpuDead "gpu.dead" Gpu "Nothing gets to or from a GPU through a card that works with host memory"
+        "look for IOMMU faults in dmesg, and boot with iommu=pt; then reseat the GPU, and swap it";
+    GpuCorrupts "gpu.corrupts" Gpu "Data to or from a GPU arrives changed"
+        "take the node out of service; then read the GPU's ECC errors, and swap it";
+    GpuIntermittent "gpu.intermittent" Gpu "A GPU's traffic stopped for a while, and recovered"
+        "read the node's dmesg, and the temperatures of the GPU and its card";
+    GpusSlowTogether "gpus.slow-together" Gpu "A node's GPUs are slow together"
+        "if each is fast alone, they share a PCIe link or go through the CPU: compare `lspci -tv`, ACS and IOMMU settings with a good node's";
+    GpuBelowUsual "gpu.below-usual" Gpu "A GPU meets the plan's mark, and gives less than like GPUs"
+        "compare its clocks and temperature, and the node's ACS and IOMMU settings, with a faster one's";
+    GpuUnjudged "gpu.unjudged" Gpu "No PCIe switch is seen between GPUs and their cards, so their rate has no ceiling"
+        "set expect.gpu_bandwidth";
+
     // History and waivers.
     HistoryMissing "history.missing" Regression "A run that failed `regression` was judged again without its history"
         "give the --history or --baseline that it was held to";

@@ -50,6 +50,7 @@ pub enum Check {
     FabricLink,
     Cabling,
     Signal,
+    Gpu,
 }
 
 impl Check {

@@ -21,6 +21,9 @@ pub struct Measurement {
     /// `mlx5_0:1` for RDMA, and an interface for TCP.
     pub from_port: Arc<str>,
     pub to_port: Arc<str>,
+    /// The PCI addresses of the GPUs that held the buffers: the sender's, then the receiver's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<Box<[Vec<String>; 2]>>,
     /// Left out for a flow that is on no one rail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rail: Option<u32>,
@@ -82,6 +85,7 @@ impl Measurement {
             to,
             from_port: Arc::default(),
             to_port: Arc::default(),
+            gpus: None,
             rail: None,
             status,
             gbps: None,

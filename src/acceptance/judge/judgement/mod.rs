@@ -25,7 +25,7 @@ use crate::acceptance::model::topology::{Locations, Summary};
 use crate::acceptance::plan::workload::{LANES_BY_LINK, Shape, Test};
 use crate::acceptance::plan::{Pairs, Plan};
 use crate::acceptance::protocol::{Pattern, Traffic};
-use crate::acceptance::record::evidence::{Operation, TestName};
+use crate::acceptance::record::evidence::{Memory, Operation, TestName};
 use crate::hosts::node::PortName;
 use crate::units::{Bytes, Gbps, LinkSpec, Span};
 
@@ -181,6 +181,8 @@ pub struct TestRecord {
     pub queue_pairs: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub streams: Option<u32>,
+    #[serde(default, skip_serializing_if = "Memory::is_host")]
+    pub memory: Memory,
     /// Reruns included.
     pub rounds: usize,
     pub seconds: f64,
@@ -202,6 +204,7 @@ impl TestRecord {
             iterations,
             queue_pairs: (test.is_rdma() && lanes != LANES_BY_LINK).then_some(lanes),
             streams: (!test.is_rdma()).then_some(lanes),
+            memory: test.traffic.memory,
             rounds,
             seconds: took.as_secs_f64(),
         }

@@ -60,8 +60,9 @@ pub struct Figures {
 
 pub fn settings(test: &TestRecord, rdma: &Rdma) -> String {
     let marking = (rdma.mtu, rdma.gid_index, rdma.service_level, rdma.traffic_class);
-    serde_json::json!([test.test, test.operation, test.size_bytes, test.duration, test.queue_pairs, marking])
-        .to_string()
+    let settings =
+        serde_json::json!([test.test, test.operation, test.size_bytes, test.duration, test.queue_pairs, marking]);
+    if test.memory.is_host() { settings } else { serde_json::json!([settings, test.memory]) }.to_string()
 }
 
 impl Figures {

@@ -33,6 +33,7 @@ pub fn code(kind: Option<PartKind>, trouble: Trouble) -> Code {
         Some(PartKind::Port | PartKind::Pcie) => {
             [PortSlow, PortDead, PortLosesLarge, PortCorrupts, PortDelayed, PortRegressed, PortIntermittent]
         }
+        Some(PartKind::Gpu) => [GpuSlow, GpuDead, GpuDead, GpuCorrupts, PortDelayed, PortRegressed, GpuIntermittent],
         Some(PartKind::Node) => {
             [NodeSlow, NodeDead, NodeLosesLarge, NodeCorrupts, PortDelayed, PortRegressed, NodeIntermittent]
         }
@@ -73,8 +74,12 @@ impl Inquiry<'_> {
             if symptom == Symptom::Slow && self.is_delay() { Trouble::Delayed } else { Trouble::Seen(symptom) }
         };
         let charge = |symptom| Charge { inquiry: self, diagnosis, trouble: trouble(symptom) };
-        let mut findings =
-            diagnosis.culprits.iter().flat_map(|culprit| charge(culprit.symptom).describe(culprit)).collect_vec();
+        let inquest = self.inquest(diagnosis);
+        let describe = |culprit: &Culprit| match (charge(culprit.symptom).describe(culprit), &inquest) {
+            (findings, Some(inquest)) => inquest.name_causes(culprit, findings),
+            (findings, None) => findings,
+        };
+        let mut findings = diagnosis.culprits.iter().flat_map(describe).collect_vec();
         for (symptom, cases) in
             &diagnosis.unsettled.iter().filter(|case| case.is_certain()).chunk_by(|case| case.symptom)
         {
@@ -107,7 +112,7 @@ impl Inquiry<'_> {
     fn broken(&self, id: EndpointId, fault: &Fault) -> Finding {
         let code = if fault.kind == FaultKind::Memlock { Code::PortCannotLock } else { Code::PortCannotStart };
         let message = format!("{} could not be tested: {}", self.field.endpoints[id].label, fault.text);
-        self.blame(Finding::of(code, Status::Fail, message), [id])
+        self.broken_gpu(id, fault, self.blame(Finding::of(code, Status::Fail, message), [id]))
     }
 }
 

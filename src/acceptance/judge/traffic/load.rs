@@ -154,11 +154,14 @@ impl Inquiry<'_> {
     /// `expect.bisection`, unless the port has already failed for being unable to reach it. Otherwise the default share
     /// of the ceiling, whatever the plan asks of a port that only sends or only receives.
     fn mark_under_load(&self, endpoint: EndpointId) -> Option<Score> {
-        let endpoint = &self.field.endpoints[endpoint];
+        let (standard, endpoint) = (&self.standards[endpoint], &self.field.endpoints[endpoint]);
         let port = &self.cluster.inventory.ports[*endpoint.ports.first()?];
         let planned = self.cluster.wanted[port.node.index()].expect.bisection.as_ref();
         let planned =
             planned.and_then(|mark| Marks::new(Some(mark), port.ceiling.as_ref())).map(|marks| marks.fail_below);
+        if planned.is_none() && !endpoint.gpus.is_empty() {
+            return Some(standard.mark.as_ref()?.fail_below);
+        }
         let is_degraded =
             port.link_shortfall.is_some() || port.pcie_shortfall.is_some() || port.unreachable_mark.is_some();
         let own = port.marks.as_ref().map(|marks| marks.fail_below);

@@ -23,7 +23,7 @@ impl Inquiry<'_> {
             ..Measurement::new(self.test.name, from.node_name.clone(), to.node_name.clone(), status)
         };
         measurement.set_outcome(outcome);
-        measurement
+        self.with_gpus(flow, measurement)
     }
 
     /// `lapsed` holds the flows that fail although they recovered.

@@ -3,6 +3,7 @@
 mod coverage;
 mod doubts;
 mod failures;
+mod gpu;
 mod lapses;
 mod ledger;
 mod load;
@@ -65,6 +66,8 @@ pub struct Inquiry<'a> {
     floors: Vec<[Option<Floor>; 2]>,
     /// What slow flows gave with relaxed ordering off.
     strict: HashMap<Flow, Score>,
+    /// What bad flows of GPUs gave with another memory or another card.
+    contrasts: HashMap<Flow, Outcome>,
     /// Each endpoint that was found on another rail, and the rail that it was first taken to be on.
     moved: Vec<(EndpointId, usize)>,
     /// The latest round.
@@ -88,8 +91,9 @@ impl<'a> Inquiry<'a> {
     pub fn new(cluster: &'a Cluster, test: &'a Test, roster: &Roster, floors: &[[Option<Floor>; 2]]) -> Self {
         let field = Field::new(cluster, test, &roster.rails);
         let own_port = |ports: &[usize]| ports.first().copied().filter(|_| test.is_by_rail());
-        let earlier =
-            field.endpoints.iter().map(|end| own_port(&end.ports).map_or([0.0; 2], |port| roster.proven[port]));
+        let earlier = field.endpoints.iter().map(|end| {
+            own_port(&end.ports).filter(|_| end.gpus.is_empty()).map_or([0.0; 2], |port| roster.proven[port])
+        });
         let floors = field.endpoints.iter().filter_map(|end| floors.get(own_port(&end.ports)?).cloned());
         Self {
             cluster,
@@ -103,6 +107,7 @@ impl<'a> Inquiry<'a> {
             earlier: earlier.collect(),
             floors: floors.collect(),
             strict: HashMap::new(),
+            contrasts: HashMap::new(),
             moved: Vec::new(),
             now: 0,
             carried_until: 0,
@@ -194,6 +199,7 @@ impl<'a> Inquiry<'a> {
         if conclusion.findings.iter().all(|finding| finding.status > Status::Inconclusive) {
             conclusion.findings.extend(self.pass(&diagnosis));
         }
+        self.file_under_gpus(&mut conclusion.findings);
         conclusion.findings.retain(|finding| is_finished || finding.status != Status::Pass);
         conclusion.findings.iter_mut().for_each(|finding| finding.test = Some(self.test.name));
         conclusion

@@ -20,7 +20,8 @@ impl Inquiry<'_> {
     /// For each set of ports that misses the rest of its rail, a flow to each rail on which its nodes have no port
     /// that works. Rails that the plan names are what was ordered, so there a port on another is simply a fault.
     pub fn rail_questions(&self) -> Vec<Flow> {
-        let is_by_rail = self.test.between == Between::Ports { across_rails: false };
+        let is_by_rail =
+            self.test.between == Between::Ports { across_rails: false } && self.test.traffic.memory.is_host();
         if !is_by_rail
             || !self.cluster.plan.rails.is_empty()
             || self.ledger.entries.iter().all(|entry| entry.best() > 0.0)

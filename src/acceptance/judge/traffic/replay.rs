@@ -52,6 +52,8 @@ impl Inquiry<'_> {
             let by_node: HashMap<&str, EndpointId> =
                 unchanged.map(|(endpoint, id)| (&*endpoint.node_name, id)).collect();
             segment.opening.nodes.iter().map(|name| by_node.get(name.as_str()).copied()).collect()
+        } else if !self.test.traffic.memory.is_host() {
+            self.gpu_terminals(segment, &then, unchanged)
         } else {
             let ports = unchanged.flat_map(|(endpoint, id)| endpoint.port_names.iter().map(move |port| (port, id)));
             let by_port: HashMap<_, EndpointId> = ports.collect();
@@ -81,6 +83,7 @@ impl Inquiry<'_> {
         for (flow, outcome) in outcomes {
             match round.purpose {
                 Purpose::StrictOrdering => _ = self.strict.insert(flow, score(&outcome)),
+                Purpose::Contrast => _ = self.contrasts.insert(flow, outcome),
                 Purpose::FindRail if score(&outcome) > 0.0 => self.move_to_rail_of(flow),
                 Purpose::FindRail => {}
                 Purpose::Planned | Purpose::Question => {
@@ -129,6 +132,7 @@ impl Inquiry<'_> {
         self.passes.iter_mut().for_each(|pass| pass.outcomes.retain(|(flow, _)| self.ledger.get(*flow).is_some()));
         self.passes.retain(|pass| !pass.outcomes.is_empty());
         self.strict.clear();
+        self.contrasts.clear();
         self.move_back();
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::gpu::GpuRoster;
 use super::locate::Blamed;
 use super::{Diagnosis, Inquiry, Symptom};
 use crate::acceptance::model::topology::{Hop, PortPair};
@@ -22,6 +23,7 @@ pub struct Roster {
     /// What a port that its link limits has sent and received, by `Role`.
     pub(super) proven: Vec<[Score; 2]>,
     pub(super) known: KnownFaults,
+    gpus: GpuRoster,
     /// How many tests it has learnt from.
     pub(super) tests: usize,
     /// The hops between switches that a good flow has crossed, or that are blamed.
@@ -68,6 +70,7 @@ impl Roster {
             is_slow: vec![false; ports.len()],
             proven: vec![[0.0; 2]; ports.len()],
             known: KnownFaults::default(),
+            gpus: GpuRoster::new(cluster),
             tests: 0,
             judged_hops: HashSet::new(),
         }
@@ -79,7 +82,9 @@ impl Roster {
 
     pub(super) fn admits(&self, endpoint: &Endpoint, test: &Test) -> bool {
         let is_unfit = |&port: &usize| self.is_out[port] || test.is_load() && self.is_slow[port];
-        !self.is_lost[endpoint.node.index()] && !endpoint.ports.iter().any(is_unfit)
+        !self.is_lost[endpoint.node.index()]
+            && !endpoint.ports.iter().any(is_unfit)
+            && self.gpus.admits(endpoint, test, &self.is_slow)
     }
 
     pub fn learn(&mut self, inquiry: &Inquiry<'_>, diagnosis: &Diagnosis<'_>) {
@@ -87,7 +92,9 @@ impl Roster {
         let (field, is_rate) = (&inquiry.field, inquiry.test.scoring == Scoring::Rate);
         let ports =
             |endpoints: &[EndpointId]| endpoints.iter().flat_map(|&id| field.endpoints[id].ports.clone()).collect();
-        for (endpoint, symptom) in diagnosis.blamed_endpoints() {
+        self.gpus.learn(inquiry, diagnosis);
+        let is_on_host = inquiry.test.traffic.memory.is_host();
+        for (endpoint, symptom) in diagnosis.blamed_endpoints().filter(|_| is_on_host) {
             for &port in &field.endpoints[endpoint].ports {
                 self.is_out[port] |= symptom != Symptom::Slow;
                 self.is_slow[port] |= is_rate;
@@ -118,7 +125,7 @@ impl Roster {
         if is_plain_rate && field.routed_map().is_some() {
             self.judged_hops.extend(diagnosis.entries(super::State::Good).flat_map(|entry| field.hops(entry.flow)));
         }
-        for (id, endpoint) in field.endpoints.iter().enumerate() {
+        for (id, endpoint) in field.endpoints.iter().enumerate().filter(|_| is_on_host) {
             let (&[port], Some(rail)) = (&endpoint.ports[..], endpoint.rail) else { continue };
             self.rails[port] = rail;
             self.is_out[port] |= inquiry.ledger.broken[id].is_some();

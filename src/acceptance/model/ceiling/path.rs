@@ -17,9 +17,13 @@ pub struct PciePath {
 impl PciePath {
     /// `None` when the card's own link is unknown, as in many virtual machines: their bridges' figures are made up.
     pub fn of(device: &DeviceFacts) -> Option<Self> {
-        let pci = device.pci.as_ref()?;
-        let card = pci.path.first().filter(|card| card.current.is_some())?;
-        let links = pci.path.chunks(2).filter_map(|ends| Some((ends, trained(ends)?)));
+        Self::along(&device.pci.as_ref()?.path)
+    }
+
+    /// `path` holds a device, and then the bridges above it.
+    pub fn along(path: &[PciHop]) -> Option<Self> {
+        let card = path.first().filter(|card| card.current.is_some())?;
+        let links = path.chunks(2).filter_map(|ends| Some((ends, trained(ends)?)));
         let by_rate = |a: &PcieLink, b: &PcieLink| pcie_data_rate(*a).0.total_cmp(&pcie_data_rate(*b).0);
         let (ends, slowest) = links.clone().min_by(|a, b| by_rate(&a.1, &b.1))?;
         Some(Self {

@@ -4,15 +4,18 @@
 //! good in run records, so every field has a default.
 
 mod device;
+mod gpu;
 mod port;
 #[cfg(test)]
 pub mod samples;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 pub use device::{DeviceFacts, DeviceKind, Guid, IdleCard, PciFacts, PciHop};
+pub use gpu::{GpuDirect, GpuFacts, GpuName, GpuTrial, GpuVendor, WorkingGpu};
 pub use port::{Bond, Counters, Gid, GidKind, Interface, LinkLayer, PhysicalState, Pkey, PortFacts, PortState};
 
 use crate::hosts::node::LocalPort;
@@ -44,6 +47,10 @@ pub struct NodeFacts {
     pub devices: Vec<DeviceFacts>,
     /// RDMA cards on the PCI bus that have no RDMA device.
     pub idle_cards: Vec<IdleCard>,
+    /// In the order of their addresses.
+    pub gpus: Vec<GpuFacts>,
+    /// For each bridge above a GPU or a card, whether ACS sends peer traffic up to the CPU. Only root can read it.
+    pub acs: BTreeMap<String, bool>,
 }
 
 impl NodeFacts {

@@ -1,6 +1,7 @@
 //! Which ports make up the fabric, how they line up in rails, and what each should deliver.
 
 mod choose;
+mod gpus;
 mod inward;
 mod rails;
 mod standards;
@@ -11,6 +12,7 @@ use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
+pub use gpus::{FabricGpu, Seat};
 pub use standards::{LinkShortfall, PcieShortfall, Standard, Unreachable};
 
 use crate::acceptance::model::ceiling::{Ceiling, Marks, PciePath};
@@ -29,6 +31,8 @@ pub struct Inventory {
     pub left_out: Vec<LeftOut>,
     /// What each node has and lacks, by `NodeId`.
     pub counts: Vec<PortCount>,
+    /// Ordered by node.
+    pub gpus: Vec<FabricGpu>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -185,7 +189,7 @@ impl Inventory {
         standards::apply(wanted, nodes, &mut ports);
         let left_out =
             rejects.iter().map(|&(port, reason)| LeftOut { node: port.node, port: port.name(nodes), reason });
-        Self { ports, rails: names, left_out: left_out.collect(), counts }
+        Self { gpus: gpus::take(nodes, &ports), ports, rails: names, left_out: left_out.collect(), counts }
     }
 
     pub fn ports_of(&self, node: NodeId) -> impl Iterator<Item = &FabricPort> {

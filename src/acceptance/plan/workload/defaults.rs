@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Between, LANES_BY_LINK, Scoring, Shape, Test};
 use crate::acceptance::plan::{self, Expect, Pairs, Plan, Stream, Switch, Tests, Window};
 use crate::acceptance::protocol::{Pattern, Traffic};
-use crate::acceptance::record::evidence::{Operation, TestName};
+use crate::acceptance::record::evidence::{Memory, Operation, TestName};
 use crate::text::counted;
 use crate::units::Bytes;
 
@@ -36,26 +36,34 @@ pub fn planned_tests(plan: &Plan) -> Vec<Test> {
 
     let latency = implied(&tests.latency, expects(|expect| expect.latency.is_some()));
     let bisection = implied(&tests.bisection, expects(|expect| expect.bisection.is_some()));
+    let gpu = implied(&tests.gpu, expects(|expect| expect.gpu_bandwidth.is_some()));
     let tests = [
         bandwidth.map(|settings| stream_test(TestName::Bandwidth, Operation::Write, &settings, Pairs::All)),
         tests.read.settings().map(|settings| stream_test(TestName::Read, Operation::Read, settings, Pairs::Ring)),
         tests.send.settings().map(|settings| stream_test(TestName::Send, Operation::Send, settings, Pairs::Ring)),
         tests.bidirectional.settings().map(bidirectional_test),
+        gpu.as_ref().map(gpu_test).or_else(|| extra(gpu_test(&Default::default()))),
         latency.as_ref().map(latency_test).or_else(|| extra(latency_test(&Default::default()))),
         tests.sweep.settings().map(sweep_test),
         tests.all_rails.settings().map(all_rails_test).or_else(|| extra(all_rails_test(&Default::default()))),
+        gpu.as_ref().map(all_gpus_test).or_else(|| extra(all_gpus_test(&Default::default()))),
         tests.incast.settings().map(incast_test),
         bisection.as_ref().map(bisection_test).or_else(|| extra(bisection_test(&Default::default()))),
         tests.soak.settings().map(soak_test),
         tests.tcp.settings().map(tcp_test),
     ];
     let mut tests: Vec<Test> = tests.into_iter().flatten().collect();
-    if !tests.iter().any(|test| test.is_one_way_rate() && test.scoring == Scoring::Rate)
-        && let Some(first) = tests.iter_mut().find(|test| test.is_one_way_rate())
+    if !tests.iter().any(|test| test.is_one_way_rate() && test.scoring == Scoring::Rate && test.name != TestName::Gpu)
+        && let Some(first) = tests.iter_mut().find(|test| test.is_one_way_rate() && test.name != TestName::Gpu)
     {
         first.scoring = Scoring::MessageRate { takes_planned_rate: true };
     }
     tests
+}
+
+/// Whether the probe calls the GPUs' driver: for a test that needs it, and where looking is all that the plan does.
+pub fn tries_gpus(plan: &Plan) -> bool {
+    plan.tests == Some(Tests::default()) || planned_tests(plan).iter().any(|test| !test.traffic.memory.is_host())
 }
 
 /// An expectation turns on the test that judges it, unless the plan says `false`.
@@ -76,11 +84,17 @@ fn writes(name: TestName, title: &str, shape: Shape, window: Option<Duration>, i
             lanes: LANES_BY_LINK,
             relaxed_ordering: true,
             pattern,
+            memory: Memory::Host,
         },
         both_ways: false,
         scoring: Scoring::Rate,
         is_extra: false,
     }
+}
+
+fn in_memory(memory: Memory, test: Test) -> Test {
+    let title = if memory.is_host() { test.title } else { format!("{} in GPU memory", test.title) };
+    Test { title, traffic: Traffic { memory, ..test.traffic }, ..test }
 }
 
 fn load(name: TestName, title: &str, shape: Shape, duration: Option<Window>) -> Test {
@@ -90,6 +104,7 @@ fn load(name: TestName, title: &str, shape: Shape, duration: Option<Window>) -> 
 fn stream_test(name: TestName, operation: Operation, settings: &Stream, usual: Pairs) -> Test {
     let shape = Shape::Pairs(settings.pairs.clone().unwrap_or(usual));
     let test = writes(name, &format!("RDMA {operation}"), shape, settings.duration.map(|window| window.0), false);
+    let test = in_memory(settings.memory, test);
     let size = settings.size.map_or(MESSAGE, |size| size.0);
     let lanes = settings.queue_pairs.map_or(LANES_BY_LINK, |count| count.0);
     Test {
@@ -108,7 +123,7 @@ fn bidirectional_test(settings: &Stream) -> Test {
     let test = stream_test(TestName::Bidirectional, Operation::Write, settings, Pairs::Ring);
     let window = Some(settings.duration.map_or(LOAD_WINDOW, |window| window.0));
     let traffic = Traffic { pattern: Pattern::Stream { window, in_step: true }, ..test.traffic };
-    Test { title: "RDMA write both ways".to_owned(), traffic, both_ways: true, ..test }
+    in_memory(settings.memory, Test { title: "RDMA write both ways".to_owned(), traffic, both_ways: true, ..test })
 }
 
 fn latency_test(settings: &plan::Latency) -> Test {
@@ -120,6 +135,7 @@ fn latency_test(settings: &plan::Latency) -> Test {
         // A write is seen to arrive by its last byte, which has to land last.
         relaxed_ordering: false,
         pattern: Pattern::PingPong { iterations: settings.iterations.map_or(LATENCY_ITERATIONS, |count| count.0) },
+        memory: Memory::Host,
     };
     let shape = Shape::Pairs(settings.pairs.clone().unwrap_or(Pairs::Ring));
     let test = writes(TestName::Latency, &format!("RDMA {operation} latency"), shape, None, false);
@@ -133,31 +149,47 @@ fn sweep_test(settings: &plan::Sweep) -> Test {
     let doubled = (0..).map(|doublings| Bytes(smallest.0 << doublings)).take_while(|&size| size < largest);
     let shape = Shape::Sweep { pairs: settings.pairs.clone(), sizes: doubled.chain([largest]).collect() };
     let test = writes(TestName::Sweep, "RDMA write in the sweep", shape, settings.duration.map(|time| time.0), false);
-    Test { traffic: Traffic { size: largest, ..test.traffic }, scoring: Scoring::Delivery, ..test }
+    in_memory(
+        settings.memory,
+        Test { traffic: Traffic { size: largest, ..test.traffic }, scoring: Scoring::Delivery, ..test },
+    )
 }
 
 fn all_rails_test(settings: &plan::Load) -> Test {
     let test =
         load(TestName::AllRails, "RDMA write on all rails at once", Shape::Pairs(Pairs::Ring), settings.duration);
-    Test { between: Between::Nodes, ..test }
+    in_memory(settings.memory, Test { between: Between::Nodes, ..test })
+}
+
+fn gpu_test(plan::Gpu { pairs, duration }: &plan::Gpu) -> Test {
+    let settings = Stream { pairs: pairs.clone(), duration: *duration, memory: Memory::Gpu, ..Stream::default() };
+    stream_test(TestName::Gpu, Operation::Write, &settings, Pairs::Ring)
+}
+
+/// It is never asked for by name, since a node with one GPU, or with one that is busy, cannot take part.
+fn all_gpus_test(settings: &plan::Gpu) -> Test {
+    let test = all_rails_test(&plan::Load { duration: settings.duration, memory: Memory::Gpu });
+    Test { name: TestName::AllGpus, title: "RDMA write on all GPUs at once".to_owned(), is_extra: true, ..test }
 }
 
 fn incast_test(settings: &plan::Incast) -> Test {
     let senders = settings.senders.map_or(INCAST_SENDERS, |count| count.0) as usize;
     let shape = Shape::Incast { to: settings.to.clone(), senders };
-    Test { scoring: Scoring::Delivery, ..load(TestName::Incast, "RDMA write in incast", shape, settings.duration) }
+    let test = load(TestName::Incast, "RDMA write in incast", shape, settings.duration);
+    in_memory(settings.memory, Test { scoring: Scoring::Delivery, ..test })
 }
 
 fn bisection_test(settings: &plan::Load) -> Test {
     let test = load(TestName::Bisection, "RDMA write under full load", Shape::Bisection, settings.duration);
-    Test { scoring: Scoring::Delivery, ..test }
+    in_memory(settings.memory, Test { scoring: Scoring::Delivery, ..test })
 }
 
 fn soak_test(settings: &plan::Soak) -> Test {
     let duration = settings.duration.map_or(SOAK, |window| window.0);
     let interval = settings.interval.map_or(SOAK_INTERVAL, |window| window.0);
     let intervals = duration.div_duration_f64(interval).ceil() as u32;
-    writes(TestName::Soak, "RDMA write in the soak", Shape::Soak { intervals }, Some(duration / intervals), true)
+    let (shape, window) = (Shape::Soak { intervals }, Some(duration / intervals));
+    in_memory(settings.memory, writes(TestName::Soak, "RDMA write in the soak", shape, window, true))
 }
 
 fn tcp_test(settings: &plan::Tcp) -> Test {

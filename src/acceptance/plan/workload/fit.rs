@@ -19,6 +19,8 @@ const NEIGHBOUR_RINGS: usize = 2;
 pub struct Extent {
     pub nodes: usize,
     pub rails: usize,
+    /// The most that a node has.
+    pub gpus: usize,
     /// Some nodes were left to other people's jobs, which use the same switches.
     pub is_shared: bool,
 }
@@ -61,6 +63,8 @@ impl Extent {
     /// Whether a test that the plan did not ask for adds something, and keeps within the plan's limits.
     fn allows(self, test: &Test, limits: &Limits) -> bool {
         let (is_worthwhile, flows) = match (&test.shape, &test.between) {
+            (_, Between::Nodes) if !test.traffic.memory.is_host() => (self.gpus > 1, self.gpus),
+            _ if !test.traffic.memory.is_host() => (self.gpus > 0, 1),
             (Shape::Bisection, _) => (!self.is_shared, self.nodes),
             (_, Between::Nodes) => (self.rails > 1, self.rails),
             _ => (true, 1),

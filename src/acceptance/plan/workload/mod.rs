@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use defaults::{BOTH_WAYS, SMALLEST_JUDGED, planned_tests};
+pub use defaults::{BOTH_WAYS, SMALLEST_JUDGED, planned_tests, tries_gpus};
 pub use fit::Extent;
 pub use switches::SwitchRequest;
 
@@ -127,6 +127,11 @@ impl Test {
     /// Whether it loads many ports at once, so that one slow port would spoil it.
     pub fn is_load(&self) -> bool {
         self.traffic.is_load() && !self.both_ways
+    }
+
+    /// Whether the flows of all rails run in the same round.
+    pub fn loads_every_network(&self) -> bool {
+        matches!(self.shape, Shape::Soak { .. })
     }
 
     /// Whether its figures can stand for `expect.bandwidth`.

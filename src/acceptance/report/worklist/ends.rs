@@ -66,7 +66,9 @@ impl<'j> Hardware<'j> {
     pub fn ends(&self, part: &Part) -> Vec<End> {
         let ends = match part.kind {
             PartKind::Port => self.host_cable(&part.id),
-            PartKind::Pcie => part.id.split_once('/').map(|(node, address)| vec![self.card(node, address)]),
+            PartKind::Pcie | PartKind::Gpu => {
+                part.id.split_once('/').map(|(node, address)| vec![self.card(node, address)])
+            }
             PartKind::Cable => self.trunk(&part.id),
             PartKind::Switch => Some(vec![self.switch(&part.id, None)]),
             PartKind::Path => part.id.split('>').map(|port| self.host_port(port)).collect(),
@@ -143,7 +145,7 @@ impl<'j> Hardware<'j> {
     pub fn nodes_behind(&self, part: &Part, ends: &[End]) -> Option<usize> {
         let tier = |name: &&str| self.switches.get(name).map(|switch| switch.tier);
         match part.kind {
-            PartKind::Node | PartKind::Port | PartKind::Pcie => Some(1),
+            PartKind::Node | PartKind::Port | PartKind::Pcie | PartKind::Gpu => Some(1),
             PartKind::Path => Some(2),
             PartKind::Uplink => hostset::expand(&part.id).ok().map(|nodes| nodes.len()),
             PartKind::Cable | PartKind::Switch => {

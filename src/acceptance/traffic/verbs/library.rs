@@ -12,6 +12,7 @@ use rdma_sys::{
 use super::VerbsError;
 
 type RegisterWithOptions = unsafe extern "C" fn(*mut ibv_pd, *mut c_void, usize, u64, c_uint) -> *mut ibv_mr;
+type RegisterDmaBuf = unsafe extern "C" fn(*mut ibv_pd, u64, usize, u64, c_int, c_int) -> *mut ibv_mr;
 
 macro_rules! library {
     ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {
@@ -19,6 +20,8 @@ macro_rules! library {
             $(pub $name: unsafe extern "C" fn($($argument),*) -> $result,)*
             /// Takes optional flags such as relaxed ordering. Libraries from before 2020 lack it.
             pub ibv_reg_mr_iova2: Option<RegisterWithOptions>,
+            /// Libraries from before 2021 lack it.
+            pub ibv_reg_dmabuf_mr: Option<RegisterDmaBuf>,
             _loaded: libloading::Library,
         }
 
@@ -31,6 +34,7 @@ macro_rules! library {
                     Ok(Self {
                         $($name: *loaded.get(stringify!($name).as_bytes())?,)*
                         ibv_reg_mr_iova2: loaded.get(b"ibv_reg_mr_iova2").ok().map(|symbol| *symbol),
+                        ibv_reg_dmabuf_mr: loaded.get(b"ibv_reg_dmabuf_mr").ok().map(|symbol| *symbol),
                         _loaded: loaded,
                     })
                 }

@@ -4,6 +4,7 @@
 
 mod completion;
 mod context;
+mod gpu_memory;
 mod library;
 mod memory;
 mod queue_pair;
@@ -27,6 +28,8 @@ pub enum VerbsError {
     Call { action: &'static str, source: io::Error },
     #[error("{0}")]
     Completion(&'static str),
+    #[error("{0}")]
+    Gpu(String),
 }
 
 impl VerbsError {
