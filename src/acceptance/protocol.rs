@@ -13,7 +13,7 @@ use crate::acceptance::model::signal::Numbering;
 use crate::acceptance::record::evidence::{Fault, Memory, Operation, Reading, Role};
 use crate::acceptance::record::signal::PlugAnswer;
 use crate::hosts::node::LocalPort;
-use crate::units::{Bytes, Mtu};
+use crate::units::{Bytes, Gbps, Mtu, Percent};
 
 pub const SHORTEST_WINDOW: Duration = Duration::from_millis(20);
 
@@ -91,9 +91,25 @@ pub enum Progress {
     /// Nothing is in flight any more.
     Done(Reading),
     Failed(Fault),
+    /// From a sink that checked the data as it came, just before it closes.
+    Audited(Audit),
     Closed {
         corrupt: bool,
     },
+}
+
+/// How much a sink checked.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Audit {
+    pub rate: Gbps,
+    pub time: Percent,
+}
+
+impl Audit {
+    /// Of data that came at `rate`. On a slow link it read the same message many times, and saw none while it rested.
+    pub fn share_of(self, rate: Gbps) -> Percent {
+        Percent((100.0 * (self.rate / rate)).min(self.time.0))
+    }
 }
 
 /// One end of a transfer.
@@ -104,6 +120,8 @@ pub struct Side {
     pub traffic: Traffic,
     /// Sets the payload, so that what an earlier transfer left in a buffer never verifies.
     pub seed: u64,
+    /// For how much of the time the sink of a stream of writes checks the data as it comes.
+    pub audit: Option<Percent>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

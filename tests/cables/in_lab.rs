@@ -48,3 +48,18 @@ fn a_tool_that_fails_costs_only_its_reading_unless_the_plan_asks_for_it() {
     let report = run(&lab, &format!("{plan}\ncable_health: {{sudo: true}}"), 3);
     expect_words(&report, "signal.unread", &["2 link ends", "refused -n mlxlink"]);
 }
+
+#[test]
+fn a_soak_says_how_much_data_it_checked_and_sees_a_wrong_bit_that_is_soon_overwritten() {
+    let Some(lab) = Lab::mock(json!({"nodes": 3, "node003": {"glitches": true}})) else { return };
+    let soak =
+        |nodes, code| run(&lab, &format!("nodes: {nodes}\ntests: {{soak: {{duration: 2s, interval: 1s}}}}"), code);
+    let healthy = soak("node[001-002]", 0);
+    let intact = list(&healthy["findings"]).find(|finding| finding["code"] == "data.intact").unwrap();
+    assert!(intact["observed"]["value"].as_f64().is_some_and(|share| share > 0.0 && share < 5.0), "{intact}");
+    let troubles = troubles(&soak("node[001-003]", 1));
+    assert!(
+        troubles.iter().any(|trouble| trouble.contains(".corrupts") && trouble.contains("node003")),
+        "{troubles:?}"
+    );
+}

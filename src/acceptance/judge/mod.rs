@@ -1,6 +1,7 @@
 //! From a record to a judgement. Every finding of a run is made below this function, which does no I/O.
 
 mod attendance;
+mod audit;
 mod changes;
 pub mod check;
 pub mod finding;
@@ -70,6 +71,7 @@ pub fn judge(record: &Record, criteria: &Criteria, past: Option<&Past<'_>>, toda
     not_tested.extend(gpu_omissions::not_tested(&cluster, workload, &measurements));
     not_tested.extend(omissions::hidden_cables(&cluster, &roster, &findings, &measurements));
 
+    findings.extend(audit::share_checked(record, &findings));
     let (cables, unread) = signal::judge(record, &cluster, &mut findings);
     let last_measured = hardware::last_measured(record);
     let port = |position| {

@@ -6,7 +6,7 @@ use itertools::izip;
 use serde::{Deserialize, Serialize};
 
 use crate::acceptance::record::evidence::{Outcome, Reading, TestName};
-use crate::units::{Bytes, Gbps};
+use crate::units::{Bytes, Gbps, Percent};
 
 /// Why a round ran.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +32,9 @@ pub struct Round {
     /// When it ended, from the segment's start.
     pub at: Duration,
     pub took: Duration,
+    /// How much of its data was checked on arrival, where that was tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checked: Option<Percent>,
     /// Positions among the segment's ports or, between addresses, its nodes. For GPUs, see `gpu_terminal`.
     from: Vec<u32>,
     to: Vec<u32>,
@@ -44,7 +47,19 @@ pub struct Round {
 impl Round {
     pub fn new(test: TestName, purpose: Purpose, size: Bytes) -> Self {
         let (from, to, gbps, window_us, others) = Default::default();
-        Self { test, purpose, size, at: Duration::ZERO, took: Duration::ZERO, from, to, gbps, window_us, others }
+        Self {
+            test,
+            purpose,
+            size,
+            at: Duration::ZERO,
+            took: Duration::ZERO,
+            checked: None,
+            from,
+            to,
+            gbps,
+            window_us,
+            others,
+        }
     }
 
     pub fn push(&mut self, [from, to]: [usize; 2], outcome: Outcome) {

@@ -17,7 +17,7 @@ use crate::acceptance::run::event::{Event, Rounds};
 use crate::acceptance::schedule::{self, Campaign, Order, Step};
 use crate::hosts::node::NodeId;
 use crate::os::interrupt;
-use crate::units::Bytes;
+use crate::units::{Bytes, Percent};
 
 /// The work for other rounds waits this long after a cue to start, so that it holds up neither
 /// the cue nor the senders' warm-up.
@@ -127,7 +127,7 @@ impl Pipeline {
         let transfers =
             flows.iter().flat_map(|&flow| schedule::transfers(inquiry.cluster, &inquiry.field, flow, *traffic));
         let open = |((terminals, transfer), id)| match transfer {
-            Ok(transfer) => (terminals, Live::open(id, transfer, session)),
+            Ok(transfer) => (terminals, Live::open(id, transfer, campaign.audit(*purpose), session)),
             Err(fault) => (terminals, Live::ended(id, Outcome::Failed { at: Role::Source, fault })),
         };
         let (terminals, mut transfers): (_, Vec<Live>) = transfers.zip((first_id..).map(TransferId)).map(open).unzip();
@@ -177,6 +177,8 @@ impl Pipeline {
             let Some(Round { transfers, terminals, mut entry, .. }) = self.rounds.pop_front() else { return };
             entry.at = run.session.now();
             entry.took = entry.at - std::mem::replace(&mut self.last_recorded, entry.at);
+            let checked = transfers.iter().filter_map(|transfer| Some(transfer.checked?.0)).collect_vec();
+            entry.checked = (!checked.is_empty()).then(|| Percent(checked.iter().sum::<f64>() / checked.len() as f64));
             terminals
                 .into_iter()
                 .zip(transfers)

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::session::{PATIENCE, Session};
 use crate::acceptance::protocol::{Cue, Endpoint, LONGEST_PING_PONG, Pattern, Progress, Request, Side, TransferId};
-use crate::acceptance::record::evidence::{FaultKind, Outcome, Role};
+use crate::acceptance::record::evidence::{FaultKind, Outcome, Reading, Role};
 use crate::acceptance::schedule::Transfer;
 use crate::hosts::node::NodeId;
+use crate::units::Percent;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
@@ -31,6 +32,8 @@ pub struct Live {
     nodes: [NodeId; 2],
     pub phase: Phase,
     pub outcome: Outcome,
+    /// How much of its data the sink checked as it came.
+    pub checked: Option<Percent>,
     timer: Role,
     pub needs_both_ends: bool,
     pattern: Pattern,
@@ -41,11 +44,11 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn open(id: TransferId, transfer: Transfer, session: &mut Session) -> Self {
+    pub fn open(id: TransferId, transfer: Transfer, audit: Option<Percent>, session: &mut Session) -> Self {
         let Transfer { nodes, routes, traffic } = transfer;
         let mut live = Self {
             timer: routes[0].timer(&traffic),
-            needs_both_ends: routes[0].needs_both_ends(&traffic),
+            needs_both_ends: routes[0].needs_both_ends(&traffic) || audit.is_some(),
             pattern: traffic.pattern,
             nodes,
             ..Self::ended(id, Outcome::Void)
@@ -53,7 +56,7 @@ impl Live {
         let seed = fastrand::u64(..);
         live.enter(Phase::Opening, &Role::BOTH, Duration::ZERO, session);
         for (role, route) in Role::BOTH.into_iter().zip(routes) {
-            live.tell(role, Request::Open(id, Side { role, route, traffic, seed }), session);
+            live.tell(role, Request::Open(id, Side { role, route, traffic, seed, audit }), session);
         }
         live
     }
@@ -65,6 +68,7 @@ impl Live {
             nodes: [NodeId(0); 2],
             phase: Phase::Closed,
             outcome,
+            checked: None,
             timer: Role::Source,
             needs_both_ends: false,
             pattern: Pattern::Stream { window: None, in_step: false },
@@ -153,6 +157,11 @@ impl Live {
                 match self.phase {
                     Phase::ClosingSink => self.close(&[Role::Source], Phase::Closing, session),
                     _ => self.rest_once_all_answered(role, Phase::Closed),
+                }
+            }
+            (Phase::ClosingSink, Progress::Audited(audit)) => {
+                if let Outcome::Read { reading: Reading::Rate { rate, .. }, .. } = self.outcome {
+                    self.checked = Some(audit.share_of(rate));
                 }
             }
             // A late reply, from before its partner failed.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use super::audit::Governor;
 use super::reruns::Reruns;
 use crate::acceptance::judge::traffic::{Diagnosis, Inquiry, Questions, State};
 use crate::acceptance::model::{EndpointId, Flow, ring};
@@ -12,6 +13,7 @@ use crate::acceptance::plan::workload::{Scoring, Shape};
 use crate::acceptance::protocol::Traffic;
 use crate::acceptance::record::evidence::Outcome;
 use crate::acceptance::record::{Purpose, Round};
+use crate::units::Percent;
 
 /// A link that comes and goes could keep the questions coming for ever.
 const MOST_BATCHES: usize = 300;
@@ -49,6 +51,7 @@ pub struct Campaign<'a> {
     patience: usize,
     batches: usize,
     reruns: Reruns,
+    governor: Governor,
     /// Steps that are taken once.
     has_sought_rails: bool,
     has_repeated_load: bool,
@@ -70,6 +73,7 @@ impl<'a> Campaign<'a> {
             patience: FIRST_PATIENCE,
             batches: 0,
             reruns: Reruns::new(budget),
+            governor: Governor::default(),
             has_sought_rails: false,
             has_repeated_load: false,
             inquiry,
@@ -287,10 +291,19 @@ impl<'a> Campaign<'a> {
         let (transfers, has_failed) =
             (round.transfers().count(), round.transfers().any(|(_, outcome)| is_failure(&outcome)));
         self.failed_rounds += usize::from(has_failed && round.purpose == Purpose::Planned);
+        if self.audit(round.purpose).is_some() {
+            self.governor.account(round);
+        }
         // A timeout says nothing of how long reruns take.
         if !has_failed {
             self.reruns.account(round.purpose, transfers, round.took);
         }
+    }
+
+    /// For how much of the time a round's sinks check the data as it comes. Only a soak's intervals do.
+    pub fn audit(&self, purpose: Purpose) -> Option<Percent> {
+        let is_interval = purpose == Purpose::Planned && matches!(self.inquiry.test.shape, Shape::Soak { .. });
+        is_interval.then(|| self.governor.duty())
     }
 
     pub fn rounds_left(&self) -> usize {

@@ -1,5 +1,6 @@
 //! Chooses the next round from the evidence so far. It does no I/O, and reads no clock.
 
+mod audit;
 mod campaign;
 pub mod in_band;
 mod packing;

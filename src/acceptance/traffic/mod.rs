@@ -1,5 +1,6 @@
 //! The measuring agent: a state machine above a device. It measures and never judges.
 
+mod audit;
 mod claim;
 mod command;
 pub mod gpu;

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::audit::Auditor;
 use super::gpu::Gpu;
 use super::worker::{Control, Cpus, End};
 use super::{payload, ping_pong, stream};
-use crate::acceptance::protocol::{Endpoint, Pattern, RdmaPath, Side};
+use crate::acceptance::protocol::{Endpoint, Pattern, Progress, RdmaPath, Side};
 use crate::acceptance::record::evidence::{Fault, FaultKind, Operation, Reading, Role};
 use crate::acceptance::traffic::verbs::{
     Capacity, CompletionQueue, Context, MemoryRegion, Ordering, Peer, QueuePair, ReceiveList, Remote, VerbsError,
@@ -70,6 +71,8 @@ pub struct RdmaEnd {
     path: RdmaPath,
     own: Endpoint,
     peer: Endpoint,
+    /// A message was wrong, and has been overwritten since.
+    was_corrupt: bool,
 }
 
 /// Where messages lie in an end's buffer. Both ends work it out alike.
@@ -138,7 +141,28 @@ impl RdmaEnd {
             rkey: region.rkey(),
             reads: adapter.context.reads,
         };
-        Ok(Self { pairs, completions, region, capacity, side, path, own, peer: Endpoint::default() })
+        Ok(Self {
+            pairs,
+            completions,
+            region,
+            capacity,
+            side,
+            path,
+            own,
+            peer: Endpoint::default(),
+            was_corrupt: false,
+        })
+    }
+
+    fn audit(&mut self, control: &Control) {
+        let Some(duty) = self.side.audit.filter(|_| self.side.role == Role::Sink) else { return };
+        let (expected, slots) = (payload(&self.side), self.slots());
+        let starts = (0..slots.count).map(|slot| slots.get(slot).start);
+        let mut auditor = Auditor::new(&expected, starts, |offset, into| self.region.read(offset, into));
+        if let Some(audit) = auditor.run(duty, || control.is_closed()) {
+            control.report(Progress::Audited(audit));
+        }
+        self.was_corrupt = auditor.has_seen_corruption;
     }
 
     pub fn slots(&self) -> Slots {
@@ -194,7 +218,10 @@ impl End for RdmaEnd {
             (Pattern::PingPong { iterations }, true) => ping_pong::time(self, iterations, control),
             (Pattern::PingPong { .. }, false) if traffic.operation != Operation::Read => ping_pong::echo(self, control),
             // The adapter does the rest by itself.
-            (_, false) => Ok(None),
+            (_, false) => {
+                self.audit(control);
+                Ok(None)
+            }
         }
     }
 
@@ -204,9 +231,10 @@ impl End for RdmaEnd {
         }
         let (expected, slots) = (payload(&self.side), self.slots());
         let mut found = vec![0; expected.len()];
-        (0..slots.count).any(|slot| {
-            self.region.read(slots.get(slot).start, &mut found);
-            found != expected
-        })
+        self.was_corrupt
+            || (0..slots.count).any(|slot| {
+                self.region.read(slots.get(slot).start, &mut found);
+                found != expected
+            })
     }
 }

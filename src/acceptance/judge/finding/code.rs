@@ -403,6 +403,7 @@ codes! {
         "clean and reseat both ends, then plan to swap it; to accept the new level, set regression.since";
     CableDimmer "cable.dimmer" Signal "A module receives 2 dB less light than it first did"
         "clean both ends, then plan to swap the fibre or the far module; to accept the new level, set regression.since";
+    DataIntact "data.intact" Integrity "What a soak checked of its data was intact, and this says how much that was" "";
 
     // GPUs.
     GpuHeld "gpu.held" Gpu "The nodes have their GPUs, on sound links" "";
