@@ -45,6 +45,7 @@ fn show_table(args: &Args) -> Result<Verdict, Box<dyn Error>> {
     let look = output::look();
     let text = [
         report::probe::text(&record.nodes, &inventory),
+        report::cables::kinds(&record),
         findings::table(&record.findings, look),
         findings::passed(&record.findings, look),
         format!("{} on hardware alone: no traffic was sent\n", findings::verdict(record.verdict, look)),

@@ -1,5 +1,6 @@
 //! Planted faults, over one run and over several.
 
+use std::collections::HashMap;
 use std::fs;
 
 use serde_json::Value;
@@ -60,6 +61,25 @@ fn each_fault_is_laid_at_its_own_cable_also_when_the_run_is_judged_again() {
 }
 
 #[test]
+fn the_work_list_and_the_page_name_the_cable_and_plot_the_outlier() {
+    let desk = Desk::new();
+    let faults = "{cable: spine2~leaf1, signal: {raw_ber: 6e-5, serial: '=<b>'}}, \
+                  {nodes: n5, symptom: link-down, signal: {opcode: 1}}";
+    desk.plan(SWITCHES, faults, SOAK).command("run plan.yaml --worklist work.csv --html page.html").expect_code(1);
+    let rows = csv::Reader::from_path(desk.0.path().join("work.csv")).unwrap().into_deserialize();
+    let rows: Vec<HashMap<String, String>> = rows.map(Result::unwrap).collect();
+    let cells = ["part", "vendor", "part_number", "serial", "metres", "far_serial"].map(|name| &rows[0][name]);
+    assert_eq!(cells, ["leaf1:34~spine2:1", "simulated", "OPTICAL-10M", "SIM000001", "10", "'=<b>"]);
+    assert!(rows[1]["action"].starts_with("find out who shut it") && rows[1]["serial"] == "SIM000008", "{rows:?}");
+    let page = fs::read_to_string(desk.0.path().join("page.html")).unwrap();
+    for words in
+        ["the highest is 6e-5, at spine2 port 1", "<title>1 link end: spine2 port 1 (6e-5)", "<td>=&lt;b&gt;<td>10 m"]
+    {
+        assert!(page.contains(words), "{words}");
+    }
+}
+
+#[test]
 fn a_pass_says_what_it_rules_out_and_a_limit_needs_a_run_long_enough_to_show_it() {
     let desk = Desk::new();
     let report = desk.plan(SWITCHES, "", SOAK).run(0);
@@ -93,6 +113,36 @@ fn a_cable_is_followed_by_its_serial_until_it_is_replaced() {
         "{nodes: n2, signal: {serial: NEW}}, {nodes: n3, signal: {serial: SIM-N2R0, raw_ber: 5e-9, light: -0.4}}";
     assert_eq!(night(moved), aged("n3"));
     assert_eq!(night("{nodes: n2, signal: {serial: NEWER, raw_ber: 5e-9, light: -0.4}}"), [""; 0]);
+}
+
+#[test]
+fn where_time_runs_out_suspects_are_read_and_the_rest_are_counted() {
+    let (desk, slow) = (Desk::new(), "nodes_per_leaf: 4, spines: 6, mlxlink_takes: 4s,");
+    let faults = "{cable: leaf2~spine5, link: 4xEDR, signal: {opcode: 25}}, {nodes: n4, rate: 90 Gb/s}";
+    let report = desk.plan(slow, faults, "tests: {bandwidth: }").run(1);
+    expect_words(&report, "cable.degraded", &["at leaf2 port 37, the cable does not suit"]);
+    let read: Vec<_> = list(&report["cables"]).filter(|end| end["raw_ber"].is_number()).map(|end| &end["at"]).collect();
+    assert!(read.contains(&&"leaf1 port 4".into()) && !read.contains(&&"leaf1 port 3".into()), "{read:?}");
+    assert_eq!(
+        not_tested(&report),
+        [format!("bit error rates at {} link ends (left for lack of time)", 40 - read.len())]
+    );
+    assert_eq!(not_tested(&desk.plan(slow, "", "tests: {bandwidth: }\ncable_health: true").run(0)), [""; 0]);
+}
+
+#[test]
+fn a_listed_cable_that_is_missing_comes_with_the_switchs_reason() {
+    let desk = Desk::new();
+    let list =
+        "from,from_port,to,to_port\nleaf1,33,spine1,1\nleaf1,34,spine2,1\nleaf2,33,spine1,2\nleaf2,34,spine2,2\n";
+    fs::write(desk.0.path().join("cables.csv"), list).unwrap();
+    let fault = "{cable: leaf1~spine2, symptom: link-down, signal: {opcode: 1024}}";
+    let report = desk.plan(SWITCHES, fault, &format!("{SOAK}\nfabric: {{cables: cables.csv}}")).run(1);
+    expect_words(
+        &report,
+        "cabling.missing",
+        &["at leaf1 port 34, the cable is unplugged", "at spine2 port 1, there is no signal"],
+    );
 }
 
 #[test]

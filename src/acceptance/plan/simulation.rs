@@ -59,6 +59,9 @@ pub struct Simulation {
     /// The nodes have mlxlink. A fault with a `signal` gives it to them too.
     #[serde(skip_serializing_if = "is_default")]
     pub mlxlink: bool,
+    /// How long it takes over a switch's port. Left out, it takes no time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mlxlink_takes: Option<Span>,
     /// What is wrong with the cluster.
     #[serde(skip_serializing_if = "is_default")]
     pub faults: Vec<PlantedFault>,

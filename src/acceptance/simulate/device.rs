@@ -40,8 +40,12 @@ impl Device for SimulatedDevice {
     }
 
     fn read_links(&mut self, queries: &[LinkQuery], _sudo: bool) -> Vec<(Duration, PlugAnswer)> {
-        let answer = |query| PlugAnswer { tool: Some(self.world.borrow().mlxlink(self.node, query)), driver: None };
-        queries.iter().map(|query| (Duration::ZERO, answer(query))).collect()
+        let mut world = self.world.borrow_mut();
+        let is_in_band = queries.iter().any(|query| matches!(query, LinkQuery::Switch { .. }));
+        let takes = if is_in_band { world.mlxlink_takes } else { Duration::ZERO };
+        world.busy_until = world.busy_until.max(world.now + takes);
+        let answer = |query| PlugAnswer { tool: Some(world.mlxlink(self.node, query)), driver: None };
+        queries.iter().map(|query| (takes, answer(query))).collect()
     }
 
     fn open(&mut self, id: TransferId, side: Side) -> Result<(Box<dyn Connection>, Endpoint), Fault> {

@@ -42,6 +42,9 @@ pub struct World {
     /// In the order that they begin.
     pub faults: Vec<Planted>,
     pub has_mlxlink: bool,
+    pub mlxlink_takes: Duration,
+    /// Tools that have answered at once are only done then.
+    pub busy_until: Duration,
     /// When a fault next begins or ends.
     next_change: Option<Duration>,
     round: Round,
@@ -63,6 +66,8 @@ impl World {
             random: fastrand::Rng::with_seed(settings.seed),
             faults: scenario.faults.iter().cloned().sorted_by_key(|planted| planted.fault.after).collect(),
             has_mlxlink: settings.mlxlink || settings.faults.iter().any(|fault| fault.signal.is_some()),
+            mlxlink_takes: settings.mlxlink_takes.map_or(Duration::ZERO, |takes| takes.0),
+            busy_until: Duration::ZERO,
             next_change: Some(Duration::ZERO),
             round: Round::default(),
             corrupted: BTreeSet::new(),
@@ -105,7 +110,7 @@ impl World {
 
     /// Moves on to the next replies, or by `wait` if none come sooner.
     pub fn advance(&mut self, wait: Duration) -> Vec<(NodeId, Reply)> {
-        self.now = self.real_start.map_or(self.now, |start| start.elapsed());
+        self.now = self.real_start.map_or(self.now.max(self.busy_until), |start| start.elapsed());
         self.settle_round();
         let until = self.replies.keys().next().map_or(self.now + wait, |&due| due.clamp(self.now, self.now + wait));
         if self.real_start.is_some() {

@@ -35,6 +35,11 @@ impl Limits {
     }
 }
 
+/// The raw error rate above which a link fails.
+pub fn raw_limit(expect: &Expect) -> Ber {
+    expect.raw_ber.map_or(RAW.fail, |limit| limit.0)
+}
+
 /// The link's state, in the firmware's own diagnosis.
 pub fn state(signal: &Signal) -> Option<Finding> {
     let cause = words::cause(signal);

@@ -16,19 +16,19 @@ const TICKS: usize = 4;
 
 #[derive(Default, Serialize)]
 pub struct Chart {
-    title: String,
+    pub title: String,
     /// Each with its place from the left, or from the top.
-    x_ticks: Vec<(f64, String)>,
-    y_ticks: Vec<(f64, String)>,
+    pub x_ticks: Vec<(f64, String)>,
+    pub y_ticks: Vec<(f64, String)>,
     /// Left, width, top and description.
-    bars: Vec<(f64, f64, f64, String)>,
-    lines: Vec<Line>,
+    pub bars: Vec<(f64, f64, f64, String)>,
+    pub lines: Vec<Line>,
     /// Upright rules, each with its place from the left and its label.
-    rules: Vec<(f64, &'static str)>,
+    pub rules: Vec<(f64, &'static str)>,
 }
 
 #[derive(Serialize)]
-struct Line {
+pub struct Line {
     name: String,
     points: Vec<(f64, f64)>,
 }
@@ -68,7 +68,10 @@ impl Scale {
 }
 
 pub fn all(record: &Judgement) -> Vec<Chart> {
-    [histogram(record), sweep(record), trend(&record.trend)].into_iter().flatten().collect()
+    [histogram(record), sweep(record), super::cables::chart(record), trend(&record.trend)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn histogram(record: &Judgement) -> Option<Chart> {

@@ -1,5 +1,6 @@
 //! One page that holds the whole report, and loads nothing.
 
+mod cables;
 mod charts;
 mod map;
 mod wiring;
@@ -59,6 +60,8 @@ pub fn write(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
         "fabric": record.fabric.as_ref().map(|summary| fabric::summary(summary, PLAIN)),
         "inventory_header": probe::HEADER,
         "inventory": inventory(record),
+        "cables_header": cables::HEADER,
+        "cables": cables::rows(record),
         "not_tested": record.not_tested.iter().map(|what| printable(what)).collect_vec(),
         "plan": record.plan.to_yaml().lines().map(printable).join("\n"),
     });

@@ -6,8 +6,9 @@ use std::fmt;
 use itertools::Itertools;
 
 use crate::acceptance::judge::finding::{Part, PartKind};
-use crate::acceptance::judge::judgement::Judgement;
+use crate::acceptance::judge::judgement::{Judgement, PlugRecord};
 use crate::acceptance::model::facts::{Guid, NodeFacts};
+use crate::acceptance::model::signal::Label;
 use crate::acceptance::model::topology::{Adapter, Place, Switch};
 use crate::hosts::hostset;
 use crate::hosts::node::LocalPort;
@@ -21,6 +22,8 @@ pub struct End {
     pub pci_address: Option<String>,
     pub guid: Option<Guid>,
     pub place: Option<Place>,
+    /// Of the cable or module in it.
+    pub label: Option<Label>,
 }
 
 impl fmt::Display for End {
@@ -39,6 +42,7 @@ pub struct Hardware<'j> {
     plugs: HashMap<&'j str, Vec<(&'j Switch, &'j Adapter)>>,
     /// The hosts on each switch.
     hosts: HashMap<&'j str, Vec<&'j str>>,
+    cables: HashMap<&'j Part, Vec<&'j PlugRecord>>,
 }
 
 impl<'j> Hardware<'j> {
@@ -57,6 +61,7 @@ impl<'j> Hardware<'j> {
             hosts: plugs.clone().map(|(host, (switch, _))| (&*switch.name, host)).chain(listed).into_group_map(),
             plugs: plugs.into_group_map(),
             switches: switches.map(|switch| (&*switch.name, switch)).collect(),
+            cables: record.cables.iter().into_group_map_by(|end| &end.part),
             nodes,
             record,
         }
@@ -74,7 +79,17 @@ impl<'j> Hardware<'j> {
             PartKind::Path => part.id.split('>').map(|port| self.host_port(port)).collect(),
             PartKind::Node | PartKind::Uplink => None,
         };
-        ends.unwrap_or_else(|| vec![self.named(&part.id)])
+        let ends = ends.unwrap_or_else(|| vec![self.named(&part.id)]);
+        ends.into_iter().map(|end| End { label: self.label(part, &end), ..end }).collect()
+    }
+
+    /// A bond has several, and only its findings say which is meant.
+    fn label(&self, part: &Part, end: &End) -> Option<Label> {
+        let is_here = |read: &&&PlugRecord| match (&end.device, &read.port) {
+            (Some(_), Some(port)) => read.at.starts_with(&port.to_string()),
+            _ => read.at == end.to_string(),
+        };
+        self.cables.get(part)?.iter().filter(is_here).exactly_one().ok()?.cable.clone()
     }
 
     fn named(&self, name: &str) -> End {

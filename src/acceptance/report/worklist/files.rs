@@ -12,10 +12,11 @@ use crate::acceptance::report::provenance;
 use crate::text::printable;
 
 #[rustfmt::skip]
-const COLUMNS: [&str; 25] = [
+const COLUMNS: [&str; 33] = [
     "kind", "part", "status", "or_else", "rack", "unit", "name", "device", "port", "pci_address", "guid",
     "far_rack", "far_unit", "far_name", "far_device", "far_port", "far_pci_address", "far_guid",
     "problem", "action", "nodes_hurt", "retest", "source", "run", "judged_again",
+    "vendor", "part_number", "serial", "metres", "far_vendor", "far_part_number", "far_serial", "far_metres",
 ];
 
 pub fn write_csv(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
@@ -23,11 +24,12 @@ pub fn write_csv(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {
     let lines = rows(record).into_iter().map(|row| {
         let status = if row.is_waived { "waived" } else { "fail" };
         let ends = [0, 1].map(|index| columns_of(row.ends.get(index).unwrap_or(&nowhere)));
+        let labels = [0, 1].map(|index| label_of(row.ends.get(index).unwrap_or(&nowhere)));
         let [id, others, problem, action] =
             [row.part.id, row.alternatives.iter().join(" or "), row.problem, row.action]
                 .map(|text| inert(&text).into_owned());
         let origin = (csv::source(record), record.id.as_deref().map(inert), record.judged_again);
-        (row.part.kind, id, status, others, ends, problem, action, row.nodes_hurt, &retest, origin)
+        (row.part.kind, id, status, others, ends, problem, action, row.nodes_hurt, &retest, origin, labels)
     });
     csv::table(out, &COLUMNS, lines)
 }
@@ -37,6 +39,12 @@ fn columns_of(end: &End) -> [String; 7] {
     let (port, guid) = (end.port.map(|port| port.to_string()), end.guid.map(|guid| guid.to_string()));
     [rack, unit, Some(end.name.clone()), end.device.clone(), port, end.pci_address.clone(), guid]
         .map(|text| inert(&text.unwrap_or_default()).into_owned())
+}
+
+fn label_of(end: &End) -> [String; 4] {
+    let label = end.label.clone().unwrap_or_default();
+    let metres = label.metres.map(|metres| metres.to_string()).unwrap_or_default();
+    [label.vendor, label.part_number, label.serial, metres].map(|text| inert(&text).into_owned())
 }
 
 pub fn write_markdown(record: &Judgement, out: &mut dyn Write) -> io::Result<()> {

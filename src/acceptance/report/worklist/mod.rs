@@ -47,7 +47,7 @@ pub struct Cells {
 struct EndCell {
     name: String,
     place: Option<String>,
-    /// Its PCI address and GUID.
+    /// Its PCI address and GUID, and the label of its cable.
     numbers: Vec<String>,
 }
 
@@ -98,8 +98,11 @@ impl Row {
     pub fn cells(&self) -> Cells {
         let shown = |text: &str| printable(text).into_owned();
         let end = |end: &End| {
-            let numbers =
-                [end.pci_address.as_ref().map(|at| format!("PCI {at}")), end.guid.map(|id| format!("GUID {id}"))];
+            let numbers = [
+                end.pci_address.as_ref().map(|at| format!("PCI {at}")),
+                end.guid.map(|id| format!("GUID {id}")),
+                end.label.as_ref().map(ToString::to_string),
+            ];
             EndCell {
                 name: shown(&end.to_string()),
                 place: end.place.as_ref().map(|place| shown(&place.to_string())),
@@ -152,7 +155,11 @@ fn action(part: &Part, ends: &[End], finding: &Finding) -> String {
 fn points_to_cable(finding: &Finding) -> bool {
     use Check::*;
     let has_usual_advice = finding.code.row().is_none_or(|row| finding.advice.starts_with(row.advice));
+    // The firmware's diagnosis puts its own remedy before the usual ones.
+    let has_remedy = !has_usual_advice && finding.code.row().is_some_and(|row| finding.advice.contains(row.advice));
     match finding.check {
+        _ if has_remedy => false,
+        Signal => matches!(finding.code, Code::SignalUncorrected | Code::SignalResent | Code::SignalRaw),
         LinkState | LinkSpeed | LinkWidth | Counters | FabricLink => true,
         Path | Integrity | Bandwidth | Latency | Uplink => has_usual_advice,
         _ => false,
