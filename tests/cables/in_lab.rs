@@ -44,9 +44,13 @@ fn a_tool_that_fails_costs_only_its_reading_unless_the_plan_asks_for_it() {
 
     let sudo = lab.dir().join("bin/sudo");
     fs::copy(lab.dir().join("bin/mlxlink"), &sudo).unwrap();
-    fs::write(&sudo, "#!/bin/sh\necho \"refused $1 ${2##*/}\" >&2; exit 1\n").unwrap();
-    let report = run(&lab, &format!("{plan}\ncable_health: {{sudo: true}}"), 3);
-    expect_words(&report, "signal.unread", &["2 link ends", "refused -n mlxlink"]);
+    let through_sudo = |script: &str| {
+        fs::write(&sudo, format!("#!/bin/sh\n{script}\n")).unwrap();
+        run(&lab, &format!("{plan}\ncable_health: {{sudo: true}}"), 3)
+    };
+    expect_words(&through_sudo(r#"shift; exec "$@""#), "signal.unread", &["1 link end (node002", "not understood"]);
+    let refused = through_sudo(r#"echo "refused $1 ${2##*/}" >&2; exit 1"#);
+    expect_words(&refused, "signal.unread", &["2 link ends", "refused -n mlxlink"]);
 }
 
 #[test]

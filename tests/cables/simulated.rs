@@ -86,6 +86,9 @@ fn a_pass_says_what_it_rules_out_and_a_limit_needs_a_run_long_enough_to_show_it(
     expect_words(&report, "signal.held", &["no error after correction at 24 link ends", "above 7.1e-13"]);
     assert_eq!((list(&report["cables"]).count(), not_tested(&report)), (24, vec![]));
 
+    let shown = desk.command("run plan.yaml").expect_code(0).stdout;
+    assert!(shown.contains("Note: no error after correction"), "{shown}");
+
     let limit = "expect: {link: 4xHDR, ber: 1e-14}";
     let report = desk.plan(SWITCHES, "", &format!("{limit}\n{SOAK}")).run(3);
     assert_eq!(troubles(&report), ["inconclusive signal.unproven"]);

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::look::paragraphs;
 use super::{Look, fabric, figures, findings, fold, heat_map, parts, provenance};
-use crate::acceptance::judge::finding::{Check, Finding, Status};
+use crate::acceptance::judge::finding::{Check, Code, Finding, Status};
 use crate::acceptance::judge::judgement::Judgement;
 use crate::hosts::hostset;
 use crate::stats::grouped;
@@ -109,6 +109,7 @@ fn notes(all: &[Finding], look: Look) -> String {
     let is_telling = |finding: &&Finding| match finding.status {
         Status::Pass => {
             matches!(finding.check, Check::Congestion | Check::Counters | Check::Command | Check::FabricLink)
+                || matches!(finding.code, Code::SignalHeld | Code::DataIntact)
                 || !finding.advice.is_empty()
         }
         Status::Skip => true,

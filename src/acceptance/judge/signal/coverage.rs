@@ -60,9 +60,9 @@ pub(super) fn account(
     let absent: HashSet<_> = latest.absences().map(|(node, _)| node).collect();
     let failed: HashSet<_> =
         findings.iter().filter(|f| f.status == Status::Fail).flat_map(|f| f.parts.clone()).collect();
-    // A node that is gone and a link that is down have findings of their own.
+    // A node that is gone and a link that went down have findings of their own.
     let is_due = |end: &&End<'_>| {
-        let is_down = end.watch.latest().is_some_and(|signal| signal.is_up == Some(false));
+        let is_down = end.watch.was_ever_up() && end.watch.latest().is_some_and(|signal| signal.is_up == Some(false));
         end.socket.is_in_use && !is_down && end.socket.host.as_ref().is_none_or(|(node, _)| !absent.contains(node))
     };
     let ran_out =
@@ -110,6 +110,7 @@ fn gap(end: &End<'_>, cluster: &Cluster, ran_out: bool) -> Gap {
         Some(Cause::NoReply | Cause::Failed) => Gap::NoAccess,
         None if switch.is_some_and(|(switch, map)| Numbering::of(&map.topology, switch).is_none()) => Gap::UnknownPanel,
         None if switch.is_none() && end.socket.query.is_none() || end.interval().is_some() => Gap::NoCounters,
+        None if end.watch.fresh > 0 && !end.watch.was_ever_up() => Gap::NoCounters,
         None if end.watch.fresh > 1 => Gap::Cleared,
         None if end.watch.is_garbled => Gap::Unreadable,
         None if end.watch.was_asked && end.watch.latest().is_none_or(|signal| signal.totals.raw.is_empty()) => {
