@@ -7,6 +7,7 @@ pub mod check;
 pub mod finding;
 mod gpu_omissions;
 mod hardware;
+pub mod jobs;
 pub mod judgement;
 mod measured;
 mod omissions;
@@ -44,7 +45,7 @@ pub fn judge(record: &Record, criteria: &Criteria, past: Option<&Past<'_>>, toda
     let mut findings = check::nodes(&cluster.plan, &cluster.wanted, &cluster.nodes, &cluster.inventory);
     findings.extend(hardware::earlier_failures(record, criteria, &findings));
     findings.extend(attendance::findings(record));
-    let (of_programs, jobs) = programs::judge(record, &cluster.plan);
+    let (of_programs, jobs) = programs::judge(record, &cluster);
     let (of_changes, went_down) = changes::judge(record, &cluster);
     findings.extend(of_programs.into_iter().chain(of_changes));
 

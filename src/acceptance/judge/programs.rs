@@ -5,12 +5,12 @@ use itertools::Itertools;
 use crate::acceptance::judge::check;
 use crate::acceptance::judge::check::job::JobFigure;
 use crate::acceptance::judge::finding::{Code, Finding, Status};
-use crate::acceptance::plan::Plan;
+use crate::acceptance::model::Cluster;
 use crate::acceptance::record::{Observation, Record, Segment};
 
 /// The latest result of each counts, and so does a failure from before a resume.
-pub fn judge(record: &Record, plan: &Plan) -> (Vec<Finding>, Vec<JobFigure>) {
-    let (latest, tests) = (record.latest(), plan.tests.clone().unwrap_or_default());
+pub fn judge(record: &Record, cluster: &Cluster) -> (Vec<Finding>, Vec<JobFigure>) {
+    let (latest, tests) = (record.latest(), cluster.plan.tests.clone().unwrap_or_default());
     let missing = |name: &str| match latest.observations.contains(&Observation::NoPrograms) {
         true => Finding::of(Code::CommandNotRun, Status::Skip, format!("{name}: simulated nodes run no programs")),
         false => Finding::of(Code::CommandNotRun, Status::Inconclusive, format!("{name}: did not run")),
@@ -45,14 +45,16 @@ pub fn judge(record: &Record, plan: &Plan) -> (Vec<Finding>, Vec<JobFigure>) {
         // Jobs that share a name are told apart by their order.
         let namesakes = tests.jobs[..position].iter().filter(|other| other.name() == job.name()).count();
         let ending = |segment: &'_ Segment| {
-            let own = segment.observations.iter().filter_map(|seen| match seen {
-                Observation::Job(name, ending) if name == job.name() => Some(check::job::judge(job, ending)),
+            let own = segment.observations.iter().enumerate().filter_map(|(at, seen)| match seen {
+                Observation::Job(name, ending) if name == job.name() => Some((ending, &segment.observations[at + 1..])),
                 _ => None,
             });
-            own.into_iter().nth(namesakes)
+            let (ending, later) = own.into_iter().nth(namesakes)?;
+            let (whole, figure) = check::job::judge(job, ending);
+            Some((super::jobs::findings(job, ending, whole, later, cluster), figure))
         };
         let (runs, own): (Vec<_>, Vec<_>) =
-            record.sitting().iter().filter_map(ending).map(|(finding, figure)| (vec![finding], figure)).unzip();
+            record.sitting().iter().filter_map(ending).unzip();
         findings.extend(settle(job.name(), runs));
         figures.extend(own.into_iter().flatten().last());
     }

@@ -43,11 +43,22 @@ pub struct Job {
     /// A number in the output, and its marks. Left out, the job only has to succeed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub figure: Option<Figure>,
+    /// If it fails, run it again on groups of its nodes to find those to blame. Left out, it is true.
+    #[serde(default, skip_serializing_if = "is_default")]
+    search: Option<bool>,
 }
 
 impl Job {
     pub fn name(&self) -> &str {
         self.name.as_deref().unwrap_or(&self.run.0[0])
+    }
+
+    pub fn pattern(&self) -> Option<&Capture> {
+        self.figure.as_ref()?.pattern.as_ref()
+    }
+
+    pub fn searches(&self) -> bool {
+        self.search.unwrap_or(true)
     }
 
     pub fn timeout(&self) -> Duration {
@@ -59,8 +70,9 @@ impl Job {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = r"a figure such as {pattern: '^8\s+(\S+)', unit: us, at_most: 5}")]
 pub struct Figure {
-    /// A regular expression with one group, around the number.
-    pub pattern: Capture,
+    /// A regular expression with one group, around the number. nccl-tests and OSU need none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pattern: Option<Capture>,
     /// Only shown, never converted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unit: String,
@@ -165,7 +177,6 @@ mod tests {
             (r#"{run: "app 'x"}"#, "never closed"),
             ("{run: app, ranks: 0}", "out of range"),
             ("{run: app, figure: {pattern: x}}", "exactly one group"),
-            ("{run: app, figure: {at_least: 1}}", "pattern"),
             ("{run: app, figure: {pattern: (x), at_most: .nan}}", "finite"),
             ("{run: app, figure: {pattern: (x), at_most: }}", "at_most"),
         ] {

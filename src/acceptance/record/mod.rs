@@ -1,5 +1,6 @@
 //! What a run observed. It holds no status, threshold or sentence of ours, so it can be judged again.
 
+pub mod benchmark;
 pub mod encoding;
 pub mod evidence;
 pub mod masking;
@@ -13,6 +14,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use evidence::TestName;
+use benchmark::Benchmark;
 pub use round::{Purpose, Round};
 use switches::{CounterReading, Files, Live, ToolError};
 
@@ -137,6 +139,12 @@ pub enum Observation {
     Command(String, Vec<Option<CommandResult>>),
     /// A job, by its name.
     Job(String, JobEnding),
+    /// That job failed on these nodes, and is run again on groups of them.
+    JobSearch(Vec<String>),
+    /// One step of the search.
+    JobGroups(Vec<JobGroup>),
+    /// The job on all of its nodes but those that the search found.
+    JobWithoutCulprits(JobEnding),
     End {
         at: Duration,
         interrupted: bool,
@@ -172,16 +180,34 @@ pub enum JobEnding {
     },
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobGroup {
+    pub nodes: Vec<String>,
+    pub ending: JobEnding,
+}
+
 /// What the job's pattern took from its output. Every match must meet the marks, so only the extremes are kept.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct JobFigures {
     pub lowest_and_highest: Option<(f64, f64)>,
     pub not_a_number: Option<String>,
+    /// Where the output was that of nccl-tests or OSU.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub benchmark: Option<Box<Benchmark>>,
 }
 
 impl JobFigures {
+    /// By the job's pattern or, if it has none, from a known benchmark's table.
+    pub fn extremes(&self, job: &Job) -> Option<(f64, f64)> {
+        if job.pattern().is_some() { self.lowest_and_highest } else { self.benchmark.as_ref()?.lowest_and_highest }
+    }
+
+    pub fn has_wrong_values(&self) -> bool {
+        self.benchmark.as_ref().is_some_and(|benchmark| benchmark.has_wrong_values)
+    }
+
     pub fn read(&mut self, job: &Job, line: &str) {
-        let matches = job.figure.iter().flat_map(|figure| figure.pattern.0.0.captures_iter(line));
+        let matches = job.pattern().into_iter().flat_map(|pattern| pattern.0.0.captures_iter(line));
         for text in matches.map(|found| found.get(1).map_or("", |group| group.as_str().trim())) {
             match text.parse::<f64>().ok().filter(|number| number.is_finite()) {
                 Some(number) => {

@@ -5,41 +5,49 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::acceptance::plan;
+use crate::acceptance::record::benchmark::BenchmarkReader;
 use crate::acceptance::record::masking::Mask;
 use crate::acceptance::record::{JobEnding, JobFigures};
 use crate::hosts::hostset;
 use crate::mpi::launch::{
     Console, DEFAULT_GRACE, JobFailure, JobOutcome, Launch, Output, ProgramFile, Reach, environment,
 };
-use crate::mpi::placement::{self, Host};
+use crate::mpi::placement::{self, Host, Placement};
 use crate::mpi::protocol::{Job, Program, RankEnd, Variables};
 use crate::os::interrupt;
 use crate::os::pipe::Pipe;
 use crate::output::lines::Lines;
 use crate::remote::transport::SshOptions;
 
-/// Runs one job on `nodes`, from the plan's own `directory`.
-pub fn run_job(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &Path) -> JobEnding {
+/// Runs one job on `nodes`, from the plan's own `directory`. It is ended early, as hung, once `is_overdue`.
+pub fn run_job(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &Path, is_overdue: &dyn Fn() -> bool) -> JobEnding {
     let (launch, mask) = match to_launch(job, nodes, ssh, directory) {
         Ok(both) => both,
         Err(reason) => return JobEnding::Inconclusive(format!("not run: {reason}")),
     };
     let mut reader =
-        Reader { job, figures: JobFigures::default(), lines: Lines::in_memory(), last_error: String::new() };
+        Reader { job, is_overdue, benchmark: BenchmarkReader::default(), figures: JobFigures::default(), lines: Lines::in_memory(), last_error: String::new() };
     let JobOutcome { failure, silent_nodes } = crate::mpi::launch::run(&launch, &mut reader);
     for source in reader.lines.idle_for(Duration::ZERO) {
         reader.read(source.1, |lines, whole| lines.end(source, "", whole));
     }
+    reader.figures.benchmark = reader.benchmark.found.map(Box::new);
     let Some(mut failure) = failure else {
         let not_a_number = reader.figures.not_a_number.map(|text| format!("{:.40}", mask.apply(&text)));
         let (placement, figures) = (&launch.job.placement, JobFigures { not_a_number, ..reader.figures });
         return JobEnding::Succeeded { ranks: placement.size(), nodes: placement.nodes.len(), figures };
     };
+    if matches!(failure, JobFailure::Interrupted { .. }) && !interrupt::requested() {
+        return JobEnding::Failed { what: "it still ran long after like groups had ended".into(), nodes: Vec::new() };
+    }
     if let JobFailure::Rank { end: RankEnd::Aborted { message, .. }, .. } = &mut failure {
         *message = mask.apply(message);
     }
 
     let mut what = failure.to_string().replace("\n  ", ", ");
+    if reader.figures.has_wrong_values() {
+        what += "; it reported wrong values";
+    }
     if !silent_nodes.is_empty() {
         what += &format!("; {} went silent", hostset::fold(&silent_nodes));
     }
@@ -71,12 +79,23 @@ fn at_fault(failure: &JobFailure, nodes: usize) -> Option<Vec<&str>> {
     }
 }
 
-fn to_launch(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &Path) -> Result<(Launch, Mask), String> {
+fn place(job: &plan::Job, nodes: &[String]) -> Result<Placement, String> {
     let (ranks, per_node) = (job.ranks.map(|count| count.0), job.ranks_per_node.map(|count| count.0));
     let hosts: Vec<_> = nodes.iter().map(Host::named).collect();
     let placement = placement::place(&hosts, placement::Request { ranks, per_node, ..Default::default() });
-    let placement = placement.map_err(|error| error.to_string().split(';').next().unwrap_or_default().to_owned())?;
+    placement.map_err(|error| error.to_string().split(';').next().unwrap_or_default().to_owned())
+}
 
+/// The job with its ranks counted by the node, so that it fits any group, and those of `nodes` that it runs on.
+pub fn as_placed(job: &plan::Job, nodes: &[String]) -> Option<(plan::Job, Vec<String>)> {
+    let (placement, mut job) = (place(job, nodes).ok()?, job.clone());
+    let spread = plan::Count(placement.size().div_ceil(placement.nodes.len() as u32));
+    (job.ranks, job.ranks_per_node) = (None, job.ranks_per_node.or(Some(spread)));
+    Some((job, placement.nodes))
+}
+
+fn to_launch(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &Path) -> Result<(Launch, Mask), String> {
+    let placement = place(job, nodes)?;
     let directory = std::path::absolute(directory.join(".")).map_err(|error| error.to_string())?;
     let (path, arguments) = (&job.run.0[0], &job.run.0[1..]);
     let here = if path.contains('/') { directory.join(path) } else { path.into() };
@@ -105,6 +124,8 @@ fn to_launch(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &Pa
 /// Keeps only what the verdict needs, however much a job prints.
 struct Reader<'a> {
     job: &'a plan::Job,
+    is_overdue: &'a dyn Fn() -> bool,
+    benchmark: BenchmarkReader,
     figures: JobFigures,
     lines: Lines,
     last_error: String,
@@ -116,6 +137,7 @@ impl Reader<'_> {
         assemble(&mut self.lines, &mut whole);
         for line in String::from_utf8_lossy(&whole).lines() {
             self.figures.read(self.job, line);
+            self.benchmark.read(line);
             if pipe == Pipe::Stderr && line.contains(char::is_alphanumeric) {
                 line.trim().clone_into(&mut self.last_error);
             }
@@ -130,7 +152,7 @@ impl Console for Reader<'_> {
 
     /// The flag stays set, so that the rest of the run ends too.
     fn signal(&mut self) -> Option<i32> {
-        interrupt::requested().then_some(libc::SIGINT)
+        (interrupt::requested() || (self.is_overdue)()).then_some(libc::SIGINT)
     }
 }
 

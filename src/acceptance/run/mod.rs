@@ -4,6 +4,7 @@ pub mod allocation;
 mod busy;
 pub mod event;
 pub mod job;
+mod job_search;
 mod prepared;
 mod programs;
 mod rounds;
@@ -60,7 +61,7 @@ fn observe(setup: &Setup, past: Option<&Past<'_>>, recorder: &mut Recorder, list
     for test in workload.tests.iter().take_while(|_| !interrupt::requested()) {
         run.measure(&cluster, &workload, test, past, &mut roster);
     }
-    run.run_jobs();
+    run.run_jobs(&cluster);
     let has_worked = |seen: &Observation| matches!(seen, Observation::Round(_) | Observation::Job(..));
     let record = run.recorder.record();
     if !interrupt::requested() && record.sitting().iter().any(|segment| segment.observations.iter().any(has_worked)) {

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::Run;
+use crate::acceptance::model::Cluster;
 use crate::acceptance::record::Observation;
 use crate::acceptance::run::event::Event;
 use crate::acceptance::run::job::run_job;
@@ -24,7 +25,7 @@ impl Run<'_> {
         }
     }
 
-    pub(super) fn run_jobs(&mut self) {
+    pub(super) fn run_jobs(&mut self, cluster: &Cluster) {
         let setup = self.setup;
         let nodes = self.session.present().map(|node| setup.names[node.index()].clone()).collect_vec();
         let jobs = setup.criteria.plan.tests.iter().flat_map(|tests| &tests.jobs);
@@ -32,7 +33,9 @@ impl Run<'_> {
         for job in jobs.take_while(|_| can_run && !interrupt::requested()) {
             (self.listener)(Event::Doing(job.name()));
             self.session.release_gpus();
-            self.note(Observation::Job(job.name().to_owned(), run_job(job, &nodes, &setup.ssh, &setup.directory)));
+            let ending = run_job(job, &nodes, &setup.ssh, &setup.directory, &|| false);
+            self.note(Observation::Job(job.name().to_owned(), ending.clone()));
+            self.search(cluster, job, &nodes, &ending);
         }
     }
 }

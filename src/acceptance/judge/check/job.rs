@@ -17,7 +17,7 @@ pub struct JobFigure {
     pub unit: String,
 }
 
-/// A figure belongs to all nodes together, so none is blamed for it.
+/// A figure belongs to all nodes together, so only a search can blame one for it.
 pub fn judge(job: &Job, ending: &JobEnding) -> (Finding, Option<JobFigure>) {
     let name = job.name();
     let about = |code, status, what: &str| Finding::of(code, status, printable(&format!("{name}: {what}")));
@@ -28,34 +28,48 @@ pub fn judge(job: &Job, ending: &JobEnding) -> (Finding, Option<JobFigure>) {
     };
     let size = format!("{} on {}", counted(ranks as usize, "rank"), counted(nodes, "node"));
     let unread = |what: String| (about(Code::JobUnread, Status::Inconclusive, &what), None);
+    if figures.has_wrong_values() {
+        return (about(Code::JobWrong, Status::Fail, &format!("reported wrong values with {size}")), None);
+    }
+    let table = figures.benchmark.as_deref().filter(|_| job.pattern().is_none());
+    let unit = table.map(|table| &table.unit).or(job.figure.as_ref().map(|wanted| &wanted.unit)).cloned().unwrap_or_default();
+    let with_unit = |number: f64| format!("{number} {unit}").trim_end().to_owned();
+    let measure = table.map(|table| {
+        format!(" of {}{}", table.measure, table.size.map(|size| format!(" at {size}")).unwrap_or_default())
+    });
+    let gave = |figure| format!("{}{} with {size}", with_unit(figure), measure.as_deref().unwrap_or_default());
     let Some(wanted) = &job.figure else {
-        return (about(Code::JobHeld, Status::Pass, &format!("succeeded with {size}")), None);
+        let what = figures.extremes(job).map_or(format!("succeeded with {size}"), |(lowest, _)| format!("succeeded, and gave {}", gave(lowest)));
+        return (about(Code::JobHeld, Status::Pass, &what), None);
     };
-    let (lowest, highest) = match (figures.lowest_and_highest, &figures.not_a_number) {
-        (_, Some(text)) => return unread(format!("the pattern took \"{text}\", which is not a number")),
-        (None, None) => return unread(format!("no line of output matches {}", wanted.pattern)),
-        (Some(extremes), None) => extremes,
+    let (lowest, highest) = match (figures.extremes(job), &figures.not_a_number, &wanted.pattern) {
+        (_, Some(text), _) => return unread(format!("the pattern took \"{text}\", which is not a number")),
+        (None, None, Some(pattern)) => return unread(format!("no line of output matches {pattern}")),
+        (None, None, None) => return unread("the output has no table of nccl-tests or OSU, so the figure needs a pattern".into()),
+        _ if !wanted.unit.is_empty() && wanted.unit.replace('µ', "u") != unit.replace('µ', "u") => {
+            return unread(format!("the plan's marks are in {}, and the program prints {unit}", wanted.unit));
+        }
+        (Some(extremes), None, _) => extremes,
     };
 
-    let with_unit = |number: f64| format!("{number} {}", wanted.unit).trim_end().to_owned();
     let floor =
         wanted.at_least.map(|Mark(mark)| (lowest >= mark, lowest, "at least", mark, Bound::AtLeast as fn(_) -> _));
     let cap = wanted.at_most.map(|Mark(mark)| (highest <= mark, highest, "at most", mark, Bound::AtMost as fn(_) -> _));
     let held = floor.into_iter().chain(cap).min_by_key(|&(is_met, ..)| is_met);
     let figure = held.map_or(lowest, |(_, figure, ..)| figure);
-    let gave = format!("{} with {size}", with_unit(figure));
+    let gave = gave(figure);
     let finding = match held {
         Some((is_met, _, words, mark, bound)) => {
             let (code, status) = if is_met { (Code::JobHeld, Status::Pass) } else { (Code::JobShort, Status::Fail) };
             let finding = about(code, status, &format!("{gave}; the plan expects {words} {}", with_unit(mark)));
-            finding.expecting(Observed::number(mark, &wanted.unit).bound(bound))
+            finding.expecting(Observed::number(mark, &unit).bound(bound))
         }
         None => {
             about(Code::JobUnjudged, Status::Warn, &format!("{gave}; the plan gives no mark, so nothing judged it"))
         }
     };
-    let kept = JobFigure { name: name.to_owned(), ranks, nodes, figure, unit: wanted.unit.clone() };
-    (finding.seeing(Observed::number(figure, &wanted.unit)), Some(kept))
+    let kept = JobFigure { name: name.to_owned(), ranks, nodes, figure, unit: unit.clone() };
+    (finding.seeing(Observed::number(figure, &unit)), Some(kept))
 }
 
 #[cfg(test)]

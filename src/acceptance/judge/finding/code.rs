@@ -236,7 +236,12 @@ codes! {
     CommandNotRun "command.not-run" Command "A command or a job did not run to its end, through no fault of the nodes" "mend what stopped it, and run again";
     JobHeld "job.held" Command "A job succeeded, and met its marks" "";
     JobFailed "job.failed" Command "A job failed, or ran out of time" "run it with `shakedown launch --label` to see all its output";
-    JobShort "job.short" Command "A job's figure misses its mark" "mend other failures first, then run it on halves of the nodes";
+    JobShort "job.short" Command "A job's figure misses its mark" "mend other failures first; if no node stands out, look at the switches and at the mark";
+    JobWrong "job.wrong-values" Command "A benchmark checked its results, and some were wrong" "trust no results from these nodes until the cause is found";
+    JobSlowNode "job.slow-node" Command "A job misses its mark, and is slow in each group that has this node"
+        "mend the node's other failures first; then compare its load, clocks, temperatures and settings with a good node's";
+    JobFailingNode "job.failing-node" Command "A job fails, hangs or gives wrong values in each group that has this node"
+        "read the node's dmesg, and run the job on it and one good node with `shakedown launch --label`";
     JobUnread "job.unread" Command "A job's figure could not be read from its output" "compare the pattern with the job's output";
     JobUnjudged "job.unjudged" Command "A job's figure has no mark" "give the figure `at_least` or `at_most`";
 
