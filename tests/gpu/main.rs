@@ -1,7 +1,9 @@
 //! GPU nodes on the stand-in driver, and the search for the node that slows a job.
 
 mod causes;
+mod collectives;
 mod driver;
+mod job_search;
 #[path = "../support/mod.rs"]
 mod support;
 mod traffic;

@@ -53,8 +53,7 @@ pub fn judge(record: &Record, cluster: &Cluster) -> (Vec<Finding>, Vec<JobFigure
             let (whole, figure) = check::job::judge(job, ending);
             Some((super::jobs::findings(job, ending, whole, later, cluster), figure))
         };
-        let (runs, own): (Vec<_>, Vec<_>) =
-            record.sitting().iter().filter_map(ending).unzip();
+        let (runs, own): (Vec<_>, Vec<_>) = record.sitting().iter().filter_map(ending).unzip();
         findings.extend(settle(job.name(), runs));
         figures.extend(own.into_iter().flatten().last());
     }

@@ -49,6 +49,12 @@ pub struct Tests {
     /// Every GPU through its nearest card, and then all of a node's at once.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub gpu: Switch<Gpu>,
+    /// The traffic of a ring all-reduce, on every rail at once.
+    #[serde(skip_serializing_if = "Switch::is_unset")]
+    pub ring: Switch<CollectivePattern>,
+    /// The traffic of an all-to-all, on every rail at once.
+    #[serde(skip_serializing_if = "Switch::is_unset")]
+    pub all_to_all: Switch<CollectivePattern>,
     /// Rates and error counters under long load.
     #[serde(skip_serializing_if = "Switch::is_unset")]
     pub soak: Switch<Soak>,
@@ -201,6 +207,20 @@ pub struct Load {
     #[serde(skip_serializing_if = "Memory::is_host")]
     #[schemars(with = "NameOf<Memory>")]
     pub memory: Memory,
+}
+
+/// The traffic of a collective, with no MPI or NCCL.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CollectivePattern {
+    /// Of each step. Left out, it is 200 ms.
+    pub duration: Option<Window>,
+    /// Where the buffers are. Left out, it is host.
+    #[serde(skip_serializing_if = "Memory::is_host")]
+    #[schemars(with = "NameOf<Memory>")]
+    pub memory: Memory,
+    /// The least bus bandwidth, such as 350 GB/s. Left out, a slow flow only warns.
+    pub expect: Option<Rate>,
 }
 
 /// RDMA write from and to GPU memory.

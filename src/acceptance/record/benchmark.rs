@@ -41,7 +41,9 @@ impl BenchmarkReader {
     pub fn read(&mut self, line: &str) {
         match line.trim().strip_prefix('#').map(str::trim) {
             Some(comment) => self.read_comment(comment),
-            None if self.is_osu && line.contains("DATA VALIDATION ERROR") => self.found.get_or_insert_default().has_wrong_values = true,
+            None if self.is_osu && line.contains("DATA VALIDATION ERROR") => {
+                self.found.get_or_insert_default().has_wrong_values = true
+            }
             None => _ = self.read_row(&line.split_whitespace().collect_vec()),
         }
     }
@@ -54,7 +56,8 @@ impl BenchmarkReader {
             let count = verdict.split([' ', ':']).find_map(|word| word.parse::<u64>().ok());
             self.found.get_or_insert_default().has_wrong_values |= count > Some(0) || verdict.contains("FAILED");
         } else if words.first() == Some(&"size") && words.contains(&"busbw") {
-            let table = Table { width: words.len(), has_sizes: true, figures: columns("busbw"), wrong: columns("#wrong") };
+            let table =
+                Table { width: words.len(), has_sizes: true, figures: columns("busbw"), wrong: columns("#wrong") };
             self.begin(table, "bus bandwidth", "GB/s");
         } else if self.is_osu && (words.first() == Some(&"Size") || comment.starts_with("Avg Latency")) {
             // Names have spaces in them, but the figure is always the first column after the size.
@@ -75,7 +78,8 @@ impl BenchmarkReader {
         if found.measure.is_empty() {
             (found.measure, found.unit) = (measure.to_owned(), unit.to_owned());
         }
-        self.table = Some(Table { figures: if found.measure == measure { table.figures } else { Vec::new() }, ..table });
+        self.table =
+            Some(Table { figures: if found.measure == measure { table.figures } else { Vec::new() }, ..table });
     }
 
     fn read_row(&mut self, words: &[&str]) -> Option<()> {
@@ -85,7 +89,8 @@ impl BenchmarkReader {
         let blanks = Some(table.width.saturating_sub(words.len())).filter(|&blanks| blanks <= 2)?;
         let cell = |column: &usize| words.get(column.checked_sub(blanks)?);
         let figure = |column| cell(column)?.parse::<f64>().ok().filter(|figure| figure.is_finite());
-        found.has_wrong_values |= table.wrong.iter().any(|column| figure(column) > Some(0.0)) || self.is_osu && words.contains(&"Fail");
+        found.has_wrong_values |=
+            table.wrong.iter().any(|column| figure(column) > Some(0.0)) || self.is_osu && words.contains(&"Fail");
         let figures: Vec<f64> = table.figures.iter().map(figure).collect::<Option<_>>()?;
 
         let is_further = if found.unit == "us" { size < found.size } else { size > found.size };
@@ -132,7 +137,10 @@ node1:31:31 [0] NCCL INFO Launch mode Parallel
             NCCL.to_owned(),
             NCCL.replace('\n', "\r\n"),
             NCCL.replace("sum      -1", ""),
-            NCCL.replace("redop    root", "").replace("sum      -1", "").replace("#wrong", "error").replace("  0  ", " 5e-07 "),
+            NCCL.replace("redop    root", "")
+                .replace("sum      -1", "")
+                .replace("#wrong", "error")
+                .replace("  0  ", " 5e-07 "),
             NCCL.replace("#wrong\n", "#wrong timestamp\n").replace("N/A\n", "N/A 2026-01-02 03:04:05\n"),
             format!("{NCCL} 16 4 float sum -1 1.0 0.01 0.02 0 1.0 0.01 0.02 0\n4294967296 bytes were cut short"),
         ] {
@@ -145,14 +153,18 @@ node1:31:31 [0] NCCL INFO Launch mode Parallel
         for output in [NCCL.replacen("0.00      0", "0.00  2e+06", 1), NCCL.replace("0 OK", "3 FAILED")] {
             assert!(gist(&output).ends_with("wrong"), "{output}");
         }
-        let osu = "# OSU MPI Allreduce Latency Test v7.3\n# Size  Avg Latency(us)  Validation\n4  1.5  Pass\n8  1.7  Fail";
+        let osu =
+            "# OSU MPI Allreduce Latency Test v7.3\n# Size  Avg Latency(us)  Validation\n4  1.5  Pass\n8  1.7  Fail";
         assert_eq!(gist(osu), "latency 1.5-1.5 us Some(4) wrong");
     }
 
     #[test]
     fn osu_gives_its_largest_rate_or_its_smallest_latency() {
         for (table, expected) in [
-            ("# Size      Bandwidth (MB/s)\n# Datatype: MPI_CHAR.\n1 3.9\n4194304 24650.1", "bandwidth 24650.1-24650.1 MB/s Some(4194304)"),
+            (
+                "# Size      Bandwidth (MB/s)\n# Datatype: MPI_CHAR.\n1 3.9\n4194304 24650.1",
+                "bandwidth 24650.1-24650.1 MB/s Some(4194304)",
+            ),
             ("# Size  MB/s  Messages/s\n1 9.5 9500000\n2 19 9500000", "bandwidth 19-19 MB/s Some(2)"),
             ("# Size          Latency (us)\n0 1.1\n1 1.2", "latency 1.1-1.1 us Some(0)"),
             ("# Avg Latency(us)\n     7.25", "latency 7.25-7.25 us None"),

@@ -60,6 +60,8 @@ pub enum TestName {
     Gpu,
     /// The second half of the `gpu` key.
     AllGpus,
+    Ring,
+    AllToAll,
 }
 
 impl fmt::Display for TestName {

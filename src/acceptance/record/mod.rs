@@ -13,8 +13,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use evidence::TestName;
 use benchmark::Benchmark;
+use evidence::TestName;
 pub use round::{Purpose, Round};
 use switches::{CounterReading, Files, Live, ToolError};
 

@@ -20,13 +20,25 @@ use crate::output::lines::Lines;
 use crate::remote::transport::SshOptions;
 
 /// Runs one job on `nodes`, from the plan's own `directory`. It is ended early, as hung, once `is_overdue`.
-pub fn run_job(job: &plan::Job, nodes: &[String], ssh: &SshOptions, directory: &Path, is_overdue: &dyn Fn() -> bool) -> JobEnding {
+pub fn run_job(
+    job: &plan::Job,
+    nodes: &[String],
+    ssh: &SshOptions,
+    directory: &Path,
+    is_overdue: &dyn Fn() -> bool,
+) -> JobEnding {
     let (launch, mask) = match to_launch(job, nodes, ssh, directory) {
         Ok(both) => both,
         Err(reason) => return JobEnding::Inconclusive(format!("not run: {reason}")),
     };
-    let mut reader =
-        Reader { job, is_overdue, benchmark: BenchmarkReader::default(), figures: JobFigures::default(), lines: Lines::in_memory(), last_error: String::new() };
+    let mut reader = Reader {
+        job,
+        is_overdue,
+        benchmark: BenchmarkReader::default(),
+        figures: JobFigures::default(),
+        lines: Lines::in_memory(),
+        last_error: String::new(),
+    };
     let JobOutcome { failure, silent_nodes } = crate::mpi::launch::run(&launch, &mut reader);
     for source in reader.lines.idle_for(Duration::ZERO) {
         reader.read(source.1, |lines, whole| lines.end(source, "", whole));

@@ -24,7 +24,9 @@ const LEAST_GRACE: Duration = Duration::from_secs(20);
 impl Run<'_> {
     /// `ending` is that of the job on `nodes`.
     pub(super) fn search(&mut self, cluster: &Cluster, job: &Job, nodes: &[String], ending: &JobEnding) {
-        let Some((job, nodes)) = as_placed(job, nodes).filter(|(job, nodes)| job.searches() && nodes.len() > 1) else { return };
+        let Some((job, nodes)) = as_placed(job, nodes).filter(|(job, nodes)| job.searches() && nodes.len() > 1) else {
+            return;
+        };
         let Some(mut hunt) = Hunt::open(&job, ending, &nodes, cluster) else { return };
         self.note(Observation::JobSearch(nodes.clone()));
         for step in 1.. {
@@ -62,7 +64,8 @@ fn side_by_side(setup: &Setup, job: &Job, groups: &[Vec<String>]) -> Vec<JobGrou
         ending
     };
     thread::scope(|scope| {
-        let threads = groups.iter().map(|nodes| thread::Builder::new().spawn_scoped(scope, || run(nodes))).collect_vec();
+        let threads =
+            groups.iter().map(|nodes| thread::Builder::new().spawn_scoped(scope, || run(nodes))).collect_vec();
         let ended = |(nodes, thread): (&Vec<String>, std::io::Result<thread::ScopedJoinHandle<'_, _>>)| {
             let ending = match thread {
                 Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),

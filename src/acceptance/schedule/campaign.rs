@@ -98,6 +98,7 @@ impl<'a> Campaign<'a> {
                     intervals.saturating_sub(done.map(|flow| self.intervals_of(flow)).min().unwrap_or(u32::MAX));
                 Vec::new()
             }
+            Shape::Collective(_) => self.collective(),
             Shape::Incast { .. } | Shape::Bisection => {
                 inquiry.networks().iter().flat_map(|ends| self.loads(ends, 2)).collect()
             }
@@ -142,6 +143,14 @@ impl<'a> Campaign<'a> {
                 .collect(),
         };
         flows.into_iter().map(|flows| self.at_once(flows, self.inquiry.test.traffic)).collect()
+    }
+
+    fn collective(&self) -> Vec<Order> {
+        self.inquiry
+            .collective_steps()
+            .into_iter()
+            .map(|flows| self.at_once(flows, self.inquiry.test.traffic))
+            .collect()
     }
 
     fn at_once(&self, flows: Vec<Flow>, traffic: Traffic) -> Order {
@@ -236,6 +245,7 @@ impl<'a> Campaign<'a> {
                 Some(short.into_iter().flat_map(|at| self.loads(&networks[at], 3)).collect_vec())
                     .filter(|all| !all.is_empty())
             })
+            .or_else(|| Some(self.collective()).filter(|steps| !steps.is_empty()))
             .or_else(|| together(self.inquiry.further_partners(&thresholds), Purpose::Question));
 
         let mut reruns = self.reruns.clone();

@@ -32,20 +32,25 @@ pub fn judge(job: &Job, ending: &JobEnding) -> (Finding, Option<JobFigure>) {
         return (about(Code::JobWrong, Status::Fail, &format!("reported wrong values with {size}")), None);
     }
     let table = figures.benchmark.as_deref().filter(|_| job.pattern().is_none());
-    let unit = table.map(|table| &table.unit).or(job.figure.as_ref().map(|wanted| &wanted.unit)).cloned().unwrap_or_default();
+    let unit =
+        table.map(|table| &table.unit).or(job.figure.as_ref().map(|wanted| &wanted.unit)).cloned().unwrap_or_default();
     let with_unit = |number: f64| format!("{number} {unit}").trim_end().to_owned();
     let measure = table.map(|table| {
         format!(" of {}{}", table.measure, table.size.map(|size| format!(" at {size}")).unwrap_or_default())
     });
     let gave = |figure| format!("{}{} with {size}", with_unit(figure), measure.as_deref().unwrap_or_default());
     let Some(wanted) = &job.figure else {
-        let what = figures.extremes(job).map_or(format!("succeeded with {size}"), |(lowest, _)| format!("succeeded, and gave {}", gave(lowest)));
+        let what = figures
+            .extremes(job)
+            .map_or(format!("succeeded with {size}"), |(lowest, _)| format!("succeeded, and gave {}", gave(lowest)));
         return (about(Code::JobHeld, Status::Pass, &what), None);
     };
     let (lowest, highest) = match (figures.extremes(job), &figures.not_a_number, &wanted.pattern) {
         (_, Some(text), _) => return unread(format!("the pattern took \"{text}\", which is not a number")),
         (None, None, Some(pattern)) => return unread(format!("no line of output matches {pattern}")),
-        (None, None, None) => return unread("the output has no table of nccl-tests or OSU, so the figure needs a pattern".into()),
+        (None, None, None) => {
+            return unread("the output has no table of nccl-tests or OSU, so the figure needs a pattern".into());
+        }
         _ if !wanted.unit.is_empty() && wanted.unit.replace('µ', "u") != unit.replace('µ', "u") => {
             return unread(format!("the plan's marks are in {}, and the program prints {unit}", wanted.unit));
         }

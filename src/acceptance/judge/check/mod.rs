@@ -161,6 +161,7 @@ fn measures_only_tcp(tests: &Tests) -> bool {
         tests.incast.settings().is_some(),
         tests.soak.settings().is_some(),
         tests.gpu.settings().is_some(),
+        tests.ring.settings().or(tests.all_to_all.settings()).is_some(),
     ];
     tests.tcp.settings().is_some() && !streams.into_iter().chain(loads).chain(others).any(|is_on| is_on)
 }

@@ -410,6 +410,12 @@ codes! {
         "clean both ends, then plan to swap the fibre or the far module; to accept the new level, set regression.since";
     DataIntact "data.intact" Integrity "What a soak checked of its data was intact, and this says how much that was" "";
 
+    // Collective patterns.
+    CollectiveHeld "collective.held" Congestion "A collective's pattern met the plan's bus bandwidth, or each flow its mark" "";
+    CollectiveShort "collective.short" Congestion "A collective's pattern misses the plan's bus bandwidth, or a flow its mark"
+        "mend other failures first; then compare with the fabric's oversubscription, check the routing, and list the nodes of each switch together";
+    CollectiveUnjudged "collective.unjudged" Congestion "A collective's pattern has neither a ceiling nor a mark" "give the test an `expect`";
+
     // GPUs.
     GpuHeld "gpu.held" Gpu "The nodes have their GPUs, on sound links" "";
     GpuMissing "gpu.missing" Gpu "A node has fewer GPUs than the plan expects or like nodes have"

@@ -66,10 +66,12 @@ impl<'a> Hunt<'a> {
         let scores = groups.iter().map(|group| self.score(&group.ending)).collect_vec();
         for kind in &mut self.kinds {
             let numbers: HashMap<&String, usize> = kind.nodes.iter().zip(0..).collect();
-            let own = groups.iter().zip(&scores).filter(|(group, _)| !group.nodes.is_empty()).filter_map(|(group, &score)| {
-                let members = group.nodes.iter().map(|node| numbers.get(node).copied()).collect::<Option<_>>()?;
-                Some((Trial { members, score }, group.ending.clone()))
-            });
+            let own = groups.iter().zip(&scores).filter(|(group, _)| !group.nodes.is_empty()).filter_map(
+                |(group, &score)| {
+                    let members = group.nodes.iter().map(|node| numbers.get(node).copied()).collect::<Option<_>>()?;
+                    Some((Trial { members, score }, group.ending.clone()))
+                },
+            );
             let (trials, endings): (Vec<_>, Vec<_>) = own.unzip();
             kind.search.steps.extend(Some(trials).filter(|trials| !trials.is_empty()));
             kind.endings.extend(endings);
@@ -98,7 +100,8 @@ impl<'a> Hunt<'a> {
     fn conclude(&self, mut whole: Finding, without: Option<&JobEnding>) -> Vec<Finding> {
         let (culprits, mut findings) = (hostset::fold(self.culprits()), Vec::new());
         let without = without.map(|ending| check::job::judge(self.job, ending).0).filter(|_| !culprits.is_empty());
-        let rest = without.as_ref().map(|it| format!("; without {culprits}: {}", self.after_name(it))).unwrap_or_default();
+        let rest =
+            without.as_ref().map(|it| format!("; without {culprits}: {}", self.after_name(it))).unwrap_or_default();
         for kind in &self.kinds {
             findings.extend(kind.search.culprits().iter().map(|culprit| self.blame(kind, culprit, &whole, &rest)));
         }
@@ -108,7 +111,9 @@ impl<'a> Hunt<'a> {
         whole.message += &match () {
             _ if without.is_some_and(|it| it.status == Status::Pass) => return findings,
             _ if !findings.is_empty() || sizes.is_empty() => rest,
-            _ if self.kinds.iter().flat_map(|kind| &kind.endings).any(works) => format!("; in groups of {sizes}, no node stood out"),
+            _ if self.kinds.iter().flat_map(|kind| &kind.endings).any(works) => {
+                format!("; in groups of {sizes}, no node stood out")
+            }
             _ => format!("; it fails in every group of {sizes} too"),
         };
         [vec![whole], findings].concat()
@@ -128,17 +133,29 @@ impl<'a> Hunt<'a> {
         let finding = match culprit.scores.iter().find(|(_, score)| *score == 0.0) {
             Some(&(at, _)) => {
                 let own = check::job::judge(self.job, &kind.endings[at]).0;
-                let message = format!("{}; this node spoils it {groups}, where others do not: {}", whole.message, self.after_name(&own));
+                let message = format!(
+                    "{}; this node spoils it {groups}, where others do not: {}",
+                    whole.message,
+                    self.after_name(&own)
+                );
                 Finding::of(Code::JobFailingNode, Status::Fail, message + rest)
             }
             None => {
                 let unit = whole.observed.as_ref().and_then(|seen| seen.unit.as_deref()).unwrap_or_default();
-                let figure = |score: f64| Observed::number(if self.miss == Miss::TooHigh { 1.0 / score } else { score }, unit);
+                let figure =
+                    |score: f64| Observed::number(if self.miss == Miss::TooHigh { 1.0 / score } else { score }, unit);
                 let (own, usual) = (figure(median(scores()).unwrap_or_default()), figure(culprit.usual));
                 let show = |seen: &Observed| format!("{} {unit}", serde_json::json!(seen.value)).trim_end().to_owned();
-                let message = format!("{}; {groups} this node gave {}, where others give {}{rest}", whole.message, show(&own), show(&usual));
+                let message = format!(
+                    "{}; {groups} this node gave {}, where others give {}{rest}",
+                    whole.message,
+                    show(&own),
+                    show(&usual)
+                );
                 let bound = if self.miss == Miss::TooHigh { Bound::AtMost } else { Bound::AtLeast };
-                Finding::of(Code::JobSlowNode, Status::Fail, printable(&message)).seeing(own).expecting(usual.bound(bound))
+                Finding::of(Code::JobSlowNode, Status::Fail, printable(&message))
+                    .seeing(own)
+                    .expecting(usual.bound(bound))
             }
         };
         finding.about(self.job.name()).on_node(&kind.nodes[culprit.node])
@@ -146,7 +163,13 @@ impl<'a> Hunt<'a> {
 }
 
 /// The findings about one run of a job. `later` holds the observations that follow it.
-pub(super) fn findings(job: &Job, ending: &JobEnding, whole: Finding, later: &[Observation], cluster: &Cluster) -> Vec<Finding> {
+pub(super) fn findings(
+    job: &Job,
+    ending: &JobEnding,
+    whole: Finding,
+    later: &[Observation],
+    cluster: &Cluster,
+) -> Vec<Finding> {
     let (mut hunt, mut without) = (None, None);
     for seen in later.iter().take_while(|seen| !matches!(seen, Observation::Job(..))) {
         match seen {
@@ -167,12 +190,16 @@ fn kinds(nodes: &[String], cluster: &Cluster) -> Vec<Vec<String>> {
         let cards = cluster.inventory.ports_of(id).map(|port| port.facts(&cluster.nodes).0.chip());
         let gpus = cluster.nodes[id.index()].facts.iter().flat_map(|facts| &facts.gpus).map(|gpu| &*gpu.id);
         let kind = (cards.chain(gpus).sorted().dedup().collect_vec(), &cluster.wanted[id.index()].expect);
-        let first_port = Some(ports.partition_point(|port| port.node < id)).filter(|&at| ports.get(at).is_some_and(|port| port.node == id));
+        let first_port = Some(ports.partition_point(|port| port.node < id))
+            .filter(|&at| ports.get(at).is_some_and(|port| port.node == id));
         let placed = (first_port.and_then(|port| cluster.switches.leaf(port)), id, name);
         match kinds.iter_mut().find(|(other, _)| *other == kind) {
             Some((_, members)) => members.push(placed),
             None => kinds.push((kind, vec![placed])),
         }
     }
-    kinds.into_iter().map(|(_, members)| members.into_iter().sorted().map(|(.., name)| name.clone()).collect()).collect()
+    kinds
+        .into_iter()
+        .map(|(_, members)| members.into_iter().sorted().map(|(.., name)| name.clone()).collect())
+        .collect()
 }

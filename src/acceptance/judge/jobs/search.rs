@@ -111,7 +111,9 @@ impl Search {
             let (first, wanted) = (group[0], size - group.len());
             let nearest = cleared.range(first..).interleave(cleared.range(..first).rev()).copied();
             let nearest = nearest.take(wanted + partners[first].len());
-            group.extend(nearest.sorted_by_key(|node| partners[first].iter().filter(|met| *met == node).count()).take(wanted));
+            group.extend(
+                nearest.sorted_by_key(|node| partners[first].iter().filter(|met| *met == node).count()).take(wanted),
+            );
             group.iter().for_each(|node| _ = cleared.remove(node));
         }
         // The others run too, so that the load stays the same and shows how often a sound group is slow.
@@ -123,7 +125,9 @@ impl Search {
     fn standing(&self, size: usize) -> Standing {
         let trials = self.steps.iter().flatten().enumerate().filter(|(_, trial)| trial.members.len() == size);
         let trials = trials.filter_map(|(at, trial)| Some((at, &trial.members, trial.score?))).collect_vec();
-        let Some((usual, noise)) = usual_and_noise(trials.iter().map(|&(.., score)| score)) else { return Standing::default() };
+        let Some((usual, noise)) = usual_and_noise(trials.iter().map(|&(.., score)| score)) else {
+            return Standing::default();
+        };
         let keeps_up = |score: f64| score >= usual * (1.0 - KEEPS_UP.max(KEEPS_UP_NOISE * noise));
         let good = trials.iter().filter(|&&(.., score)| keeps_up(score));
         let cleared: BTreeSet<usize> = good.flat_map(|(_, members, _)| members.iter().copied()).collect();
@@ -184,7 +188,9 @@ mod tests {
                 return (search.culprits().iter().map(|culprit| culprit.node).collect(), search.steps.len());
             }
             assert!(groups.concat().iter().all_unique() && groups.iter().map(Vec::len).all_equal(), "{groups:?}");
-            search.steps.push(groups.into_iter().map(|members| Trial { score: Some(run(&members)), members }).collect());
+            search
+                .steps
+                .push(groups.into_iter().map(|members| Trial { score: Some(run(&members)), members }).collect());
         }
     }
 

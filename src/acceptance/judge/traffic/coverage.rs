@@ -17,7 +17,7 @@ impl Inquiry<'_> {
         let networks = self.networks();
         match &self.test.shape {
             Shape::Pairs(pairs) | Shape::Sweep { pairs: Some(pairs), .. } => self.field.flows(&networks, pairs),
-            Shape::Soak { .. } | Shape::Bisection => self.field.flows(&networks, &Pairs::Ring),
+            Shape::Soak { .. } | Shape::Bisection | Shape::Collective(_) => self.field.flows(&networks, &Pairs::Ring),
             Shape::Sweep { pairs: None, .. } => {
                 networks.iter().filter_map(|ends| Some(Flow { from: *ends.first()?, to: *ends.get(1)? })).collect()
             }
@@ -61,7 +61,7 @@ impl Inquiry<'_> {
     pub(super) fn judge_coverage(&self, diagnosis: &Diagnosis<'_>, is_finished: bool, conclusion: &mut Conclusion) {
         let name = self.test.name;
         let code = match self.test.shape {
-            Shape::Incast { .. } | Shape::Bisection => Code::LoadIncomplete,
+            Shape::Incast { .. } | Shape::Bisection | Shape::Collective(_) => Code::LoadIncomplete,
             _ if self.is_delay() => Code::LatencyIncomplete,
             _ => Code::BandwidthIncomplete,
         };

@@ -153,7 +153,7 @@ impl Inquiry<'_> {
 
     /// `expect.bisection`, unless the port has already failed for being unable to reach it. Otherwise the default share
     /// of the ceiling, whatever the plan asks of a port that only sends or only receives.
-    fn mark_under_load(&self, endpoint: EndpointId) -> Option<Score> {
+    pub(super) fn mark_under_load(&self, endpoint: EndpointId) -> Option<Score> {
         let (standard, endpoint) = (&self.standards[endpoint], &self.field.endpoints[endpoint]);
         let port = &self.cluster.inventory.ports[*endpoint.ports.first()?];
         let planned = self.cluster.wanted[port.node.index()].expect.bisection.as_ref();

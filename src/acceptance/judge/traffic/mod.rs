@@ -1,5 +1,6 @@
 //! Judges what a test's flows did. The live run asks the same code which flows it still needs.
 
+mod collective;
 mod coverage;
 mod doubts;
 mod failures;
@@ -193,6 +194,7 @@ impl<'a> Inquiry<'a> {
         }
         match self.test.shape {
             Shape::Incast { .. } | Shape::Bisection => self.judge_load(&diagnosis, &mut conclusion),
+            Shape::Collective(collective) => self.judge_collective(collective, &mut conclusion),
             _ => conclusion.measurements = self.measurements(&diagnosis, &lapses.flows),
         }
         self.judge_coverage(&diagnosis, is_finished, &mut conclusion);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Between, LANES_BY_LINK, Scoring, Shape, Test};
+use super::{Between, Collective, LANES_BY_LINK, Scoring, Shape, Test};
 use crate::acceptance::plan::{self, Expect, Pairs, Plan, Stream, Switch, Tests, Window};
 use crate::acceptance::protocol::{Pattern, Traffic};
 use crate::acceptance::record::evidence::{Memory, Operation, TestName};
@@ -49,6 +49,8 @@ pub fn planned_tests(plan: &Plan) -> Vec<Test> {
         gpu.as_ref().map(all_gpus_test).or_else(|| extra(all_gpus_test(&Default::default()))),
         tests.incast.settings().map(incast_test),
         bisection.as_ref().map(bisection_test).or_else(|| extra(bisection_test(&Default::default()))),
+        tests.ring.settings().map(|settings| collective_test(Collective::Ring, settings)),
+        tests.all_to_all.settings().map(|settings| collective_test(Collective::AllToAll, settings)),
         tests.soak.settings().map(soak_test),
         tests.tcp.settings().map(tcp_test),
     ];
@@ -181,6 +183,15 @@ fn incast_test(settings: &plan::Incast) -> Test {
 
 fn bisection_test(settings: &plan::Load) -> Test {
     let test = load(TestName::Bisection, "RDMA write under full load", Shape::Bisection, settings.duration);
+    in_memory(settings.memory, Test { scoring: Scoring::Delivery, ..test })
+}
+
+fn collective_test(collective: Collective, settings: &plan::CollectivePattern) -> Test {
+    let (name, title) = match collective {
+        Collective::Ring => (TestName::Ring, "ring pattern"),
+        Collective::AllToAll => (TestName::AllToAll, "all-to-all pattern"),
+    };
+    let test = load(name, title, Shape::Collective(collective), settings.duration);
     in_memory(settings.memory, Test { scoring: Scoring::Delivery, ..test })
 }
 

@@ -1,5 +1,6 @@
 //! A plan's tests as data. Only this folder knows what each test's name stands for.
 
+mod collective;
 mod defaults;
 mod fit;
 mod switches;
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use collective::Collective;
 pub use defaults::{BOTH_WAYS, SMALLEST_JUDGED, planned_tests, tries_gpus};
 pub use fit::Extent;
 pub use switches::SwitchRequest;
@@ -82,6 +84,8 @@ pub enum Shape {
     },
     /// Every endpoint sends across the fabric at once.
     Bisection,
+    /// Steps in which every endpoint of every rail sends at once.
+    Collective(Collective),
 }
 
 /// What a flow is held to.
@@ -120,7 +124,7 @@ impl Test {
         match &self.shape {
             Shape::Pairs(pairs) => Some(pairs),
             Shape::Sweep { pairs, .. } => pairs.as_ref(),
-            Shape::Soak { .. } | Shape::Incast { .. } | Shape::Bisection => None,
+            Shape::Soak { .. } | Shape::Incast { .. } | Shape::Bisection | Shape::Collective(_) => None,
         }
     }
 
@@ -131,7 +135,7 @@ impl Test {
 
     /// Whether the flows of all rails run in the same round.
     pub fn loads_every_network(&self) -> bool {
-        matches!(self.shape, Shape::Soak { .. })
+        matches!(self.shape, Shape::Soak { .. } | Shape::Collective(_))
     }
 
     /// Whether its figures can stand for `expect.bandwidth`.
@@ -185,6 +189,10 @@ impl Test {
             }
             Shape::Incast { senders, .. } => Size { pairs: nodes.saturating_sub(1).min(*senders), rounds: 1 },
             Shape::Bisection => Size { pairs: nodes, rounds: 2 },
+            Shape::Collective(collective) => {
+                let rounds = collective.shifts(nodes).len();
+                Size { pairs: nodes * rounds, rounds }
+            }
         }
     }
 }
