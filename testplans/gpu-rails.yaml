@@ -1,4 +1,4 @@
-# GPU nodes with eight NDR cards each, on a rail-optimised fabric. Traffic uses host memory, not the GPUs'.
+# GPU nodes with eight NDR cards each, on a rail-optimised fabric.
 nodes: gpu[01-32]
 
 # Device names differ between nodes, so rails go by PCI address. Take yours from
@@ -20,12 +20,13 @@ expect:
   mtu: 4096
   firmware: same
   bandwidth: 90%
+  gpus: 8
+  gpu_bandwidth: 360 Gb/s
 
 tests:
   bandwidth: {pairs: all}                   # one matrix for each rail
   send: {pairs: ring, across_rails: true}   # crosses the spines; remove it if the rails are separate networks
   all_rails: true                           # all eight at once, to expose a shared PCIe link
   latency: {pairs: ring}
-  commands:
-    - {name: eight GPUs, run: nvidia-smi -L | wc -l, expect: {matches: "^8$"}}
-    - {name: same GPU driver, run: cat /sys/module/nvidia/version, expect: same}
+  gpu: true                                 # each GPU through its nearest card, then all at once
+  ring: {memory: gpu}                       # the traffic of an all-reduce, as bus bandwidth

@@ -1,6 +1,7 @@
 //! The search for the nodes to blame when one of the plan's jobs fails. The live run asks it which groups to try.
 
 mod search;
+mod standing;
 
 use std::collections::HashMap;
 

@@ -8,20 +8,8 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::stats::median;
+use super::standing::{MOST_PROOFS, Standing};
 
-/// A group this far below the best is not taken for a normal one.
-const NEAR_BEST: f64 = 0.88;
-/// A group keeps up within this share, or within `KEEPS_UP_NOISE` standard deviations.
-const KEEPS_UP: f64 = 0.03;
-const KEEPS_UP_NOISE: f64 = 1.5;
-/// A culprit's groups are below by this share on average, and by `SLOW_NOISE` standard deviations.
-const SLOW: f64 = 0.06;
-const SLOW_NOISE: f64 = 2.5;
-/// The chance of blaming any sound node that is accepted.
-const RISK: f64 = 0.001;
-const FEWEST_PROOFS: usize = 3;
-const MOST_PROOFS: usize = 10;
 const GROWTH: usize = 4;
 
 /// One run on one group. Higher scores are better, 0 is a failure, and `None` says nothing.
@@ -41,18 +29,8 @@ pub struct Culprit {
 
 /// Nodes are numbered from 0, with neighbours on the fabric next to each other.
 pub struct Search {
-    nodes: usize,
+    pub(super) nodes: usize,
     pub steps: Vec<Vec<Trial>>,
-}
-
-/// What the trials of one size show.
-#[derive(Default)]
-struct Standing {
-    cleared: BTreeSet<usize>,
-    suspects: Vec<usize>,
-    culprits: Vec<Culprit>,
-    /// For each node, every partner that it has had.
-    partners: Vec<Vec<usize>>,
 }
 
 impl Search {
@@ -65,29 +43,38 @@ impl Search {
         Some(self.steps.last()?.first()?.members.len())
     }
 
-    pub fn culprits(&self) -> Vec<Culprit> {
-        self.size().map(|size| self.standing(size).culprits).unwrap_or_default()
+    pub(super) fn has_tried(&self, group: &[usize]) -> bool {
+        self.steps.iter().flatten().any(|trial| trial.members == group)
     }
 
-    /// The groups of the next step. With none, the search is over.
+    pub fn culprits(&self) -> Vec<Culprit> {
+        self.size().map(|size| Standing::of(self, size).culprits).unwrap_or_default()
+    }
+
+    /// The groups of the next step, each in order. With none, the search is over.
     pub fn next_groups(&self) -> Vec<Vec<usize>> {
         if self.nodes < 2 || self.steps.len() >= 3 * self.nodes.ilog2() as usize + MOST_PROOFS {
             return Vec::new();
         }
         let Some(size) = self.size() else { return self.partition(2.min(self.nodes - 1), 0) };
-        let standing = self.standing(size);
+        let standing = Standing::of(self, size);
         if !standing.suspects.is_empty() && !standing.cleared.is_empty() {
             return self.spread(standing, size);
+        } else if !standing.defences.is_empty() {
+            let mut taken = BTreeSet::new();
+            let is_free = |group: &Vec<usize>| {
+                group.iter().all(|node| !taken.contains(node)) && group.iter().all(|&node| taken.insert(node))
+            };
+            return standing.defences.into_iter().filter(is_free).collect();
+        } else if !standing.culprits.is_empty() {
+            return Vec::new();
         }
         // A few groups may each hold a culprit, and so look alike.
         let is_few = self.nodes <= 8 || self.nodes / size <= 4 && !standing.cleared.is_empty();
-        let looks = self.steps.iter().filter(|step| step[0].members.len() == size).count();
-        match (GROWTH * size).min(self.nodes / 2) {
-            _ if !standing.culprits.is_empty() => Vec::new(),
-            _ if is_few && looks < 3 && size > 1 => self.partition(size, looks),
-            larger if larger > size => self.partition(larger, 0),
-            _ => Vec::new(),
-        }
+        let mut others = (1..3).filter(|_| is_few).map(|look| self.partition(size, look));
+        let larger = Some((GROWTH * size).min(self.nodes / 2)).filter(|&larger| larger > size);
+        let untried = others.find(|groups| groups.iter().any(|group| !self.has_tried(group)));
+        untried.or(larger.map(|larger| self.partition(larger, 0))).unwrap_or_default()
     }
 
     /// Neighbours; then neighbours half a group on; then every other node.
@@ -98,7 +85,7 @@ impl Search {
             1 => order.rotate_left(size / 2),
             _ => order.sort_by_key(|node| node % 2),
         }
-        order.chunks_exact(size).map(<[_]>::to_vec).collect()
+        order.chunks_exact(size).map(|group| group.iter().copied().sorted().collect()).collect()
     }
 
     /// Suspects go as far apart as they can, among cleared neighbours that they have met least.
@@ -121,56 +108,6 @@ impl Search {
         groups.iter_mut().for_each(|group| group.sort_unstable());
         groups
     }
-
-    fn standing(&self, size: usize) -> Standing {
-        let trials = self.steps.iter().flatten().enumerate().filter(|(_, trial)| trial.members.len() == size);
-        let trials = trials.filter_map(|(at, trial)| Some((at, &trial.members, trial.score?))).collect_vec();
-        let Some((usual, noise)) = usual_and_noise(trials.iter().map(|&(.., score)| score)) else {
-            return Standing::default();
-        };
-        let keeps_up = |score: f64| score >= usual * (1.0 - KEEPS_UP.max(KEEPS_UP_NOISE * noise));
-        let good = trials.iter().filter(|&&(.., score)| keeps_up(score));
-        let cleared: BTreeSet<usize> = good.flat_map(|(_, members, _)| members.iter().copied()).collect();
-
-        let (mut alone, mut partners) = (vec![Vec::new(); self.nodes], vec![Vec::new(); self.nodes]);
-        let (mut sound, mut unlucky) = (0.0, 0.0);
-        for &(at, members, score) in &trials {
-            match members.iter().filter(|node| !cleared.contains(node)).at_most_one() {
-                Ok(None) => (sound, unlucky) = (sound + 1.0, unlucky + f64::from(!keeps_up(score))),
-                Ok(Some(&node)) => {
-                    alone[node].push((at, score));
-                    partners[node].extend(members.iter().filter(|&&other| other != node));
-                }
-                Err(_) => {}
-            }
-        }
-        // The more often sound groups are slow, as under congestion, the more it takes to blame a node.
-        let bad_luck: f64 = (unlucky + 0.25) / (sound + 1.0);
-        let proofs = ((RISK / self.nodes as f64).ln() / bad_luck.ln()).ceil().max(FEWEST_PROOFS as f64) as usize;
-
-        let (mut suspects, mut culprits) = (Vec::new(), Vec::new());
-        for (node, scores) in alone.into_iter().enumerate().filter(|(node, _)| !cleared.contains(node)) {
-            let mean = scores.iter().map(|(_, score)| score).sum::<f64>() / scores.len() as f64;
-            let is_proven = scores.len() >= proofs && (size == 1 || partners[node].iter().unique().count() >= size);
-            if is_proven && mean < usual * (1.0 - SLOW.max(SLOW_NOISE * noise)) {
-                culprits.push(Culprit { node, scores, usual, group_size: size });
-            } else if scores.len() < (proofs + 2).min(MOST_PROOFS) {
-                suspects.push(node);
-            }
-        }
-        Standing { cleared, suspects, culprits, partners }
-    }
-}
-
-/// What a sound group scores, and the standard deviation of that as a share. It holds while an eighth of them are sound.
-fn usual_and_noise(scores: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
-    /// From the median deviation of a normal distribution to its standard deviation.
-    const MAD_TO_SIGMA: f64 = 1.4826;
-    let scores = scores.filter(|&score| score > 0.0).sorted_by(|a, b| b.total_cmp(a)).collect_vec();
-    let least = scores.get(scores.len() / 8)? * NEAR_BEST;
-    let normal = scores.iter().copied().filter(|&score| score >= least);
-    let usual = median(normal.clone())?;
-    Some((usual, MAD_TO_SIGMA * median(normal.map(|score| (score / usual - 1.0).abs()))?))
 }
 
 #[cfg(test)]
@@ -248,9 +185,17 @@ mod tests {
             assert_eq!(search(nodes, |_| noise(&mut random, 0.03)).0, [0; 0], "seed {seed}");
             assert_eq!(search(96, |_| if random.f64() < 0.2 { 0.5 } else { 1.0 }).0, [0; 0], "seed {seed}");
         }
-        let crosses = |group: &[usize]| !group.iter().map(|node| (15..31).contains(node)).all_equal();
-        assert_eq!(search(64, |group| if crosses(group) { 0.3 } else { 1.0 }).0, [0; 0]);
+        for (first, count) in [0, 15, 16, 21].into_iter().cartesian_product([2, 3, 8, 11, 16, 32]) {
+            let crosses = |group: &[usize]| !group.iter().map(|node| (first..first + count).contains(node)).all_equal();
+            assert_eq!(
+                search(64, |group| if crosses(group) { 0.3 } else { 1.0 }).0,
+                [0; 0],
+                "{first} on, {count} nodes"
+            );
+        }
         assert_eq!(search(64, |group| if group.starts_with(&[2, 3]) { 0.3 } else { 1.0 }).0, [0; 0]);
+        let mut fluke = Some(2.0);
+        assert_eq!(search(4, |_| fluke.take().unwrap_or(1.0)).0, [0; 0]);
         assert_eq!(search(512, |_| 0.0), (Vec::new(), 5));
     }
 }
