@@ -4,14 +4,15 @@ use std::process::ExitCode;
 
 use super::output;
 use crate::acceptance::judge::finding::Verdict;
+use crate::acceptance::report::findings;
 use crate::acceptance::traffic::gpu::{self, Status};
-use crate::text::printable;
+use crate::text::{counted, printable};
 
 pub fn main() -> ExitCode {
     let ((gpus, reasons), mut statuses) = (gpu::find_all(), Vec::new());
     let written = output::to_stdout(|out| {
         if gpus.is_empty() {
-            writeln!(out, "No GPU was found: {}", printable(&reasons.join("; ")))?;
+            writeln!(out, "{}", printable(&reasons.join("; ")))?;
         }
         for name in &gpus {
             writeln!(out, "GPU {}", printable(&name.address))?;
@@ -29,5 +30,6 @@ pub fn main() -> ExitCode {
         Some(Status::Warn | Status::Pass) => Verdict::Pass,
         Some(Status::Skip) | None => Verdict::Incomplete,
     };
-    output::exit(written.map(|()| verdict))
+    let summary = format!("{} on {}\n", findings::verdict(verdict, output::look()), counted(gpus.len(), "GPU"));
+    output::exit(written.and_then(|()| output::print(&summary)).map(|()| verdict))
 }

@@ -48,6 +48,19 @@ fn a_lost_gpu_fails_and_a_cluster_with_no_driver_is_only_not_tested() {
 }
 
 #[test]
+fn probe_shows_the_gpus_and_init_expects_them() {
+    let Some(lab) = gpu_lab(2, json!({"node002": {"gpudirect": "peermem", "shows_acs": false}})) else { return };
+    let printed = |command| lab.shakedown().args([command, "-w", "node[001-002]"]).finish().expect_code(0).stdout;
+    let table = printed("probe").split_whitespace().collect::<Vec<_>>().join(" ");
+    for end in ["dma-buf off", "peermem needs root"] {
+        let row = format!("0000:24:00.0 Stand-in GPU 570.124.06 gen4 x16 mlx5_1 (PIX) {end} 198.6 Gb/s");
+        assert!(table.contains(&row), "{table}");
+    }
+    let plan: Value = serde_yaml::from_str(&printed("init")).unwrap();
+    assert_eq!((&plan["expect"]["gpus"], &plan["tests"]["gpu"]), (&json!(2), &json!(true)));
+}
+
+#[test]
 fn one_command_makes_every_driver_call() {
     let changes = json!({"node002": {"gpu_vendor": "amdgpu"}, "node003": {"mlx5_0": {"gpu_trouble": "crashes"}}});
     let Some(lab) = gpu_lab(3, changes) else { return };

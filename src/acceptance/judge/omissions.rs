@@ -95,7 +95,10 @@ pub fn findings(cluster: &Cluster, tests: &[Test]) -> Vec<Finding> {
     let unchecked = |message: String| Finding::of(Code::PlanUnchecked, Status::Inconclusive, message);
     let expects = |has: fn(&Expect) -> bool| cluster.wanted.iter().any(|node| has(&node.expect));
     type Judges = fn(&Test) -> bool;
-    let judges: [(&str, bool, Judges); 4] = [
+    let judges: [(&str, bool, Judges); 5] = [
+        ("bandwidth", expects(|expect| expect.bandwidth.is_some() && expect.gpu_bandwidth.is_some()), |test| {
+            test.is_one_way_rate() && test.traffic.memory.is_host()
+        }),
         ("gpu_bandwidth", expects(|expect| expect.gpu_bandwidth.is_some()), |test| !test.traffic.memory.is_host()),
         ("bandwidth", expects(|expect| expect.bandwidth.is_some()), Test::is_one_way_rate),
         ("latency", expects(|expect| expect.latency.is_some()), |test| test.scoring == Scoring::Delay),

@@ -17,6 +17,7 @@ pub mod pair;
 mod parts;
 pub mod preview;
 pub mod probe;
+mod probe_gpus;
 pub mod prometheus;
 mod provenance;
 pub mod run;

@@ -7,7 +7,7 @@ use super::look::simulated_label;
 use super::run::rough;
 use crate::acceptance::judge::judgement::TestRecord;
 use crate::acceptance::model::ceiling::DEFAULT_SHARE;
-use crate::acceptance::plan::workload::{BOTH_WAYS, Between, Extent, Scoring, Shape, Size, Test, Workload};
+use crate::acceptance::plan::workload::{BOTH_WAYS, Between, Extent, Scoring, Shape, Size, Test, Workload, gpu_mark};
 use crate::acceptance::plan::{Expect, Plan};
 use crate::hosts::hostset;
 use crate::text::{counted, printable};
@@ -65,6 +65,7 @@ pub(super) fn describe(record: &TestRecord) -> String {
         record.pairs.as_ref().map(|pairs| pairs.to_string()),
         record.operation.map(|operation| operation.to_string()),
         record.size_bytes.map(|size| size.to_string()),
+        (!record.memory.is_host()).then(|| "GPU memory".to_owned()),
         record.duration.map(|duration| duration.to_string()),
         record.queue_pairs.map(|count| counted(count as usize, "queue pair")),
         record.streams.map(|count| counted(count as usize, "stream")),
@@ -78,8 +79,12 @@ fn mark(plan: &Plan, test: &Test) -> String {
         Some(RateMark::OfCeiling(share)) => format!("{share} of the ceiling"),
         None => format!("{DEFAULT_SHARE} of the ceiling"),
     };
-    let bandwidth = of_rate(plan.expect.bandwidth.as_ref());
+    let on_gpus = !test.traffic.memory.is_host();
+    let bandwidth = of_rate(if on_gpus { gpu_mark(plan, &plan.expect) } else { plan.expect.bandwidth.as_ref() });
     let tcp = || plan.tests.as_ref()?.tcp.settings()?.expect.as_ref().map(ToString::to_string);
+    if let Shape::Collective(collective) = test.shape {
+        return collective.expected(plan).map_or("none".to_owned(), |rate| format!("{rate} of bus bandwidth"));
+    }
     let mark = match test.scoring {
         Scoring::Delay => plan.expect.latency.map(|most| most.to_string()),
         Scoring::HostRate => tcp(),

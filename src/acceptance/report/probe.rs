@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use comfy_table::{Table, presets};
 use itertools::Itertools;
 
+use super::probe_gpus;
 use crate::acceptance::judge::check::errors_so_far;
 use crate::acceptance::model::ceiling::{Card, Ceiling, Limit, PciePath};
 use crate::acceptance::model::facts::{DeviceFacts, DeviceKind, Node, NodeFacts, PortFacts};
 use crate::acceptance::model::inventory::{Inventory, Reason};
 use crate::hosts::hostset;
-use crate::hosts::node::LocalPort;
+use crate::hosts::node::{LocalPort, NodeId};
 use crate::stats::Tally;
 use crate::text::printable;
 
@@ -22,6 +23,7 @@ const UNKNOWN: &str = "-";
 struct View {
     host: String,
     rows: Vec<[String; 9]>,
+    gpus: Vec<[String; 8]>,
     notes: Vec<String>,
 }
 
@@ -34,7 +36,7 @@ pub fn text(nodes: &[Node], inventory: &Inventory) -> String {
         let reason = |device: &DeviceFacts, port: &PortFacts| {
             left_out.get(&(index, LocalPort { device: device.name.clone(), port: port.number })).copied()
         };
-        (view(facts, reason), name)
+        (View { gpus: probe_gpus::rows(NodeId::at(index), nodes, inventory), ..view(facts, reason) }, name)
     });
     let Tally(mut views) = views.collect();
     views.sort_by(|(_, a), (_, b)| b.len().cmp(&a.len()).then_with(|| hostset::natural_cmp(a[0], b[0])));
@@ -53,6 +55,7 @@ fn view(facts: &NodeFacts, left_out: impl Fn(&DeviceFacts, &PortFacts) -> Option
     View {
         host: [kernel, architecture, memlock].into_iter().flatten().join(", "),
         rows: facts.ports().map(|(device, port)| row(device, port)).collect(),
+        gpus: Vec::new(),
         notes: notes.chain(facts.devices.is_empty().then(|| "no RDMA device".to_owned())).collect(),
     }
 }
@@ -85,14 +88,16 @@ pub(super) fn row(device: &DeviceFacts, port: &PortFacts) -> [String; 9] {
 fn block(view: &View, names: &[&String]) -> String {
     let count = if names.len() > 1 { format!(" ({} nodes)", names.len()) } else { String::new() };
     let mut lines = vec![printable(&format!("{}{count}: {}", hostset::fold(names), view.host)).into_owned()];
-    if !view.rows.is_empty() {
-        let mut table = Table::new();
-        table.load_preset(presets::NOTHING).set_header(HEADER).add_rows(&view.rows);
-        table.column_iter_mut().for_each(|column| _ = column.set_padding((2, 0)));
-        lines.push(table.trim_fmt());
-    }
+    lines.extend(table(HEADER, &view.rows).into_iter().chain(table(probe_gpus::HEADER, &view.gpus)));
     lines.extend(view.notes.iter().map(|note| format!("  {}", printable(note))));
     lines.join("\n")
+}
+
+fn table<const N: usize>(header: [&str; N], rows: &[[String; N]]) -> Option<String> {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(header).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((2, 0)));
+    (!rows.is_empty()).then(|| table.trim_fmt())
 }
 
 /// Kept apart from the table, where they would stop like nodes from folding.

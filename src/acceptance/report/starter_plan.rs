@@ -24,44 +24,62 @@ tests:
   #   - {name: same kernel, run: uname -r, expect: same}
 ";
 
+/// With the line that follows them.
+const GPU_TESTS: &str = "  gpu: true                        # each GPU through its nearest card, then all at once
+  # ring: {memory: gpu}            # the traffic of an all-reduce, as bus bandwidth
+  latency:";
+
 /// A node's value for one key of `expect`, ordered so that the better of two equally common ones wins.
 type Value = Option<(u64, String)>;
 
 /// The keys of `expect` that are taken from each node, with what they mean.
-const KEYS: [(&str, &str); 4] = [
+const KEYS: [(&str, &str); 5] = [
     ("link", "the speed and width of every fabric port"),
     ("ports", "active fabric ports per node"),
     ("pcie", "the slowest link between card and CPU"),
     ("mtu", "the active RDMA MTU"),
+    ("gpus", "GPUs per node"),
 ];
 
 /// `settings` holds the keys that say how the nodes were reached.
 pub fn text(nodes: &[Node], inventory: &Inventory, settings: &Plan) -> String {
     let per_node = inventory.ports.chunk_by(|a, b| a.node == b.node);
     let values: Vec<_> = per_node.map(|ports| (&ports[0].name.node, values(ports, nodes, inventory))).collect();
-    let usual: [Value; 4] =
+    let usual: [Value; 5] =
         std::array::from_fn(|key| commonest(values.iter().map(|(_, own)| own[key].clone())).flatten());
     let sections = [
         header(nodes, inventory),
         format!("nodes: {}\n{}", quoted(&hostset::fold(nodes.iter().map(|node| &node.name))), connection(settings)),
         expectations(nodes, inventory, &usual),
         groups(&values, &usual),
-        TESTS.to_owned(),
+        TESTS.replace("  latency:", if has_gpus(nodes) { GPU_TESTS } else { "  latency:" }),
     ];
     paragraphs(sections)
 }
 
-fn values(ports: &[FabricPort], nodes: &[Node], inventory: &Inventory) -> [Value; 4] {
+fn values(ports: &[FabricPort], nodes: &[Node], inventory: &Inventory) -> [Value; 5] {
     let facts = || ports.iter().map(|port| port.facts(nodes));
     let links = facts().map(|(device, port)| device.real_link(port));
     let slots = facts().map(|(device, _)| Some(PciePath::of(device)?.slowest));
     let linked = inventory.counts[ports[0].node.index()].linked;
+    let gpus = nodes[ports[0].node.index()].facts.as_ref().map_or(0, |facts| facts.gpus.len());
     [
         on_every_rail(links).map(|link| (data_rate(link).0 as u64, link.to_string())),
         Some((linked as u64, linked.to_string())),
         on_every_rail(slots).map(|link| (pcie_data_rate(link).0 as u64, link.to_string())),
         facts().map(|(_, port)| port.mtu).min().flatten().map(|mtu| (u64::from(mtu.bytes()), mtu.to_string())),
+        (!inventory.gpus.is_empty()).then(|| (gpus as u64, gpus.to_string())),
     ]
+}
+
+/// Whether there is a pair of GPUs to measure between.
+fn has_gpus(nodes: &[Node]) -> bool {
+    nodes
+        .iter()
+        .flat_map(|node| &node.facts)
+        .filter(|facts| facts.gpus.iter().any(|gpu| gpu.working().is_some()))
+        .count()
+        > 1
 }
 
 fn on_every_rail<T: PartialEq>(mut values: impl Iterator<Item = Option<T>>) -> Option<T> {
@@ -94,7 +112,7 @@ fn quoted(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 
-fn expectations(nodes: &[Node], inventory: &Inventory, usual: &[Value; 4]) -> String {
+fn expectations(nodes: &[Node], inventory: &Inventory, usual: &[Value; 5]) -> String {
     if inventory.ports.is_empty() {
         return String::new();
     }
@@ -103,6 +121,7 @@ fn expectations(nodes: &[Node], inventory: &Inventory, usual: &[Value; 4]) -> St
     for ((key, meaning), value) in KEYS.iter().zip(usual) {
         text += &match value {
             Some((_, value)) => line(format!("{key}: {value}"), meaning),
+            None if *key == "gpus" => String::new(),
             None => line(format!("# {key}:"), "not known, or not the same on all rails"),
         };
     }
@@ -136,8 +155,8 @@ fn strict_share(inventory: &Inventory) -> Option<(Percent, Ceiling)> {
 }
 
 /// Left as comments, because a node that differs is more often faulty than meant.
-fn groups(values: &[(&String, [Value; 4])], usual: &[Value; 4]) -> String {
-    let differences = |own: &[Value; 4]| {
+fn groups(values: &[(&String, [Value; 5])], usual: &[Value; 5]) -> String {
+    let differences = |own: &[Value; 5]| {
         let keys = itertools::izip!(KEYS, own, usual).filter(|(_, own, usual)| usual.is_some() && own != usual);
         keys.filter_map(|((key, _), own, _)| Some(format!("{key}: {}", own.as_ref()?.1))).join(", ")
     };

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::acceptance::model::ceiling::Marks;
 use crate::acceptance::model::inventory::FabricPort;
 use crate::acceptance::model::{Cluster, Endpoint, Field};
-use crate::acceptance::plan::workload::{BOTH_WAYS, Between, Scoring, Shape, Test, planned_tests};
+use crate::acceptance::plan::workload::{BOTH_WAYS, Between, Scoring, Shape, Test};
 use crate::acceptance::record::evidence::Score;
 use crate::stats::{grouped, usual};
 use crate::units::{Gbps, Percent, RateMark};
@@ -56,12 +56,10 @@ pub fn below_peers(test: &Test) -> Option<Percent> {
 pub fn standards(cluster: &Cluster, test: &Test, field: &Field) -> Vec<Standard> {
     let usual_marks = usual_marks(cluster);
     let mut likenesses = HashMap::new();
-    let measures_host =
-        planned_tests(&cluster.plan).iter().any(|it| it.is_one_way_rate() && it.traffic.memory.is_host());
     let standard = |endpoint: &Endpoint| {
         let ports = endpoint.ports.iter().map(|&port| &cluster.inventory.ports[port]).collect_vec();
         let standard = match (&test.between, &ports[..]) {
-            _ if !endpoint.gpus.is_empty() => super::gpu::standard(cluster, test, endpoint, !measures_host),
+            _ if !endpoint.gpus.is_empty() => super::gpu::standard(cluster, test, endpoint),
             (Between::Addresses { .. }, _) => of_address(cluster),
             (Between::Ports { .. }, [port]) => of_port(cluster, test, port, usual_marks.get(&port.rail).copied()),
             _ => of_node(cluster, &ports),

@@ -7,7 +7,7 @@ use crate::acceptance::plan::{self, Expect, Pairs, Plan, Stream, Switch, Tests, 
 use crate::acceptance::protocol::{Pattern, Traffic};
 use crate::acceptance::record::evidence::{Memory, Operation, TestName};
 use crate::text::counted;
-use crate::units::Bytes;
+use crate::units::{Bytes, RateMark};
 
 /// Below this size the card's or the CPU's message rate is the limit, which no ceiling predicts.
 pub const SMALLEST_JUDGED: Bytes = Bytes::kib(16);
@@ -66,6 +66,12 @@ pub fn planned_tests(plan: &Plan) -> Vec<Test> {
 /// Whether the probe calls the GPUs' driver: for a test that needs it, and where looking is all that the plan does.
 pub fn tries_gpus(plan: &Plan) -> bool {
     plan.tests == Some(Tests::default()) || planned_tests(plan).iter().any(|test| !test.traffic.memory.is_host())
+}
+
+/// `expect.bandwidth` is for host memory, which gives a little more, unless the plan measures none.
+pub fn gpu_mark<'p>(plan: &Plan, expect: &'p Expect) -> Option<&'p RateMark> {
+    let is_for_host = || planned_tests(plan).iter().any(|test| test.is_one_way_rate() && test.traffic.memory.is_host());
+    expect.gpu_bandwidth.as_ref().or_else(|| expect.bandwidth.as_ref().filter(|_| !is_for_host()))
 }
 
 /// An expectation turns on the test that judges it, unless the plan says `false`.

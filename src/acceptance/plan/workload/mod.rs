@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use collective::Collective;
-pub use defaults::{BOTH_WAYS, SMALLEST_JUDGED, planned_tests, tries_gpus};
+pub use defaults::{BOTH_WAYS, SMALLEST_JUDGED, gpu_mark, planned_tests, tries_gpus};
 pub use fit::Extent;
 pub use switches::SwitchRequest;
 

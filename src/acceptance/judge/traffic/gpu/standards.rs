@@ -6,13 +6,11 @@ use crate::acceptance::judge::traffic::standards::{Mark, Standard};
 use crate::acceptance::model::ceiling::Marks;
 use crate::acceptance::model::inventory::{FabricGpu, Seat};
 use crate::acceptance::model::{Cluster, Endpoint};
-use crate::acceptance::plan::workload::{BOTH_WAYS, Scoring, Test};
+use crate::acceptance::plan::workload::{BOTH_WAYS, Scoring, Test, gpu_mark};
 use crate::units::{Gbps, RateMark};
 
-/// `expect.bandwidth` is for host memory, which gives a little more, unless `takes_host_mark`.
-pub fn standard(cluster: &Cluster, test: &Test, endpoint: &Endpoint, takes_host_mark: bool) -> Standard {
-    let expect = &cluster.wanted[endpoint.node.index()].expect;
-    let planned = expect.gpu_bandwidth.as_ref().or(expect.bandwidth.as_ref().filter(|_| takes_host_mark));
+pub fn standard(cluster: &Cluster, test: &Test, endpoint: &Endpoint) -> Standard {
+    let planned = gpu_mark(&cluster.plan, &cluster.wanted[endpoint.node.index()].expect);
     let gpus = endpoint.gpus.iter().map(|&gpu| &cluster.inventory.gpus[gpu]);
     let seats = gpus.filter_map(|gpu| Some((gpu, gpu.seat.as_ref()?))).collect_vec();
     let (directions, factor) = if test.both_ways { (2.0, BOTH_WAYS) } else { (1.0, 1.0) };
