@@ -15,7 +15,7 @@ use crate::acceptance::model::topology::PortPair;
 use crate::acceptance::plan::workload::{SwitchRequest, Test};
 use crate::acceptance::record::evidence::Outcome;
 use crate::acceptance::record::switches::{Live, ToolError};
-use crate::acceptance::record::{Absence, Criteria, Observation, Record, Segment};
+use crate::acceptance::record::{Absence, Criteria, Observation, Record, Round, Segment};
 use crate::hosts::node::{NodeId, PortName};
 use crate::units::Bytes;
 
@@ -54,39 +54,39 @@ pub fn cluster(record: &Record, criteria: &Criteria) -> Cluster {
     }
 }
 
-/// Gives `cluster` its switches, if the plan looks at them. With the judge's opinion so far comes all that the tools printed.
-pub fn open_switches(record: &Record, criteria: &Criteria, cluster: &mut Cluster) -> Option<(Opening, Option<Live>)> {
-    let request = SwitchRequest::of(&criteria.plan)?;
-    let mut live =
-        request.is_live().then(|| Err(ToolError::nothing_to_ask("the run did not read them", "run the plan again")));
-    for seen in &record.latest().observations {
-        match (seen, &mut live) {
-            (Observation::Switches(first), Some(live)) => *live = (**first).clone(),
-            (Observation::SwitchCounters(reading), Some(Ok(live))) => live.counters.push(reading.clone()),
-            _ => {}
+/// The judge's opinion of the switches so far, if the plan looks at them, with all that the tools printed.
+pub fn open_switches(record: &Record, criteria: &Criteria, cluster: &Cluster) -> Option<(Opening, Option<Live>)> {
+    let (request, observations) = (SwitchRequest::of(&criteria.plan)?, &record.latest().observations);
+    let read =
+        observations.iter().find_map(|seen| if let Observation::Switches(live) = seen { Some(live) } else { None });
+    let unread = || Err(ToolError::nothing_to_ask("the run did not read them", "run the plan again"));
+    let live = request.is_live().then(|| read.map_or_else(unread, |live| (**live).clone()));
+    let mut opening = Opening::judge(&request, &criteria.files, live.as_ref().map(Result::as_ref), cluster.scope());
+    let mut live = live.and_then(Result::ok);
+    for (position, seen) in observations.iter().enumerate() {
+        if let (Observation::SwitchCounters(reading), Some(live)) = (seen, &mut live) {
+            live.counters.push(reading.clone());
+            opening.learn_routing(Some(live), &carried(record.latest(), position, cluster));
         }
     }
-    let mut opening = Opening::judge(&request, &criteria.files, live.as_ref().map(Result::as_ref), cluster.scope());
-    let live = live.and_then(Result::ok);
-    opening.learn_routing(live.as_ref(), &carried(record.latest(), cluster));
-    cluster.switches = opening.switches();
     Some((opening, live))
 }
 
-/// Each transfer of a segment that gave a rate, between the inventory's ports, with the least that it moved.
-fn carried(segment: &Segment, cluster: &Cluster) -> Vec<(PortPair, Bytes)> {
-    let Some((workload, ports)) = segment.workload().filter(|_| cluster.inventory.ports.len() > 1) else {
-        return Vec::new();
-    };
+/// Each transfer among a segment's first `observations` that gave a rate, between the inventory's ports, with the least
+/// that it moved.
+fn carried(segment: &Segment, observations: usize, cluster: &Cluster) -> Vec<(PortPair, Bytes)> {
+    let Some((workload, ports)) = segment.workload() else { return Vec::new() };
     let positions: HashMap<&PortName, usize> = cluster.inventory.ports.iter().map(|port| &port.name).zip(0..).collect();
     let positions: Vec<Option<usize>> = ports.iter().map(|port| positions.get(port).copied()).collect();
-    let rounds =
-        segment.rounds().filter(|round| workload.tests.iter().any(|test| test.name == round.test && test.is_rdma()));
+    let is_rdma = |round: &Round| workload.tests.iter().any(|test| test.name == round.test && test.is_rdma());
+    let rounds = segment.observations[..observations].iter().filter_map(|seen| match seen {
+        Observation::Round(round) if is_rdma(round) => Some(round),
+        _ => None,
+    });
     let moved = |([from, to], outcome): ([usize; 2], Outcome)| {
         Some((((*positions.get(from)?)?, (*positions.get(to)?)?), outcome.moved()?))
     };
-    let has_counters = segment.observations.iter().any(|seen| matches!(seen, Observation::SwitchCounters(_)));
-    rounds.filter(|_| has_counters).flat_map(|round| round.transfers()).filter_map(moved).collect()
+    rounds.flat_map(Round::transfers).filter_map(moved).collect()
 }
 
 /// What failed before a resume, and no longer shows in `now`. Nothing was repaired in between, so it stands.

@@ -41,7 +41,8 @@ use crate::acceptance::record::{Absence, Criteria, Observation, Occasion, Record
 pub fn judge(record: &Record, criteria: &Criteria, past: Option<&Past<'_>>, today: Day) -> Judgement {
     let (latest, opening) = (record.latest(), &record.latest().opening);
     let mut cluster = cluster(record, criteria);
-    let switches = open_switches(record, criteria, &mut cluster);
+    let switches = open_switches(record, criteria, &cluster);
+    cluster.switches = switches.as_ref().map(|(opening, _)| opening.switches()).unwrap_or_default();
     let mut findings = check::nodes(&cluster.plan, &cluster.wanted, &cluster.nodes, &cluster.inventory);
     findings.extend(hardware::earlier_failures(record, criteria, &findings));
     findings.extend(attendance::findings(record));

@@ -63,6 +63,8 @@ pub struct Endpoint {
     pub network: usize,
     /// Where it is on just one.
     pub rail: Option<usize>,
+    /// Equal for the endpoints of a node that cannot all run at full rate at one time.
+    pub seat: usize,
 }
 
 impl Endpoint {
@@ -81,6 +83,7 @@ impl Endpoint {
             host: None,
             network: 0,
             rail: None,
+            seat: node.index(),
         }
     }
 
@@ -111,10 +114,10 @@ impl Field {
         let on_gpus = test.traffic.memory == Memory::Gpu;
         let endpoints = match &test.between {
             Between::Ports { across_rails } if on_gpus => {
-                gpu_field::at_ports(cluster, test, ports(cluster, rails, *across_rails))
+                gpu_field::at_ports(cluster, test, ports(cluster, rails, *across_rails, false))
             }
             Between::Nodes if on_gpus => gpu_field::at_nodes(cluster, rails),
-            Between::Ports { across_rails } => ports(cluster, rails, *across_rails),
+            Between::Ports { across_rails } => ports(cluster, rails, *across_rails, test.is_one_way_rate()),
             Between::Nodes => nodes(cluster, rails),
             Between::Addresses { interface } => addresses(cluster, interface.as_deref()),
         };
@@ -161,12 +164,14 @@ impl Field {
     }
 }
 
-fn ports(cluster: &Cluster, rails: &[usize], across_rails: bool) -> Vec<Endpoint> {
+fn ports(cluster: &Cluster, rails: &[usize], across_rails: bool, side_by_side: bool) -> Vec<Endpoint> {
     let endpoint = |(position, &rail): (usize, &usize)| {
         let port = &cluster.inventory.ports[position];
         let bare = Endpoint::bare(cluster, port.node, &port.name.local().to_string());
         let network = if across_rails { 0 } else { rail };
-        Endpoint { network, rail: Some(rail), ..bare.with_ports(cluster, vec![position]) }
+        let seats = if side_by_side { cluster.ports_at_once(port.node) } else { 1 };
+        let seat = rail % seats * cluster.nodes.len() + port.node.index();
+        Endpoint { network, seat, rail: Some(rail), ..bare.with_ports(cluster, vec![position]) }
     };
     rails.iter().enumerate().map(endpoint).collect()
 }

@@ -15,7 +15,7 @@ pub mod topology;
 
 use std::sync::Arc;
 
-use facts::Node;
+use facts::{Memlock, Node};
 pub use field::{Endpoint, EndpointId, Field, Flow};
 pub use gpu_field::gpu_terminal;
 use inventory::{FabricPort, Inventory};
@@ -28,6 +28,8 @@ use topology::Switches;
 
 use crate::acceptance::plan::{NodePlan, Plan};
 use crate::acceptance::protocol::Address;
+use crate::hosts::node::NodeId;
+use crate::units::Bytes;
 
 /// Lists by node are indexed by `NodeId`.
 pub struct Cluster {
@@ -40,7 +42,24 @@ pub struct Cluster {
     pub addresses: Vec<Vec<Address>>,
 }
 
+/// A flow keeps one core busy at its end, and a hardware thread beside it. As much again is left to everything else.
+const CPUS_PER_FLOW: usize = 4;
+/// For the rounds that connect while one runs, with room to spare.
+const LOCKED_PER_FLOW: Bytes = Bytes::mib(16);
+
 impl Cluster {
+    /// How many of a node's ports can each run at full rate at one time, as far as its facts show.
+    pub fn ports_at_once(&self, node: NodeId) -> usize {
+        let Some(facts) = &self.nodes[node.index()].facts else { return 1 };
+        let is_apart = |port: &FabricPort| port.ceiling.is_some_and(|own| port.shared_ceiling >= Some(own.rate()));
+        let by_memory = match facts.memlock {
+            Some(Memlock::Limited(most)) => (most.0 / LOCKED_PER_FLOW.0) as usize,
+            _ => usize::MAX,
+        };
+        let by_ports = if self.inventory.ports_of(node).all(is_apart) { self.inventory.rails.len() } else { 1 };
+        by_ports.min(by_memory).min(facts.cpus / CPUS_PER_FLOW).max(1)
+    }
+
     pub fn scope(&self) -> Scope<'_> {
         Scope { nodes: &self.nodes, wanted: &self.wanted, ports: &self.inventory.ports }
     }

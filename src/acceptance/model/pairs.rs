@@ -9,6 +9,11 @@ use super::{EndpointId, Field, Flow};
 use crate::acceptance::plan::{Pairs, Rotation};
 use crate::stats::grouped;
 
+/// Partners beside its neighbours that each port has in a spread.
+const SPREAD_RINGS: usize = 2;
+/// Where the routes are not known. Each ring misses a third of the cables, so this many miss one in ten thousand.
+const BLIND_RINGS: usize = 9;
+
 impl Field {
     /// The flows that `pairs` stands for, within each of `networks`.
     pub fn flows(&self, networks: &[Vec<EndpointId>], pairs: &Pairs) -> Vec<Flow> {
@@ -21,6 +26,7 @@ impl Field {
                 Pairs::All => flows.extend(all_pairs(&ends)),
                 Pairs::Ring => flows.extend(ring(&ends, 1)),
                 Pairs::Cover => flows.extend(self.covering_flows(&ends)),
+                Pairs::Spread => flows.extend(self.spread(&ends)),
                 Pairs::Sample(wanted) => flows.extend(sample(&ends, wanted.sample.0 as usize, wanted.seed)),
                 Pairs::Rotation(Rotation { rings, turn }) => flows.extend(rotation(&ends, rings.0 as usize, *turn)),
                 Pairs::List(listed) => {
@@ -37,6 +43,13 @@ impl Field {
         } else {
             flows
         }
+    }
+
+    fn spread(&self, ends: &[EndpointId]) -> Vec<Flow> {
+        if self.routed_map().is_none() {
+            return rotation(ends, BLIND_RINGS, 0);
+        }
+        rotation(ends, SPREAD_RINGS, 0).into_iter().chain(self.covering_flows(ends)).unique().collect()
     }
 
     /// A ring where the routes are not known.

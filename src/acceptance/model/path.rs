@@ -63,6 +63,12 @@ impl Field {
         hops
     }
 
+    /// Whether the tables give the flow's whole way, and the switches' data counters have not belied them.
+    pub fn is_path_certain(&self, flow: Flow) -> bool {
+        let map = self.routed_map().filter(|_| self.switches.are_counted);
+        map.is_some_and(|map| self.port_pairs(flow).next().is_some_and(|pair| map.trace(pair, &mut Vec::new())))
+    }
+
     /// What a flow's data crosses. A sum over several rails says nothing of any one cable, so it crosses none.
     pub fn path(&self, flow: Flow) -> Vec<Element> {
         let hops = if self.endpoints[flow.from].ports.len() == 1 { self.hops(flow) } else { Vec::new() };

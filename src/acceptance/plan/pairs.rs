@@ -17,6 +17,8 @@ pub enum Pairs {
     Ring,
     /// Few pairs that cross every cable that the routes use.
     Cover,
+    /// As `Cover`, and each port with several partners in both directions.
+    Spread,
     #[serde(untagged)]
     Sample(Sample),
     #[serde(untagged)]
@@ -67,7 +69,9 @@ impl<'de> Visitor<'de> for PairsVisitor {
     type Value = Pairs;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("all, ring, cover, {sample: 100, seed: 1}, or a list such as [[node1, node2], [node2, node1]]")
+        f.write_str(
+            "all, ring, cover, spread, {sample: 100, seed: 1}, or a list such as [[node1, node2], [node2, node1]]",
+        )
     }
 
     fn visit_str<E: de::Error>(self, word: &str) -> Result<Pairs, E> {
@@ -75,6 +79,7 @@ impl<'de> Visitor<'de> for PairsVisitor {
             "all" => Ok(Pairs::All),
             "ring" => Ok(Pairs::Ring),
             "cover" => Ok(Pairs::Cover),
+            "spread" => Ok(Pairs::Spread),
             _ => Err(E::invalid_value(de::Unexpected::Str(word), &self)),
         }
     }
@@ -107,6 +112,7 @@ impl fmt::Display for Pairs {
             Self::All => f.write_str("all pairs"),
             Self::Ring => f.write_str("a ring"),
             Self::Cover => f.write_str("pairs that cover the cables"),
+            Self::Spread => f.write_str("pairs spread over every port and cable"),
             Self::Sample(Sample { sample, seed }) => write!(f, "a sample of {} pairs (seed {seed})", sample.0),
             Self::Rotation(Rotation { rings, .. }) => {
                 write!(f, "a rotating sample of {} partners each", rings.0.saturating_add(2))

@@ -121,7 +121,7 @@ schemas! {
     [] Pairs => |generator| {
         let pair = json!({"type": "array", "minItems": 2, "maxItems": 2, "examples": [["node01", "node02"]]});
         let listed = json!({"type": "array", "minItems": 1, "items": pair});
-        json_schema!({"anyOf": [{"enum": ["all", "ring", "cover"]}, pairs::Keys::json_schema(generator), listed]})
+        json_schema!({"anyOf": [{"enum": ["all", "ring", "cover", "spread"]}, pairs::Keys::json_schema(generator), listed]})
     };
 }
 

@@ -16,6 +16,8 @@ pub enum Purpose {
     Planned,
     /// The judge asked for these flows.
     Question,
+    /// As `Question`, for flows that have to run alone. By the tables, these share no part.
+    Isolated,
     /// A slow flow with relaxed ordering off, for comparison only.
     StrictOrdering,
     /// Whether a port that misses its own rail answers on another.

@@ -7,7 +7,7 @@ use super::look::simulated_label;
 use super::run::rough;
 use crate::acceptance::judge::judgement::TestRecord;
 use crate::acceptance::model::ceiling::DEFAULT_SHARE;
-use crate::acceptance::plan::workload::{BOTH_WAYS, Between, Extent, Scoring, Shape, Size, Test, Workload, gpu_mark};
+use crate::acceptance::plan::workload::{BOTH_WAYS, Between, Extent, Scoring, Shape, Test, Workload, gpu_mark};
 use crate::acceptance::plan::{Expect, Plan};
 use crate::hosts::hostset;
 use crate::text::{counted, printable};
@@ -17,21 +17,15 @@ use crate::units::RateMark;
 const BETWEEN_WINDOWS: Duration = Duration::from_millis(4);
 
 pub fn text(plan: &Plan, names: &[String], look: Look) -> String {
-    let simulated_rails = plan.simulate.as_ref().and_then(|simulation| simulation.rails).map(|count| count.0 as usize);
-    let rails = simulated_rails.or(plan.expect.ports).unwrap_or(plan.rails.len()).max(1);
-    let workload = Workload::new(
-        plan,
-        Extent { nodes: names.len(), rails, gpus: plan.expect.gpus.unwrap_or(0), is_shared: false },
-        0,
-    );
+    let extent = Extent::planned(plan, names.len());
+    let (workload, rails) = (Workload::new(plan, extent, 0), extent.rails);
     let mut table = look.table(["Test", "Settings", "Mark", "Pairs", "Rounds", "Time"]);
     let mut total = Duration::ZERO;
     for test in workload.tests {
-        let times = if test.is_by_rail() { rails } else { 1 };
-        let Size { pairs, rounds } = test.size(names.len());
-        let time = (test.traffic.window() + BETWEEN_WINDOWS) * (rounds * times) as u32;
+        let (pairs, rounds) = (extent.pairs(&test), extent.rounds(&test));
+        let time = (test.traffic.window() + BETWEEN_WINDOWS) * rounds as u32;
         total += time;
-        let counts = [pairs, rounds].map(|count| (count * times).to_string());
+        let counts = [pairs, rounds].map(|count| count.to_string());
         table.add_row(
             [test.name.to_string(), describe(&TestRecord::new(&test, 0, Duration::ZERO)), mark(plan, &test)]
                 .into_iter()

@@ -14,6 +14,7 @@ mod signal;
 mod transfer;
 mod turn;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use prepared::{Lookback, PreparedRun, Sequel};
@@ -28,6 +29,7 @@ use crate::acceptance::judge::traffic::Roster;
 use crate::acceptance::judge::{self, Past};
 use crate::acceptance::model::Cluster;
 use crate::acceptance::model::facts::{NodeFacts, PortFacts};
+use crate::acceptance::model::topology::Switches;
 use crate::acceptance::plan::workload::SwitchRequest;
 use crate::acceptance::plan::workload::{Between, Extent, Test, Workload, planned_tests, tries_gpus};
 use crate::acceptance::record::switches::CounterReading;
@@ -48,18 +50,19 @@ pub fn once(setup: &Setup, listener: Listener<'_>) -> Judgement {
 
 /// Never fails: whatever goes wrong is an observation. `past` only says which flows are worth measuring again.
 fn observe(setup: &Setup, past: Option<&Past<'_>>, recorder: &mut Recorder, listener: Listener<'_>) {
-    let mut run = Run { setup, listener, session: Session::start(setup, listener), recorder };
+    let mut run = Run { setup, listener, session: Session::start(setup, listener), recorder, tools: None };
     run.note(Observation::Connected { at: run.session.now() });
     run.wait_for_idle_nodes();
     let mut cluster = run.probe();
     let workload = run.choose_workload(&cluster);
-    let mut tools = run.read_switches(&mut cluster);
+    run.read_switches(&cluster);
+    cluster.switches = run.switches(&cluster);
     run.run_commands();
     let cables = run.read_cables(&cluster, &workload);
 
     let mut roster = Roster::new(&cluster);
     for test in workload.tests.iter().take_while(|_| !interrupt::requested()) {
-        run.measure(&cluster, &workload, test, past, &mut roster);
+        cluster.switches = run.measure(&cluster, &workload, test, past, &mut roster);
     }
     run.run_jobs(&cluster);
     let has_worked = |seen: &Observation| matches!(seen, Observation::Round(_) | Observation::Job(..));
@@ -70,11 +73,7 @@ fn observe(setup: &Setup, past: Option<&Past<'_>>, recorder: &mut Recorder, list
         run.note(Observation::Probe { at: run.session.now(), facts });
     }
     run.read_cables_again(&cluster, cables);
-    if let Some(reading) =
-        tools.as_mut().and_then(|(tools, first)| tools.read_counters_again(first.as_ref(), &mut run.session))
-    {
-        run.note(Observation::SwitchCounters(reading));
-    }
+    run.read_switch_counters();
     run.note(Observation::End { at: run.session.now(), interrupted: interrupt::requested() });
 }
 
@@ -84,6 +83,8 @@ struct Run<'a> {
     listener: Listener<'a>,
     session: Session,
     recorder: &'a mut Recorder,
+    /// The switches' tools, if they worked, and their first reading of the counters.
+    tools: Option<(Tools, Option<CounterReading>)>,
 }
 
 impl Run<'_> {
@@ -129,6 +130,13 @@ impl Run<'_> {
             nodes: cluster.nodes.iter().filter(|node| node.facts.is_some()).count(),
             rails: cluster.inventory.rails.len(),
             gpus: cluster.nodes.iter().flat_map(|node| &node.facts).map(|facts| facts.gpus.len()).max().unwrap_or(0),
+            rails_at_once: cluster
+                .inventory
+                .ports
+                .iter()
+                .map(|port| cluster.ports_at_once(port.node))
+                .min()
+                .unwrap_or(1),
             is_shared: record.latest().absences().any(|(_, absence)| !matches!(absence, Absence::Failed { .. })),
         };
         let workload = Workload::new(&cluster.plan, extent, turn);
@@ -137,9 +145,8 @@ impl Run<'_> {
         workload
     }
 
-    /// Gives the tools that worked and their first reading of the counters, for reading those again.
-    fn read_switches(&mut self, cluster: &mut Cluster) -> Option<(Tools, Option<CounterReading>)> {
-        let request = SwitchRequest::of(&cluster.plan)?;
+    fn read_switches(&mut self, cluster: &Cluster) {
+        let Some(request) = SwitchRequest::of(&cluster.plan) else { return };
         (self.listener)(Event::Doing("reading the switches"));
         let access = self.session.access(&self.setup.ssh);
         let found =
@@ -149,10 +156,22 @@ impl Run<'_> {
             found => (None, found.and_then(Result::err).map(Err)),
         };
         live.into_iter().for_each(|live| self.note(Observation::Switches(Box::new(live))));
-        judge::open_switches(self.recorder.record(), &self.setup.criteria, cluster);
-        tools
+        self.tools = tools;
     }
 
+    /// Tells whether there were any to read.
+    fn read_switch_counters(&mut self) -> bool {
+        let reading =
+            self.tools.as_mut().and_then(|(tools, first)| tools.read_counters_again(first.as_ref(), &mut self.session));
+        reading.map(|reading| self.note(Observation::SwitchCounters(reading))).is_some()
+    }
+
+    fn switches(&self, cluster: &Cluster) -> Arc<Switches> {
+        let opened = judge::open_switches(self.recorder.record(), &self.setup.criteria, cluster);
+        opened.map(|(opening, _)| opening.switches()).unwrap_or_default()
+    }
+
+    /// Gives the switches, of which the test may have learnt more.
     fn measure(
         &mut self,
         cluster: &Cluster,
@@ -160,7 +179,7 @@ impl Run<'_> {
         test: &Test,
         past: Option<&Past<'_>>,
         roster: &mut Roster,
-    ) {
+    ) -> Arc<Switches> {
         let record = self.recorder.record();
         let mut inquiry = judge::inquiry(record, cluster, test, roster, past);
         (0..cluster.nodes.len())
@@ -171,14 +190,22 @@ impl Run<'_> {
             Campaign::new(inquiry, workload.rerun_budget, record.latest().opening.occasion == Occasion::Resume);
         let (began, mut last_seen) =
             (self.session.now(), cluster.nodes.iter().map(|node| node.facts.clone()).collect::<Vec<_>>());
-        while rounds::run(self, &mut campaign) == Pause::ReadCounters {
-            self.glance(self.session.now() - began, &mut last_seen);
+        loop {
+            match rounds::run(self, &mut campaign) {
+                Pause::ReadCounters => self.glance(self.session.now() - began, &mut last_seen),
+                Pause::CheckRouting if self.read_switch_counters() => {
+                    campaign.inquiry.field.switches = self.switches(cluster)
+                }
+                Pause::CheckRouting => {}
+                Pause::Ended => break,
+            }
         }
         if !interrupt::requested() {
             self.note(Observation::TestEnded(test.name));
             let thresholds = campaign.inquiry.thresholds();
             roster.learn(&campaign.inquiry, &campaign.inquiry.diagnose(&thresholds));
         }
+        campaign.inquiry.field.switches
     }
 
     /// A long soak probes often, so only the nodes on which something has moved are written down.

@@ -28,6 +28,7 @@ const LARGEST_LIGHT_MESSAGE: Bytes = Bytes::kib(64);
 #[derive(PartialEq)]
 pub enum Pause {
     ReadCounters,
+    CheckRouting,
     /// The campaign is over, or the run was interrupted.
     Ended,
 }
@@ -85,6 +86,7 @@ pub(super) fn run(run: &mut Run<'_>, campaign: &mut Campaign<'_>) -> Pause {
                     continue;
                 }
                 Some(Step::ReadCounters) => return Pause::ReadCounters,
+                Some(Step::CheckRouting) => return Pause::CheckRouting,
                 None if pipeline.rounds.is_empty() => break,
                 None => {}
             }

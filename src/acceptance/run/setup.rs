@@ -11,7 +11,7 @@ use crate::acceptance::collect::fabric_files::{LARGEST_CAPTURE, load};
 use crate::acceptance::collect::switches::files;
 use crate::acceptance::model::topology::Locations;
 use crate::acceptance::plan::workload::SwitchRequest;
-use crate::acceptance::plan::workload::{Shape, Test, planned_tests};
+use crate::acceptance::plan::workload::{Extent, Shape, Test, Workload, planned_tests};
 use crate::acceptance::plan::{Fabric, FabricKey, Hostlists, Pairs, Plan, PlanError};
 use crate::acceptance::record::switches::Files;
 use crate::acceptance::record::{Criteria, Occasion, Opening};
@@ -72,7 +72,7 @@ impl Setup {
         if !listed.is_empty() {
             refuse_strangers(&tests, &criteria.groups, &listed.iter().chain(&chosen).collect())?;
         }
-        refuse_too_many_pairs(&tests, names.len())?;
+        refuse_too_many_pairs(plan, names.len())?;
         if tests.iter().any(|test| test.pairs() == Some(&Pairs::Cover)) && plan.fabric == Some(FabricKey::Off) {
             bail!("`pairs: cover` follows the switches' routes, so it cannot go with `fabric: false`");
         }
@@ -179,11 +179,12 @@ fn refuse_strangers(tests: &[Test], groups: &[Vec<String>], known: &HashSet<&Str
     Ok(())
 }
 
-fn refuse_too_many_pairs(tests: &[Test], nodes: usize) -> Result<()> {
-    match tests.iter().map(|test| (test.size(nodes).pairs, test.name)).max() {
-        Some((pairs, test)) if pairs > MOST_PAIRS => Err(anyhow!(
-            "tests.{test} would measure {pairs} pairs, and the limit is {MOST_PAIRS}; use `pairs: {{sample: N}}`"
-        )),
+fn refuse_too_many_pairs(plan: &Plan, nodes: usize) -> Result<()> {
+    let extent = Extent::planned(plan, nodes);
+    match Workload::new(plan, extent, 0).tests.iter().map(|test| (extent.pairs(test), test.name)).max() {
+        Some((pairs, test)) if pairs > MOST_PAIRS => {
+            Err(anyhow!("tests.{test} would measure {pairs} pairs, and the limit is {MOST_PAIRS}; use `pairs: spread`"))
+        }
         _ => Ok(()),
     }
 }

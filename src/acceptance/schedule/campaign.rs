@@ -6,9 +6,11 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::audit::Governor;
+use super::Company;
 use super::reruns::Reruns;
 use crate::acceptance::judge::traffic::{Diagnosis, Inquiry, Questions, State};
 use crate::acceptance::model::{EndpointId, Flow, ring};
+use crate::acceptance::plan::Pairs;
 use crate::acceptance::plan::workload::{Scoring, Shape};
 use crate::acceptance::protocol::Traffic;
 use crate::acceptance::record::evidence::Outcome;
@@ -20,6 +22,8 @@ const MOST_BATCHES: usize = 300;
 /// Planned rounds pause once this many have had failures, since each failure waits seconds for its timeout.
 const FIRST_PATIENCE: usize = 2;
 const MOST_PATIENCE: usize = 16;
+/// So few flows run one at a time, which takes under a second and rests on no table.
+const FEW_ALONE: usize = 32;
 const STRICT_TRIALS: usize = 16;
 
 /// Flows that are to run at once.
@@ -33,6 +37,8 @@ pub enum Step {
     Round(Order),
     /// Look at the error counters before going on.
     ReadCounters,
+    /// Something is wrong, so see whether the switches follow their tables before going by them.
+    CheckRouting,
 }
 
 pub struct Campaign<'a> {
@@ -41,6 +47,8 @@ pub struct Campaign<'a> {
     most_at_once: usize,
     /// Flows from before a resume have to be spot-checked.
     is_resumed: bool,
+    /// The flows of a pattern that follows the routes. They take long to choose, so they are chosen once.
+    routed_flows: Option<Vec<Flow>>,
     planned: VecDeque<Order>,
     asked: VecDeque<Order>,
     /// Whether `asked` is dropped once the budget for reruns is spent.
@@ -53,6 +61,7 @@ pub struct Campaign<'a> {
     reruns: Reruns,
     governor: Governor,
     /// Steps that are taken once.
+    has_checked_routing: bool,
     has_sought_rails: bool,
     has_repeated_load: bool,
 }
@@ -64,6 +73,12 @@ impl<'a> Campaign<'a> {
         let mut campaign = Self {
             most_at_once: limit.map_or(usize::MAX, |most| (most.0 as usize / transfers).max(1)),
             is_resumed,
+            routed_flows: match &inquiry.test.shape {
+                Shape::Pairs(pairs @ (Pairs::Cover | Pairs::Spread)) => {
+                    Some(inquiry.field.flows(&inquiry.networks(), pairs))
+                }
+                _ => None,
+            },
             planned: VecDeque::new(),
             asked: VecDeque::new(),
             asked_on_budget: false,
@@ -72,8 +87,9 @@ impl<'a> Campaign<'a> {
             failed_rounds: 0,
             patience: FIRST_PATIENCE,
             batches: 0,
-            reruns: Reruns::new(budget),
             governor: Governor::default(),
+            reruns: Reruns::new(budget, inquiry.cluster.nodes.len()),
+            has_checked_routing: inquiry.field.routed_map().is_none() || inquiry.field.switches.are_counted,
             has_sought_rails: false,
             has_repeated_load: false,
             inquiry,
@@ -85,9 +101,9 @@ impl<'a> Campaign<'a> {
     fn plan(&mut self) {
         let (inquiry, traffic) = (&self.inquiry, self.inquiry.test.traffic);
         let planned = match &inquiry.test.shape {
-            Shape::Pairs(_) => self.pack(self.unmeasured(&|_| true), usize::MAX, traffic, Purpose::Planned),
+            Shape::Pairs(_) => self.pack(self.unmeasured(&|_| true), Company::Rails, traffic, Purpose::Planned),
             Shape::Sweep { sizes, .. } => {
-                let rounds = self.pack(self.unmeasured(&|_| true), usize::MAX, traffic, Purpose::Planned);
+                let rounds = self.pack(self.unmeasured(&|_| true), Company::Rails, traffic, Purpose::Planned);
                 let at_size =
                     |(round, &size): (&Order, _)| self.at_once(round.flows.clone(), Traffic { size, ..traffic });
                 rounds.iter().cartesian_product(sizes).map(at_size).collect()
@@ -109,7 +125,7 @@ impl<'a> Campaign<'a> {
     fn unmeasured(&self, is_wanted: &dyn Fn(Flow) -> bool) -> Vec<Flow> {
         let is_new =
             |flow| matches!(self.inquiry.test.shape, Shape::Sweep { .. }) || self.inquiry.ledger.get(flow).is_none();
-        let mut flows = self.inquiry.planned_flows();
+        let mut flows = self.routed_flows.clone().unwrap_or_else(|| self.inquiry.planned_flows());
         flows.retain(|&flow| is_new(flow) && self.inquiry.is_in_play(flow) && is_wanted(flow));
         flows
     }
@@ -157,8 +173,8 @@ impl<'a> Campaign<'a> {
         Order { flows, traffic, purpose: Purpose::Planned }
     }
 
-    fn pack(&self, flows: Vec<Flow>, concurrency: usize, traffic: Traffic, purpose: Purpose) -> Vec<Order> {
-        let rounds = super::rounds(&self.inquiry.field, flows, concurrency.min(self.most_at_once));
+    fn pack(&self, flows: Vec<Flow>, company: Company, traffic: Traffic, purpose: Purpose) -> Vec<Order> {
+        let rounds = super::rounds(&self.inquiry.field, flows, company, self.most_at_once);
         rounds.into_iter().map(|flows| Order { flows, traffic, purpose }).collect()
     }
 
@@ -191,6 +207,10 @@ impl<'a> Campaign<'a> {
                 self.plan_interval();
                 continue;
             }
+            if !self.has_checked_routing && self.inquiry.has_bad_flows() {
+                self.has_checked_routing = true;
+                return Some(Step::CheckRouting);
+            }
             self.batches += 1;
             if self.batches > MOST_BATCHES || !self.follow_up(is_paused) {
                 return None;
@@ -213,7 +233,8 @@ impl<'a> Campaign<'a> {
         let diagnosis = self.inquiry.diagnose(&thresholds);
         let traffic = self.inquiry.test.retrial();
         let together = |flows: Vec<Flow>, purpose| {
-            Some(self.pack(flows, usize::MAX, traffic, purpose)).filter(|all| !all.is_empty())
+            let company = if purpose == Purpose::Planned { Company::Rails } else { Company::Nodes(usize::MAX) };
+            Some(self.pack(flows, company, traffic, purpose)).filter(|all| !all.is_empty())
         };
 
         let urgent = together(diagnosis.questions[0].together.iter().copied().collect(), Purpose::Question);
@@ -270,7 +291,14 @@ impl<'a> Campaign<'a> {
     /// The locator's questions go first, since a culprit explains many slow flows at a stroke.
     fn reruns_for(&self, diagnosis: &Diagnosis<'_>, reruns: &mut Reruns) -> Option<Vec<Order>> {
         let Questions { isolated, together } = &diagnosis.questions[1];
-        let pack = |flows, concurrency| self.pack(flows, concurrency, self.inquiry.test.retrial(), Purpose::Question);
+        let (field, traffic) = (&self.inquiry.field, self.inquiry.test.retrial());
+        let pack = |flows: Vec<Flow>, concurrency| {
+            let is_many = concurrency == 1 && flows.len() > FEW_ALONE;
+            match is_many && flows.iter().all(|&flow| field.is_path_certain(flow)) {
+                true => self.pack(flows, Company::Nodes(usize::MAX), traffic, Purpose::Isolated),
+                false => self.pack(flows, Company::Nodes(concurrency), traffic, Purpose::Question),
+            }
+        };
         let mut orders = pack(isolated.iter().copied().collect(), 1);
         // These clear the partners of the flows that ran alone, so they come after.
         orders.extend(pack(together.iter().copied().collect(), usize::MAX));
@@ -291,22 +319,26 @@ impl<'a> Campaign<'a> {
         let is_due =
             test.is_one_way_rate() && test.scoring == Scoring::Rate && !self.inquiry.has_tried_strict_ordering();
         let flows = diagnosis.telling_flows().filter(|_| is_due).take(STRICT_TRIALS).unique().collect();
-        let orders = self.pack(flows, 1, Traffic { relaxed_ordering: false, ..test.traffic }, Purpose::StrictOrdering);
+        let orders = self.pack(
+            flows,
+            Company::Nodes(1),
+            Traffic { relaxed_ordering: false, ..test.traffic },
+            Purpose::StrictOrdering,
+        );
         Some(orders).filter(|orders| !orders.is_empty())
     }
 
     /// The inquiry has to be given the round as well.
     pub fn account(&mut self, round: &Round) {
         let is_failure = |outcome: &Outcome| matches!(outcome, Outcome::Failed { fault, .. } if !fault.kind.is_local());
-        let (transfers, has_failed) =
-            (round.transfers().count(), round.transfers().any(|(_, outcome)| is_failure(&outcome)));
+        let has_failed = round.transfers().any(|(_, outcome)| is_failure(&outcome));
         self.failed_rounds += usize::from(has_failed && round.purpose == Purpose::Planned);
         if self.audit(round.purpose).is_some() {
             self.governor.account(round);
         }
         // A timeout says nothing of how long reruns take.
         if !has_failed {
-            self.reruns.account(round.purpose, transfers, round.took);
+            self.reruns.account(round.purpose, round.transfers().count(), round.took);
         }
     }
 

@@ -13,9 +13,22 @@ pub use transfers::{Transfer, transfers};
 
 use crate::acceptance::model::{EndpointId, Field, Flow};
 
-/// A node is in one flow of a round, so that its ports never compete for a slot or for memory.
-fn rounds(field: &Field, flows: Vec<Flow>, concurrency: usize) -> Vec<Vec<Flow>> {
-    let node_of = |endpoint: EndpointId| field.endpoints[endpoint].node.index();
+/// What the flows of one round may have in common.
+#[derive(Clone, Copy)]
+enum Company {
+    /// A node, as far as it can feed several ports.
+    Rails,
+    /// No node, and at most so many flows.
+    Nodes(usize),
+}
+
+/// Flows never share a cable that the tables show.
+fn rounds(field: &Field, flows: Vec<Flow>, company: Company, most: usize) -> Vec<Vec<Flow>> {
+    let (by_seat, concurrency) = match company {
+        Company::Rails => (true, most),
+        Company::Nodes(limit) => (false, limit.min(most)),
+    };
+    let node_of = |id: EndpointId| if by_seat { field.endpoints[id].seat } else { field.endpoints[id].node.index() };
     let mut rounds = match field.routed_map() {
         _ if concurrency == 1 => flows.into_iter().map(|flow| vec![flow]).collect(),
         Some(map) => routed::pack(map, flows, node_of, |flow| field.port_pairs(flow), concurrency),

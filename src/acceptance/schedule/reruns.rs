@@ -17,6 +17,9 @@ const GRACE: usize = 96;
 #[derive(Clone)]
 pub struct Reruns {
     budget: Option<Duration>,
+    /// Reruns have a node in one flow at a time, so a round of them holds no more.
+    largest_round: usize,
+    /// What the planned rounds would have taken at that pace.
     planned_took: Duration,
     spent: Duration,
     grace: usize,
@@ -27,9 +30,10 @@ pub struct Reruns {
 }
 
 impl Reruns {
-    pub fn new(budget: Option<Duration>) -> Self {
+    pub fn new(budget: Option<Duration>, nodes: usize) -> Self {
         Self {
             budget,
+            largest_round: (nodes / 2).max(1),
             planned_took: Duration::ZERO,
             spent: Duration::ZERO,
             grace: GRACE,
@@ -40,8 +44,8 @@ impl Reruns {
 
     pub fn account(&mut self, purpose: Purpose, concurrency: usize, took: Duration) {
         if purpose == Purpose::Planned {
-            self.planned_took += took;
-            self.concurrency = self.concurrency.max(concurrency);
+            self.planned_took += took * concurrency.div_ceil(self.largest_round) as u32;
+            self.concurrency = self.concurrency.max(concurrency.min(self.largest_round));
         } else {
             self.spent += took;
         }

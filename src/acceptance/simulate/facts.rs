@@ -19,6 +19,7 @@ impl Cluster {
         NodeFacts {
             host_name: self.names[node.index()].clone(),
             kernel: "simulated".to_owned(),
+            cpus: 128,
             memlock: Some(Memlock::Unlimited),
             devices: self.ports_of(node).enumerate().map(|(card, port)| self.device_facts(port, card)).collect(),
             ..NodeFacts::default()

@@ -83,6 +83,7 @@ impl Device for Hardware {
 
     fn probe(&mut self) -> NodeFacts {
         let mut facts = sysfs::with_devices(std::mem::take(&mut self.facts), Path::new("/"));
+        facts.cpus = std::thread::available_parallelism().map_or(1, usize::from);
         facts.verbs_error = Context::load_library().err().map(|error| error.to_string());
         if facts.verbs_error.is_none() {
             for device in facts.devices.iter_mut().filter(|device| device.kind.can_be_tested()) {

@@ -65,7 +65,7 @@ impl Opening {
                 map,
                 leaves,
                 judged: opening.stake.judged.clone(),
-                routing: Default::default(),
+                ..Switches::default()
             }),
             ..opening
         }
@@ -76,9 +76,11 @@ impl Opening {
         let readings = live.and_then(|live| reading::data_counters(&live.counters));
         let (Some(map), Some(readings)) = (&self.switches.map, readings) else { return };
         let load = Load::new(map, &readings, carried);
-        let routing = load.routing(map);
+        // Balanced traffic later on can hide what an earlier reading showed.
+        let routing = if self.switches.routing == Routing::Adaptive { Routing::Adaptive } else { load.routing(map) };
         self.load = (routing == Routing::Adaptive).then_some(load);
-        Arc::make_mut(&mut self.switches).routing = routing;
+        let switches = Arc::make_mut(&mut self.switches);
+        (switches.routing, switches.are_counted) = (routing, true);
     }
 
     pub fn switches(&self) -> Arc<Switches> {

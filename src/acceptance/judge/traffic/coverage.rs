@@ -12,10 +12,12 @@ use crate::stats::grouped;
 use crate::text::some_of;
 
 impl Inquiry<'_> {
-    /// The flows that the test's own pattern asks for, among the endpoints that are left.
+    /// The flows that the test's own pattern asks for, among the endpoints that are left. A pattern that follows the
+    /// routes is chosen once, by the schedule, and here only asks that every endpoint sends and receives.
     pub fn planned_flows(&self) -> Vec<Flow> {
         let networks = self.networks();
         match &self.test.shape {
+            Shape::Pairs(Pairs::Cover | Pairs::Spread) => self.field.flows(&networks, &Pairs::Ring),
             Shape::Pairs(pairs) | Shape::Sweep { pairs: Some(pairs), .. } => self.field.flows(&networks, pairs),
             Shape::Soak { .. } | Shape::Bisection | Shape::Collective(_) => self.field.flows(&networks, &Pairs::Ring),
             Shape::Sweep { pairs: None, .. } => {

@@ -71,7 +71,7 @@ impl Inquiry<'_> {
 
     fn congestion(&self, diagnosis: &Diagnosis<'_>) -> Option<Finding> {
         let lapsed = self.lapses(diagnosis).flows;
-        let mut recovered = self.recovered(diagnosis, |attempt| !attempt.is_isolated() && !self.is_delay());
+        let mut recovered = self.recovered(diagnosis, |attempt| !attempt.is_isolated && !self.is_delay());
         recovered.retain(|entry| !lapsed.contains(&entry.flow));
         let scores = recovered.iter().flat_map(|entry| &entry.attempts).map(Attempt::score);
         let worst = self.show(scores.filter(|&score| score > 0.0).reduce(f64::min)?);
@@ -83,7 +83,7 @@ impl Inquiry<'_> {
 
     /// A window of 20 ms is short enough for one hiccup of a node to spoil it, so this only warns. A soak fails.
     fn unstable(&self, diagnosis: &Diagnosis<'_>) -> Option<Finding> {
-        let recovered = self.recovered(diagnosis, |attempt| attempt.is_isolated() && !self.is_delay());
+        let recovered = self.recovered(diagnosis, |attempt| attempt.is_isolated && !self.is_delay());
         let flows = recovered.iter().map(|entry| entry.flow).collect_vec();
         let (pinned, pairs) = (pin(&flows), self.list_pairs(flows.iter().copied()));
         let message = format!("{}: slow on some attempts alone, and fine on others: {pairs}", self.test.title);

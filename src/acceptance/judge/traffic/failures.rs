@@ -176,7 +176,12 @@ impl Charge<'_> {
             Symptom::LosesLarge => "small messages pass and large ones are lost".to_owned(),
             Symptom::Corrupts => "data arrives changed".to_owned(),
             Symptom::Slow => {
-                let expectation = self.inquiry.expectation_of_flow(self.diagnosis.scene.thresholds, cases[0].flow);
+                let thresholds = self.diagnosis.scene.thresholds;
+                let most_asked = cases
+                    .iter()
+                    .map(|case| case.flow)
+                    .max_by(|&a, &b| thresholds.of_flow(a).total_cmp(&thresholds.of_flow(b)));
+                let expectation = self.inquiry.expectation_of_flow(thresholds, most_asked.unwrap_or(cases[0].flow));
                 format!("{} alone, {expectation}", self.inquiry.range(cases.iter().map(|case| case.score)))
             }
         }
@@ -367,7 +372,7 @@ impl Diagnosis<'_> {
 
     /// How many flows have been slow alone.
     pub fn slow_alone(&self) -> usize {
-        let is_slow_alone = |entry: &&super::ledger::Entry| entry.attempts.iter().any(|attempt| attempt.is_isolated());
+        let is_slow_alone = |entry: &&super::ledger::Entry| entry.attempts.iter().any(|attempt| attempt.is_isolated);
         self.entries(State::Bad).chain(self.entries(State::Unsettled)).filter(is_slow_alone).count()
     }
 }

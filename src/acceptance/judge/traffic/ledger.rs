@@ -16,6 +16,8 @@ pub struct Attempt {
     pub at: Moment,
     /// How many flows ran at once, this one included.
     pub concurrency: u32,
+    /// It shared no part with another flow.
+    pub is_isolated: bool,
     /// It was part of the test's own pattern.
     pub is_planned: bool,
 }
@@ -23,10 +25,6 @@ pub struct Attempt {
 impl Attempt {
     pub fn score(&self) -> Score {
         score(&self.outcome)
-    }
-
-    pub fn is_isolated(&self) -> bool {
-        self.concurrency == 1
     }
 
     pub fn is_corrupt(&self) -> bool {

@@ -66,7 +66,7 @@ impl Inquiry<'_> {
         let mut measurement = self.measurement(entry.flow, &shown.outcome, status);
         measurement.corrupt = entry.is_corrupt();
         measurement.collided = matches!(state, State::Crowded | State::Collided | State::Excused)
-            && !shown.is_isolated()
+            && !shown.is_isolated
             && shown.score() > 0.0;
         if let Some(mark) = mark {
             measurement.set_mark(mark, self.is_delay());

@@ -231,6 +231,14 @@ impl<'a> Inquiry<'a> {
         flows
     }
 
+    pub fn has_bad_flows(&self) -> bool {
+        let thresholds = self.thresholds();
+        self.ledger
+            .entries
+            .iter()
+            .any(|entry| entry.is_corrupt() || entry.latest().score() < thresholds.of_flow(entry.flow))
+    }
+
     pub fn has_tried_strict_ordering(&self) -> bool {
         !self.strict.is_empty()
     }

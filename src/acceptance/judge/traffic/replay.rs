@@ -86,8 +86,14 @@ impl Inquiry<'_> {
                 Purpose::Contrast => _ = self.contrasts.insert(flow, outcome),
                 Purpose::FindRail if score(&outcome) > 0.0 => self.move_to_rail_of(flow),
                 Purpose::FindRail => {}
-                Purpose::Planned | Purpose::Question => {
-                    self.ledger.add(&self.field, flow, Attempt { outcome, at: self.now, concurrency, is_planned });
+                Purpose::Planned | Purpose::Question | Purpose::Isolated => {
+                    let is_isolated =
+                        concurrency == 1 || round.purpose == Purpose::Isolated && self.field.is_path_certain(flow);
+                    self.ledger.add(
+                        &self.field,
+                        flow,
+                        Attempt { outcome, at: self.now, concurrency, is_isolated, is_planned },
+                    );
                     flow.ends().into_iter().for_each(|end| self.present[end] &= self.ledger.broken[end].is_none());
                 }
             }

@@ -38,6 +38,8 @@ pub struct NodeFacts {
     /// Changes at each boot.
     pub boot_id: String,
     pub architecture: String,
+    /// How many the agent may run on.
+    pub cpus: usize,
     /// The soft limit that a login gets. Root may lock more, but its users may not.
     pub memlock: Option<Memlock>,
     /// The most that Slurm jobs can be given, where slurmd runs.

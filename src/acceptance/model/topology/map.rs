@@ -21,6 +21,8 @@ pub struct Switches {
     /// The cables between switches on which a fault fails the run.
     pub judged: HashSet<CableId>,
     pub routing: Routing,
+    /// The data counters have been compared with the tables.
+    pub are_counted: bool,
 }
 
 /// Whether traffic goes where the forwarding tables say.

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Between, Shape, Test, Workload, planned_tests};
+use super::{Between, SHORTEST_WINDOW, Shape, Test, TestName, Workload, planned_tests};
+use crate::acceptance::protocol::Memory;
 use crate::acceptance::plan::{Count, Limits, Pairs, Plan, Rotation};
 
 /// The share of a time budget that planned rounds get. The rest is for reruns.
@@ -11,6 +12,8 @@ const PLANNED_SHARE: f64 = 0.75;
 const EXTRA_SHARE: f64 = 0.1;
 /// Connecting, warming up, and a rate that is slow to settle.
 const AROUND_A_WINDOW: Duration = Duration::from_millis(15);
+/// All pairs are the default for as long as their windows take no longer.
+const LONGEST_MATRIX: Duration = Duration::from_secs(60);
 /// Each endpoint meets both neighbours in every sample.
 const NEIGHBOUR_RINGS: usize = 2;
 
@@ -21,6 +24,8 @@ pub struct Extent {
     pub rails: usize,
     /// The most that a node has.
     pub gpus: usize,
+    /// How many rails every node can run at full rate at one time.
+    pub rails_at_once: usize,
     /// Some nodes were left to other people's jobs, which use the same switches.
     pub is_shared: bool,
 }
@@ -30,6 +35,13 @@ impl Workload {
     pub fn new(plan: &Plan, extent: Extent, turn: u64) -> Self {
         let mut tests = planned_tests(plan);
         tests.retain(|test| !test.is_extra || extent.allows(test, &plan.limits));
+        let stated = plan.tests.as_ref().and_then(|tests| tests.bandwidth.settings()?.pairs.as_ref());
+        let is_open = |test: &&mut Test| test.name == TestName::Bandwidth && stated.is_none();
+        if let Some(test) = tests.iter_mut().find(is_open).filter(|_| plan.limits.time_budget.is_none())
+            && SHORTEST_WINDOW * extent.rounds(test) as u32 > LONGEST_MATRIX
+        {
+            test.shape = Shape::Pairs(Pairs::Spread);
+        }
         let planned_budget = plan.tests.as_ref().and_then(|tests| tests.rerun_budget).map(|budget| budget.0);
         let Some(budget) = plan.limits.time_budget.filter(|_| extent.nodes > 1).map(|budget| budget.0) else {
             return Self { tests, rerun_budget: planned_budget };
@@ -52,12 +64,27 @@ impl Workload {
 }
 
 impl Extent {
+    /// As far as the plan says, for use before any node is reached.
+    pub fn planned(plan: &Plan, nodes: usize) -> Self {
+        let simulated = plan.simulate.as_ref().and_then(|simulation| simulation.rails).map(|count| count.0 as usize);
+        let rails = simulated.or(plan.expect.ports).unwrap_or(plan.rails.len()).max(1);
+        Self { nodes, rails, rails_at_once: rails, gpus: plan.expect.gpus.unwrap_or(0), is_shared: false }
+    }
+
+    /// On all rails, before any reruns.
+    pub fn pairs(self, test: &Test) -> usize {
+        test.size(self.nodes).pairs * if test.is_by_rail() { self.rails.max(1) } else { 1 }
+    }
+
+    pub fn rounds(self, test: &Test) -> usize {
+        let at_once = if test.is_one_way_rate() && test.traffic.memory == Memory::Host { self.rails_at_once.max(1) } else { 1 };
+        test.size(self.nodes).rounds * if test.is_by_rail() { self.rails.max(1).div_ceil(at_once) } else { 1 }
+    }
+
     fn seconds(self, test: &Test, limits: &Limits) -> f64 {
-        let size = test.size(self.nodes);
-        let capped = limits.flows_at_once.map_or(0, |most| size.pairs.div_ceil(most.0 as usize));
-        let rounds = if test.pairs().is_some() { size.rounds.max(capped) } else { size.rounds };
-        let rails = if test.is_by_rail() { self.rails.max(1) } else { 1 };
-        (test.traffic.window() + AROUND_A_WINDOW).as_secs_f64() * (rounds * rails) as f64
+        let limit = limits.flows_at_once.filter(|_| test.pairs().is_some());
+        let capped = limit.map_or(0, |most| self.pairs(test).div_ceil(most.0 as usize));
+        (test.traffic.window() + AROUND_A_WINDOW).as_secs_f64() * self.rounds(test).max(capped) as f64
     }
 
     /// Whether a test that the plan did not ask for adds something, and keeps within the plan's limits.

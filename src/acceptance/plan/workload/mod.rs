@@ -25,6 +25,9 @@ pub const LANES_BY_LINK: u32 = 0;
 /// How long a run waits for another one, unless the plan says.
 pub const LONGEST_WAIT: Span = Span(Duration::from_secs(600));
 
+/// About so many. The routes decide.
+const SPREAD_PARTNERS: usize = 8;
+
 /// What one run measures.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Workload {
@@ -174,6 +177,7 @@ impl Test {
                 Pairs::All => all,
                 // The routes decide how many more a cover needs.
                 Pairs::Ring | Pairs::Cover => nodes.min(all),
+                Pairs::Spread => all.min(SPREAD_PARTNERS * nodes),
                 Pairs::Sample(sample) => all.min(sample.sample.0 as usize),
                 Pairs::Rotation(rotation) => all.min(nodes * (rotation.rings.0 as usize + 2)),
                 Pairs::List(listed) => listed.len(),

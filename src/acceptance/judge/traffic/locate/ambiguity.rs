@@ -12,6 +12,7 @@ use crate::stats::grouped;
 impl Diagnosis<'_> {
     /// Takes the part that explains the most cases, together with all that explain the same ones, until none is left.
     pub(super) fn blame_fewest_suspects(&mut self, cases: &mut Vec<Case>) {
+        self.add_to_culprits(cases);
         // Of two endpoints that can only be tried with each other, neither is blamed.
         let is_endpoint = |element: &&Element| matches!(element, Element::Endpoint(..));
         let mut between_suspects =
@@ -47,6 +48,54 @@ impl Diagnosis<'_> {
             self.convict(Culprit { blamed: Blamed::OneOf(sites), symptom, elements, cases: Vec::new() }, cases);
         }
         cases.append(&mut between_suspects);
+    }
+
+    /// A part that is known to be bad in one direction explains the other without a further culprit.
+    fn add_to_culprits(&mut self, cases: &mut Vec<Case>) {
+        let tolerance = self.tolerance();
+        for culprit in &mut self.culprits {
+            let (Blamed::OneOf(sites), Some(&(_, level))) = (&culprit.blamed, culprit.elements.first()) else { continue };
+            let own = |case: &Case| {
+                let is_alike = case.symptom == culprit.symptom && (case.score - level).abs() <= level * tolerance;
+                case.suspects.iter().copied().find(|element| is_alike && sites[..] == [element.site()])
+            };
+            let explained = cases.extract_if(.., |case| own(case).is_some()).collect_vec();
+            culprit.elements.extend(explained.iter().filter_map(own).unique().map(|element| (element, level)));
+            culprit.cases.extend(explained);
+        }
+    }
+
+    /// Adds to each culprit the parts that would explain as much: to a cable, a switch at its end that passes nothing
+    /// anyway; and to a switch, its one cable that no other culprit may account for.
+    pub(super) fn add_equals(&mut self, first: usize) {
+        let sites = |culprit: &Culprit| if let Blamed::OneOf(sites) = &culprit.blamed { sites.clone() } else { Vec::new() };
+        let mut all = self.culprits[first..].iter().map(sites).collect_vec();
+        let switches = all.iter().filter_map(|sites| if let [Site::Switch(at)] = sites[..] { Some(at) } else { None });
+        let named = switches.collect_vec();
+        for (sites, culprit) in all.iter_mut().zip(&self.culprits[first..]) {
+            let ends = sites.iter().filter(|site| matches!(site, Site::Cable(_))).flat_map(|&site| self.switches_at(site));
+            let is_bad = |hop| culprit.elements.iter().any(|(element, _)| *element == Element::Hop(hop));
+            let explains = |&switch: &DeviceId| {
+                let ways = culprit.cases.first().map_or([None; 2], |case| self.ways_through(switch, case, &is_bad));
+                !named.contains(&switch) && ways.contains(&Some(true)) && !ways.contains(&Some(false))
+            };
+            sites.extend(ends.unique().filter(explains).map(Site::Switch).collect_vec());
+        }
+        for (position, own) in all.iter().enumerate().filter(|(_, sites)| !sites.is_empty()) {
+            let is_elsewhere = |element: &Element| {
+                self.switches_at(element.site()).map(Site::Switch).any(|at| !own.contains(&at) && all.iter().any(|sites| sites.contains(&at)))
+            };
+            let mut sites = own.clone();
+            if let [Site::Switch(switch)] = own[..] {
+                let cases = &self.culprits[first + position].cases;
+                let left = cases.iter().filter(|case| !case.suspects.iter().any(is_elsewhere)).collect_vec();
+                let shared = left.first().into_iter().flat_map(|case| &case.suspects).map(|element| element.site());
+                let is_in_all = |site: &Site| left.iter().all(|case| case.suspects.iter().any(|on| on.site() == *site));
+                let shared = shared.unique().filter(|&site| self.switches_at(site).contains(&switch)).filter(is_in_all);
+                sites.extend(shared.filter(|_| left.len() < cases.len()));
+            }
+            self.culprits[first + position].blamed = Blamed::OneOf(sites);
+        }
     }
 
     /// Several bad cables of a switch that has no good one are that switch. Only culprits from `first` on are looked at.
@@ -95,11 +144,17 @@ impl Diagnosis<'_> {
     /// Whether the switch has several cables to other switches, and none of them does better than the case, on the way
     /// out or on the way in.
     fn passes_nothing(&self, switch: DeviceId, case: &Case, is_bad: &dyn Fn(Hop) -> bool) -> bool {
-        let Some(map) = self.scene.field.routed_map() else { return false };
+        self.ways_through(switch, case, is_bad).contains(&Some(true))
+    }
+
+    /// For the way out and the way in: `None` if no cable is bad, and otherwise whether none does better.
+    fn ways_through(&self, switch: DeviceId, case: &Case, is_bad: &dyn Fn(Hop) -> bool) -> [Option<bool>; 2] {
+        let Some(map) = self.scene.field.routed_map() else { return [None; 2] };
         let exits = map.topology.exits_to(switch, Kind::Switch).collect_vec();
         let fails = |hop: Hop| is_bad(hop) || self.cleared_at(Element::Hop(hop), case) == 0;
-        let all_fail =
-            |way: fn(Hop) -> Hop| exits.iter().all(|&hop| fails(way(hop))) && exits.iter().any(|&hop| is_bad(way(hop)));
-        exits.len() > 1 && (all_fail(|hop| hop) || all_fail(Hop::reversed))
+        [|hop| hop, Hop::reversed].map(|way| {
+            let hops = || exits.iter().map(move |&hop| way(hop));
+            hops().any(is_bad).then(|| exits.len() > 1 && hops().all(fails))
+        })
     }
 }

@@ -102,7 +102,7 @@ impl Diagnosis<'_> {
             return State::Bad;
         }
         let slow = latest_first.take_while(|attempt| attempt.score() < threshold).filter(|one| one.fault().is_none());
-        let isolated = slow.clone().filter(|attempt| attempt.is_isolated());
+        let isolated = slow.clone().filter(|attempt| attempt.is_isolated);
         match isolated.clone().last().map(|first| first.at) {
             Some(since) if self.scene.is_evidence(entry.flow) => {
                 let score = slow.filter(|attempt| attempt.at >= since).map(Attempt::score).fold(0.0, f64::max);

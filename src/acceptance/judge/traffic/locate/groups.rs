@@ -56,8 +56,7 @@ impl Diagnosis<'_> {
         let (field, ledger) = (self.scene.field, self.scene.ledger);
         let is_better = |entry: &&Entry| {
             let mut recent = entry.attempts.iter().filter(|attempt| attempt.at >= since);
-            recent.any(|attempt| clears(attempt, top))
-                && (clears(entry.latest(), top) || entry.latest().concurrency > 1)
+            recent.any(|attempt| clears(attempt, top)) && (clears(entry.latest(), top) || !entry.latest().is_isolated)
         };
         let better =
             ledger.entries.iter().filter(|entry| field.can_pair(entry.flow)).filter(is_better).map(|entry| entry.flow);

@@ -8,6 +8,8 @@ mod ambiguity;
 mod cases;
 mod common;
 mod groups;
+#[cfg(test)]
+mod planted_tests;
 mod trials;
 
 use std::collections::BTreeSet;
@@ -175,6 +177,7 @@ impl<'a> Diagnosis<'a> {
         }
         self.fold_cables_into_switches(first);
         if questions.is_empty() {
+            self.add_equals(first);
             self.blame_what_is_left(std::mem::take(&mut cases));
         }
         for case in cases.into_iter().chain(waiting) {

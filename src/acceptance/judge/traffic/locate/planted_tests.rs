@@ -1,0 +1,206 @@
+//! Random fat trees with up to five planted faults: none passes, no innocent part is named, and nearly every fault is
+//! named exactly.
+//!
+//! `PLANTED_FABRICS=0..1000 cargo test --release --lib planted -- --nocapture` runs the full count.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use fastrand::Rng;
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use crate::acceptance::judge::finding::{Finding, Part, PartKind, Status, Verdict};
+use crate::acceptance::judge::judgement::Judgement;
+use crate::acceptance::plan::Plan;
+use crate::acceptance::run::{self, Setup};
+
+/// The quick share leaves out the fabrics with more pairs than this.
+const QUICK_PAIRS: usize = 2000;
+const QUICK_SEEDS: u64 = 100;
+
+#[derive(Clone, Debug, PartialEq)]
+enum Place {
+    Port(usize),
+    Cable(String, String),
+    Switch(String),
+}
+
+#[derive(Debug)]
+struct Fault {
+    place: Place,
+    rail: usize,
+    /// The keys that say what is wrong.
+    what: String,
+}
+
+struct Fabric {
+    nodes: usize,
+    rails: usize,
+    per_leaf: usize,
+    spines: usize,
+    /// Leaves in a pod, and cores.
+    third_tier: Option<(usize, usize)>,
+    faults: Vec<Fault>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Score {
+    Exact,
+    AmongThree,
+    ListedAsNotTested,
+    Missed,
+}
+
+impl Fabric {
+    fn random(random: &mut Rng) -> Self {
+        // Small fabrics have the least evidence, so they get the larger share.
+        let nodes = (8.0 * 62.6_f64.powf(random.f64())) as usize;
+        let per_leaf = random.usize(2.max(nodes / 64)..=(nodes / 3).min(32));
+        let (leaves, spines) = (nodes.div_ceil(per_leaf), random.usize(per_leaf.div_ceil(2).max(2)..=per_leaf));
+        let third_tier = (leaves >= 6 && random.bool()).then(|| {
+            let per_pod = random.usize(2..=leaves / 3);
+            (per_pod, spines * random.usize(per_pod.div_ceil(2).min(4)..=per_pod.min(4)))
+        });
+        let mut fabric = Self { nodes, rails: random.usize(1..=8), per_leaf, spines, third_tier, faults: Vec::new() };
+        for _ in 0..random.usize(1..=5) {
+            let fault = fabric.random_fault(random);
+            if fabric.faults.iter().all(|other| !other.overlaps(&fault)) {
+                fabric.faults.push(fault);
+            }
+        }
+        fabric
+    }
+
+    fn random_fault(&self, random: &mut Rng) -> Fault {
+        let (leaves, leaf) = (self.nodes.div_ceil(self.per_leaf), random.usize(..self.nodes) / self.per_leaf);
+        let (per_pod, cores) = self.third_tier.unwrap_or((leaves, 0));
+        let spine = |position: usize| format!("spine{}", leaf / per_pod * self.spines + position % self.spines + 1);
+        let (lower, upper) = match cores > 0 && random.bool() {
+            true => {
+                let core = random.usize(..cores);
+                (spine(core), format!("core{}", core + 1))
+            }
+            false => (format!("leaf{}", leaf + 1), spine(random.usize(..self.spines))),
+        };
+        let place = match random.u8(..5) {
+            0 | 1 => Place::Port(random.usize(..self.nodes)),
+            2 | 3 => Place::Cable(lower, upper),
+            _ => Place::Switch(if random.bool() { lower } else { upper }),
+        };
+        let symptom = match random.u8(..4) {
+            0 => "symptom: unreachable".to_owned(),
+            1 => "symptom: corrupts".to_owned(),
+            _ => format!("rate: {} Gb/s", random.u32(5..=160)),
+        };
+        let direction = ["", "", ", direction: send", ", direction: receive"][random.usize(..4)];
+        Fault { place, rail: random.usize(..self.rails), what: symptom + direction }
+    }
+
+    fn plan(&self, seed: u64) -> String {
+        let fault = |Fault { place, rail, what }: &Fault| match place {
+            Place::Port(node) => format!("{{nodes: n{node:03}, rail: {rail}, {what}}}"),
+            Place::Cable(lower, upper) => format!("{{cable: {lower}~{upper}, rail: {rail}, {what}}}"),
+            Place::Switch(name) => format!("{{switch: {name}, rail: {rail}, {what}}}"),
+        };
+        let Self { rails, per_leaf, spines, .. } = self;
+        let tier = self.third_tier.map(|(per_pod, cores)| format!("leaves_per_pod: {per_pod}, cores: {cores}, "));
+        format!(
+            "nodes: n[000-{:03}]\nsimulate: {{seed: {seed}, noise: 1%, rails: {rails}, nodes_per_leaf: {per_leaf}, \
+             spines: {spines}, {}faults: [{}]}}",
+            self.nodes - 1,
+            tier.unwrap_or_default(),
+            self.faults.iter().map(fault).join(", ")
+        )
+    }
+
+    /// The switches that a cable's or a switch's id names, if they are on this rail.
+    fn switches_in<'i>(&self, id: &'i str, rail: usize) -> Vec<&'i str> {
+        let prefix = if self.rails > 1 { format!("rail{rail}-") } else { String::new() };
+        id.split('~').filter_map(|end| end.split(':').next()?.strip_prefix(&prefix)).collect()
+    }
+
+    fn is(&self, part: &Part, fault: &Fault) -> bool {
+        let switches = self.switches_in(&part.id, fault.rail);
+        match (&fault.place, part.kind) {
+            (Place::Port(node), PartKind::Port) => part.id == format!("n{node:03}/sim_{}:1", fault.rail),
+            (Place::Cable(a, b), PartKind::Cable) => switches.contains(&&**a) && switches.contains(&&**b),
+            (Place::Switch(name), PartKind::Switch) => switches == [name],
+            _ => false,
+        }
+    }
+
+    fn score(&self, fault: &Fault, judgement: &Judgement) -> Score {
+        let naming = failures(judgement).filter(|finding| finding.parts.iter().any(|part| self.is(part, fault)));
+        let uncrossed = judgement.fabric.iter().flat_map(|summary| summary.uncrossed.iter().flatten());
+        let listed = judgement.not_tested.iter().flat_map(|line| line.split([' ', ',', '(', ')']));
+        let mut untested = listed.chain(uncrossed.map(String::as_str)).map(|id| Part {
+            kind: if id.contains('~') {
+                PartKind::Cable
+            } else if id.contains('/') {
+                PartKind::Port
+            } else {
+                PartKind::Switch
+            },
+            id: id.to_owned(),
+        });
+        match naming.map(|finding| finding.parts.len()).min() {
+            Some(1) => Score::Exact,
+            Some(2 | 3) => Score::AmongThree,
+            None if untested.any(|part| self.is(&part, fault)) => Score::ListedAsNotTested,
+            _ => Score::Missed,
+        }
+    }
+}
+
+impl Fault {
+    /// A switch stands for its cables, so a fault in one of those as well would have no name of its own.
+    fn overlaps(&self, other: &Self) -> bool {
+        let holds = |switch: &Place, cable: &Place| matches!((switch, cable), (Place::Switch(name), Place::Cable(a, b)) if name == a || name == b);
+        let (a, b) = (&self.place, &other.place);
+        self.rail == other.rail && (a == b || holds(a, b) || holds(b, a))
+    }
+}
+
+fn failures(judgement: &Judgement) -> impl Iterator<Item = &Finding> {
+    judgement.findings.iter().filter(|finding| finding.status == Status::Fail)
+}
+
+/// Each fault's score, and what is wrong with the report.
+fn try_out(fabric: &Fabric, seed: u64) -> (Vec<Score>, Option<String>) {
+    let plan = fabric.plan(seed);
+    let judgement = run::once(&Setup::new(Plan::parse(&plan, "").unwrap(), Path::new(""), &[], &[]).unwrap(), &|_| {});
+    let scores = fabric.faults.iter().map(|fault| fabric.score(fault, &judgement)).collect_vec();
+    let is_planted = |part: &Part| fabric.faults.iter().any(|fault| fabric.is(part, fault));
+    let wrong = failures(&judgement).filter(|finding| finding.parts.len() > 3 || !finding.parts.iter().any(is_planted));
+    let mut mistakes = wrong.flat_map(|finding| &finding.parts).map(|part| format!("blamed {part}")).collect_vec();
+    let missed = fabric.faults.iter().zip(&scores).filter(|(_, score)| **score == Score::Missed);
+    mistakes.extend(missed.map(|(fault, _)| format!("missed {:?}", fault.place)));
+    if judgement.verdict == Verdict::Pass && scores.iter().any(|&score| score != Score::ListedAsNotTested) {
+        mistakes.push("passed".to_owned());
+    }
+    let mut said = judgement.findings.iter().filter(|finding| finding.status <= Status::Inconclusive).map(|finding| {
+        format!("  {} {} [{}] {:.100}", finding.status, finding.code, finding.parts.iter().join(" | "), finding.message)
+    });
+    (scores, (!mistakes.is_empty()).then(|| format!("{plan}\n  {mistakes:?}\n{}", said.join("\n"))))
+}
+
+#[test]
+fn planted_parts_are_named_and_no_others() {
+    let asked = std::env::var("PLANTED_FABRICS").ok();
+    let seeds = asked.as_ref().map_or(0..QUICK_SEEDS, |range| {
+        let (first, end) = range.split_once("..").unwrap();
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    let fabrics = seeds.map(|seed| (Fabric::random(&mut Rng::with_seed(seed)), seed));
+    let fabrics = fabrics.filter(|(fabric, _)| asked.is_some() || fabric.nodes.pow(2) * fabric.rails <= QUICK_PAIRS);
+    let (scores, mistakes): (Vec<_>, Vec<_>) =
+        fabrics.collect_vec().par_iter().map(|(fabric, seed)| try_out(fabric, *seed)).unzip();
+
+    let counts: BTreeMap<Score, usize> = scores.concat().into_iter().counts().into_iter().collect();
+    println!("{} fabrics: {counts:?}", scores.len());
+    let mistakes = mistakes.into_iter().flatten().collect_vec();
+    assert!(mistakes.is_empty(), "{} fabrics:\n{}", mistakes.len(), mistakes.join("\n"));
+    let among_three = counts.get(&Score::AmongThree).unwrap_or(&0);
+    assert!(asked.is_none() || 50 * among_three <= counts.values().sum(), "{counts:?}");
+}
