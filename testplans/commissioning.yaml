@@ -15,8 +15,11 @@ expect:
   latency: 2.5 us
   # bisection: 90%                 # only for a fabric that was sold as non-blocking
 
+fabric: auto                       # the switches too, where their tools work; `true` insists
+
 tests:
   bandwidth: {pairs: all}
+  all_rails: true
   read: {pairs: ring}
   bidirectional: {pairs: ring}
   latency: {pairs: ring}

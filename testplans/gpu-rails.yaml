@@ -23,10 +23,13 @@ expect:
   gpus: 8
   gpu_bandwidth: 360 Gb/s
 
+fabric: auto
+
 tests:
   bandwidth: {pairs: all}                   # one matrix for each rail
   send: {pairs: ring, across_rails: true}   # crosses the spines; remove it if the rails are separate networks
   all_rails: true                           # all eight at once, to expose a shared PCIe link
   latency: {pairs: ring}
+  bisection: true
   gpu: true                                 # each GPU through its nearest card, then all at once
   ring: {memory: gpu}                       # the traffic of an all-reduce, as bus bandwidth

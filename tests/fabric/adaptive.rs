@@ -75,5 +75,5 @@ fn a_cable_that_is_slow_one_way_has_its_shares_and_a_slow_spine_is_one_part() {
     assert!((5.0..7.0).contains(&finding["observed"]["value"].as_f64().unwrap()), "{finding}");
     assert_eq!(finding["expected"], serde_json::json!({"at_least": 17.0, "unit": "%"}));
     let report = run(16, &switches, &["{switch: spine2, rate: 49 Gb/s}".to_owned()]);
-    assert_eq!(parts(&report, "fail"), ["cable.slow switch spine2"]);
+    assert_eq!(parts(&report, "fail"), ["switch.slow switch spine2"]);
 }

@@ -89,21 +89,16 @@ fn a_slow_cable_is_named_and_the_host_behind_it_is_not_blamed() {
                   {nodes: 'node[009-012]', to: 'node[002,006,014]', rate: 50 Gb/s}]}";
     for pairs in ["all", "cover"] {
         let report = report(&tree(), &[SAVED, faults, &format!("tests: {{bandwidth: {{pairs: {pairs}}}}}")], 1);
-        let [failure] = &findings(&report, "fail")[..] else { panic!("{pairs}: {:#}", report["findings"]) };
-        assert!(failure.contains(" [] ") && failure.contains("crosses leaf3 port 6 <-> spine2 port 3"), "{failure}");
+        assert_eq!(parts(&report, "fail"), ["cable.slow cable leaf3:6~spine2:3"], "{pairs}");
     }
 }
 
 #[test]
-fn a_slow_uplink_names_its_cables_or_with_topology_conf_its_switch() {
+fn a_slow_uplink_names_its_switch_from_the_routes_or_from_topology_conf() {
     let cluster = "simulate: {nodes_per_leaf: 4, faults: [{nodes: node001, uplink: 50 Gb/s}]}";
-    let failures = findings(&report(&tree(), &[cluster, SAVED], 1), "fail");
-    assert!(
-        failures[0].starts_with("uplink []") && failures[0].contains("leaf1 port 5 <-> spine1 port 1"),
-        "{failures:?}"
-    );
+    assert_eq!(parts(&report(&tree(), &[cluster, SAVED], 1), "fail"), ["switch.slow switch leaf1"]);
     let report = report(&tree(), &[cluster, "fabric: {topology_conf: topology.conf}"], 1);
-    says(&report, "fail", "between switches rack");
+    assert!(parts(&report, "fail")[0].starts_with("switch.slow switch rack"));
     says(&report, "skip", "cables, routes and switch counters were not seen");
 }
 

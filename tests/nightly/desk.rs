@@ -37,7 +37,7 @@ impl Desk {
 
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = support::shakedown();
-        command.args(arguments.split(' ')).current_dir(self.0.path());
+        command.args(arguments.split(' ')).current_dir(self.0.path()).env("XDG_STATE_HOME", self.path("state"));
         command
     }
 
@@ -73,4 +73,12 @@ pub fn failures(record: &Value) -> Vec<String> {
     failed
         .map(|f| format!("{} {}", text(&f["check"]), list(&f["nodes"]).map(text).collect::<Vec<_>>().join(",")))
         .collect()
+}
+
+/// Each failure's code and parts.
+pub fn blamed(record: &Value) -> Vec<String> {
+    let failed = list(&record["findings"]).filter(|finding| finding["status"] == "fail");
+    let with_parts =
+        |f: &Value| list(&f["parts"]).fold(text(&f["code"]).to_owned(), |all, part| all + " " + text(&part["id"]));
+    failed.map(with_parts).collect()
 }

@@ -109,7 +109,7 @@ fn runs_at_once_are_all_kept() {
 #[test]
 fn a_time_budget_gives_every_pair_its_turn() {
     let desk = Desk::new();
-    desk.plan("", "limits: {time_budget: 1500ms, flows_at_once: 2}");
+    desk.plan("", "tests: {bandwidth: }\nlimits: {time_budget: 1500ms, flows_at_once: 2}");
     let mut pairs = BTreeSet::new();
     for _ in 0..3 {
         let record = desk.run("run plan.yaml --history h --json -").expect_code(0).json();

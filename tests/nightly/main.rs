@@ -11,4 +11,6 @@ mod gone;
 mod history;
 mod in_labs;
 mod living_with_faults;
+mod records;
+mod retests;
 mod worklist;

@@ -9,11 +9,12 @@ fn run(plan: &str, flags: &[&str]) -> Outcome {
 
 #[test]
 fn the_demo_says_that_it_is_simulated_and_names_its_faults() {
-    let shown = support::shakedown().arg("demo").finish().expect_code(1).stdout;
+    let without_id = |outcome: Outcome| outcome.stdout.split_once("Run: ").unwrap().0.to_owned();
+    let shown = without_id(support::shakedown().arg("demo").finish().expect_code(1));
     insta::assert_snapshot!(shown);
     let from_file =
         support::shakedown().args(["run", concat!(env!("CARGO_MANIFEST_DIR"), "/testplans/demo.yaml")]).finish();
-    assert_eq!(from_file.stdout, shown);
+    assert_eq!(without_id(from_file), shown);
 }
 
 #[test]
@@ -47,7 +48,7 @@ fn the_map_of_a_thousand_nodes_shows_one_bad_port_with_or_without_colour() {
 fn w_replaces_the_nodes_of_a_plan_and_x_takes_some_away() {
     let nodes = |flags: &[&str]| {
         let report = Report::of(run("nodes: n[1-4]\nexclude: n4\nsimulate:", &[flags, &["--json", "-"]].concat()));
-        let mut senders: Vec<String> = report.measurements.into_iter().map(|measurement| measurement.from).collect();
+        let mut senders: Vec<String> = report.of_test("bandwidth").iter().map(|flow| flow.from.clone()).collect();
         senders.dedup();
         senders.join(" ")
     };
@@ -70,7 +71,8 @@ fn what_would_be_left_out_in_silence_is_refused_before_any_connection() {
         ("nodes: n[01-04]\ngroups: [{nodes: 'n[1-2]', expect: {link: EDR}}]", "did you mean n01?"),
         ("nodes: n[1-4]\nexclude: n[1-4]", "no nodes"),
         ("expect: {link: HDR}", "no nodes"),
-        ("nodes: n[1-9000]", "sample"),
+        ("nodes: n[1-9000]\ntests: {bandwidth: {pairs: all}}", "pairs: spread"),
+        ("nodes: n[1-2000]\nexpect: {ports: 8}\ntests: {bandwidth: {pairs: all}}", "pairs: spread"),
         ("nodes: n[1-4]\ntests:\n  bandwidth: {size: 65536}", "/dev/stdin:3"),
         ("nodes: n[1-4]\ntests: {bandwidth: {queue_pairs: 0}}", "1 to 64"),
     ];

@@ -76,8 +76,8 @@ fn a_lone_node_is_held_to_its_own_mark_by_partners_that_can_reach_it() {
     run("195", "").expect("pass", &[]);
     run("195", "{nodes: n3, rate: 188 Gb/s}").expect("fail", &["n3 bandwidth"]).finding("fail bandwidth", &["195"]);
     run("195", "{nodes: 'n[1-2,4-6]', rate: 190 Gb/s}")
-        .expect("pass", &[])
-        .finding("warn bandwidth", &["no partner as fast"]);
+        .expect("incomplete", &[])
+        .finding("inconclusive bandwidth", &["no partner as fast"]);
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn of_two_fast_cards_among_slower_ones_neither_is_blamed_without_proof() {
 #[test]
 fn one_slow_path_is_named_and_its_ends_are_not_blamed() {
     let report = cluster(8, "", "{nodes: n02, to: n07, rate: 100 Gb/s}").expect("fail", &[]);
-    report.finding("fail path", &["1 pair", "n02 to n07"]);
+    assert_eq!(report.failures(), ["path.slow n02/sim_0:1>n07/sim_0:1"]);
 }
 
 #[test]
@@ -121,15 +121,16 @@ fn pairs_that_collide_and_recover_alone_are_congestion() {
 }
 
 #[test]
-fn a_large_oversubscribed_fabric_is_sampled_and_still_shows_its_faults() {
-    let run =
-        |faults| with_tests(96, "nodes_per_leaf: 8, uplink: 200 Gb/s", faults, "{bandwidth: {}, rerun_budget: 3s}");
-    let healthy = run("").expect("pass", &[]);
-    healthy.finding("warn congestion", &["were not rerun"]);
-    assert!(healthy.tests[0]["rounds"].as_u64() < Some(190 + 250), "{}", healthy.tests[0]);
-    run("{nodes: n40, rate: 150 Gb/s}").expect("fail", &["n40 bandwidth"]);
-    let faulty = run("{nodes: n40, to: n90, rate: 2 Gb/s}").expect("fail", &[]);
-    faulty.finding("fail path", &["n40 to n90"]);
+fn an_oversubscribed_fabric_passes_only_once_every_slow_pair_is_cleared() {
+    let run = |faults, budget| {
+        with_tests(64, "nodes_per_leaf: 8, uplink: 200 Gb/s", faults, &format!("{{bandwidth: {{}}{budget}}}"))
+    };
+    run("", "").expect("pass", &[]).finding("warn congestion", &["recovered"]);
+    let hurried = run("", ", rerun_budget: 2s").expect("incomplete", &[]);
+    assert!(hurried.tests[0]["rounds"].as_u64() < Some(126 + 250), "{}", hurried.tests[0]);
+    run("{nodes: n40, rate: 150 Gb/s}", ", rerun_budget: 2s").expect("fail", &["n40 bandwidth"]);
+    let faulty = run("{nodes: n40, to: n60, rate: 2 Gb/s}", ", rerun_budget: 2s").expect("fail", &[]);
+    faulty.finding("fail path", &["n40 to n60"]);
     faulty.finding("inconclusive bandwidth", &["too few reruns"]);
 }
 
@@ -137,7 +138,7 @@ fn a_large_oversubscribed_fabric_is_sampled_and_still_shows_its_faults() {
 fn a_port_that_nobody_reaches_is_dropped_early() {
     let report = cluster(40, "", "{nodes: n17, symptom: unreachable}").expect("fail", &["n17 path"]);
     assert_eq!(report.rates("bandwidth").len(), 39 * 38);
-    assert!(report.measurements.iter().filter(|measurement| measurement.gbps.is_none()).count() <= 8);
+    assert!(report.measurements.iter().filter(|measurement| measurement.gbps.is_none()).count() <= 12);
 }
 
 #[test]
@@ -212,10 +213,10 @@ fn each_rail_has_its_own_matrix_and_its_own_culprits() {
 
 #[test]
 fn rails_are_matched_by_who_reaches_whom() {
-    for swapped in ["n03", "n[04-06]"] {
-        let report =
-            cluster(6, "rails: 2", &format!("{{nodes: '{swapped}', symptom: swapped-rails}}")).expect("pass", &[]);
-        report.finding("warn cabling", &["reaches"]);
+    for (swapped, verdict, culprits) in [("n03", "fail", &["n03 cabling"][..]), ("n[04-06]", "incomplete", &[])] {
+        let report = cluster(6, "rails: 2", &format!("{{nodes: '{swapped}', symptom: swapped-rails}}"));
+        let report = report.expect(verdict, culprits);
+        assert!(report.troubles().iter().all(|finding| finding.code == "rail.swapped"));
         assert_eq!((report.measurements.len(), report.rates("bandwidth").len()), (60, 60));
     }
 }

@@ -42,9 +42,9 @@ fn five_flows_into_one_node_fill_its_slot_and_the_shares_are_given() {
 }
 
 #[test]
-fn an_unfair_incast_is_a_warning() {
+fn an_incast_that_leaves_its_receiver_short_fails() {
     let plan = "nodes: n[1-4]\ntests: {incast: }\nsimulate: {faults: [{nodes: n2, to: n1, rate: 1 Gb/s}]}";
-    Report::simulate(plan).expect("pass", &[]).finding("warn congestion", &["fairness 0.6"]);
+    Report::simulate(plan).expect("fail", &[]).finding("fail congestion", &["67% of its ceiling", "fairness 0.6"]);
 }
 
 #[test]
@@ -121,11 +121,9 @@ fn a_port_far_below_its_peers_fails_at_any_message_size() {
 }
 
 #[test]
-fn what_nothing_judged_is_said() {
+fn an_expectation_that_no_test_judges_does_not_pass() {
     let plan = "nodes: n[1-4]\nexpect: {bandwidth: 90%}\ntests: {bandwidth: false, latency: }\nsimulate:";
-    let report = Report::simulate(plan).expect("pass", &[]);
-    report.finding("warn plan", &["expect.bandwidth"]);
-    report.finding("warn latency", &["nothing judged"]);
+    Report::simulate(plan).expect("incomplete", &[]).finding("inconclusive plan", &["expect.bandwidth"]);
 }
 
 #[test]
@@ -175,7 +173,7 @@ fn a_node_that_no_other_matches_in_rails_does_not_pass_all_rails_unseen() {
     let both = "{bandwidth: , all_rails: }";
     run(3, 2, both).expect("incomplete", &[]).finding("inconclusive bandwidth", &["all_rails", "n4"]);
     run(2, 1, "{all_rails: }").expect("incomplete", &[]);
-    run(2, 1, both).expect("pass", &[]).finding("skip bandwidth", &["all_rails", "n4"]);
+    assert!(run(2, 1, both).expect("pass", &[]).not_tested.contains(&"RDMA write on all rails at once on n4".into()));
     let down = "{nodes: n4, rail: 1, symptom: link-down}";
     let report = Report::simulate(&format!("nodes: n[1-4]\ntests: {both}\nsimulate: {{rails: 3, faults: [{down}]}}"));
     assert_eq!(report.expect("fail", &["n4 link-state"]).troubles().len(), 1);

@@ -38,10 +38,8 @@ fn no_mix_of_faults_hangs_passes_or_blames_a_bystander() {
         let blamed: BTreeSet<String> = report.culprits().iter().map(|culprit| culprit[..3].to_owned()).collect();
         assert!(report.verdict == "fail" && blamed.is_subset(&victims), "{plan}\n{:#?}", report.troubles());
         let bystanders = nodes - victims.len();
-        let kept = report
-            .measurements
-            .iter()
-            .filter(|m| m.gbps.is_some() && !victims.contains(&m.from) && !victims.contains(&m.to));
+        let kept = report.of_test("bandwidth").into_iter();
+        let kept = kept.filter(|m| m.gbps.is_some() && !victims.contains(&m.from) && !victims.contains(&m.to));
         assert_eq!(kept.count(), bystanders * (bystanders - 1), "{plan}");
         let unnamed: Vec<_> = victims.difference(&blamed).collect();
         assert!(unnamed.is_empty(), "{unnamed:?} in {plan}\n{:#?}", report.troubles());

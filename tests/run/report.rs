@@ -9,9 +9,16 @@ use serde_json::Value;
 use crate::support::{self, Lab, Outcome, Run};
 
 #[derive(Debug, Deserialize)]
+pub struct Part {
+    pub id: String,
+}
+
+#[derive(Debug, Deserialize)]
 pub struct Finding {
     pub check: String,
     pub status: String,
+    pub code: String,
+    pub parts: Vec<Part>,
     pub nodes: Vec<String>,
     pub message: String,
     pub advice: String,
@@ -55,9 +62,27 @@ impl Report {
         report
     }
 
+    /// Also checks that the stored record is judged again exactly as the run was.
     #[track_caller]
     pub fn simulate(plan: &str) -> Self {
-        Self::of(support::shakedown().args(["run", "/dev/stdin", "--json", "-"]).feed(plan))
+        let state = tempfile::tempdir().unwrap();
+        let shakedown = |words: [&str; 2]| {
+            let mut command = support::shakedown();
+            command.env("XDG_STATE_HOME", state.path()).args(words).args(["--json", "-"]);
+            command
+        };
+        let live = shakedown(["run", "/dev/stdin"]).feed(plan);
+        let again = shakedown(["judge", "latest"]).finish();
+        let is_kept = |line: &&str| !line.trim_start().starts_with("\"judged_again\"");
+        let difference = live.stdout.lines().zip(again.stdout.lines().filter(is_kept)).find(|(a, b)| a != b);
+        assert_eq!((difference, again.status), (None, live.status), "{plan}: {}", again.stderr);
+        Self::of(live)
+    }
+
+    /// Each failure's code with its parts, as "port.slow n3/sim_0:1".
+    pub fn failures(&self) -> Vec<String> {
+        let failures = self.findings.iter().filter(|finding| finding.status == "fail");
+        failures.map(|f| f.parts.iter().fold(f.code.clone(), |text, part| text + " " + &part.id)).collect()
     }
 
     #[track_caller]

@@ -51,7 +51,8 @@ fn text<'v>(value: &'v Value, key: &str) -> &'v str {
 
 /// The pairs that gave no rate, or one under `gbps`.
 fn slower_than(gbps: f64, report: &Value) -> BTreeSet<String> {
-    let slow = list(report, "measurements").filter(|flow| flow["gbps"].as_f64().is_none_or(|rate| rate < gbps));
+    let flows = list(report, "measurements").filter(|flow| flow["test"] == "bandwidth");
+    let slow = flows.filter(|flow| flow["gbps"].as_f64().is_none_or(|rate| rate < gbps));
     slow.map(|flow| format!("{}>{}", text(flow, "from"), text(flow, "to"))).collect()
 }
 

@@ -71,6 +71,7 @@ pub fn judge(record: &Record, criteria: &Criteria, past: Option<&Past<'_>>, toda
         opening.close(live.as_ref(), ports, &measurements, &mut findings)
     });
     not_tested.extend(gpu_omissions::not_tested(&cluster, workload, &measurements));
+    omissions::defer_to_cables(&cluster, &mut findings);
     not_tested.extend(omissions::hidden_cables(&cluster, &roster, &findings, &measurements));
 
     findings.extend(audit::share_checked(record, &findings));
@@ -156,6 +157,7 @@ fn settle(
     today: Day,
 ) -> Judgement {
     let (plan, latest) = (&criteria.plan, record.latest());
+    judgement.settle_verdict();
     let now = past.map(|past| (past, Summary::of(&judgement)));
     if let Some((past, now)) = &now {
         let notes = past.notes(&judgement, now, &plan.regression);
@@ -191,11 +193,14 @@ fn repairs(record: &Record, now: &Judgement) -> Vec<Repair> {
         old.parts.iter().any(|part| still.iter().any(|bad| bad.includes(part) || part.includes(bad)))
             || now.findings.iter().any(|finding| finding.is_fault() && finding.identity() == old.identity())
     };
+    let planned: HashSet<&str> = now.planned_nodes().collect();
+    let is_left_out = |old: &Finding| old.nodes.iter().any(|node| !planned.contains(node.as_str()));
     let found = earlier
         .iter()
         .filter_map(|segment| segment.given.as_ref())
         .flat_map(|given| given.findings.iter().map(|old| (given.started, old)));
-    let mended =
-        found.filter(|(_, old)| old.is_fault() && !is_open && !remains(old)).unique_by(|(_, old)| old.identity());
+    let mended = found
+        .filter(|(_, old)| old.is_fault() && !is_open && !remains(old) && !is_left_out(old))
+        .unique_by(|(_, old)| old.identity());
     mended.map(|(found, old)| Repair { found, finding: old.clone() }).collect()
 }

@@ -8,6 +8,8 @@ use super::traffic::Roster;
 use crate::acceptance::judge::finding::{Code, Finding, PartKind, Status};
 use crate::acceptance::judge::judgement::{Judgement, Measurement, PortPositions};
 use crate::acceptance::model::Cluster;
+use crate::acceptance::model::Part;
+use crate::acceptance::model::topology::Routing;
 use crate::acceptance::plan::Expect;
 use crate::acceptance::plan::workload::{Between, SMALLEST_JUDGED, Scoring, Shape, Test, planned_tests};
 use crate::acceptance::record::evidence::TestName;
@@ -88,6 +90,29 @@ pub fn hidden_cables(
     let hidden = hidden.filter(|cable| !blamed.contains(cable)).map(|cable| cable.id).sorted().dedup().collect_vec();
     (!hidden.is_empty())
         .then(|| format!("{} behind a fault ({})", counted(hidden.len(), "cable"), crate::text::first_of(64, &hidden)))
+}
+
+/// The switches' own evidence can single out a cable where traffic shows only a slow switch, or a poor full load.
+pub fn defer_to_cables(cluster: &Cluster, findings: &mut [Finding]) {
+    let is_adaptive = cluster.switches.routing == Routing::Adaptive;
+    let is_precise = |finding: &&Finding| finding.status == Status::Fail && finding.code != Code::LoadShort;
+    let parts = findings.iter().filter(is_precise).flat_map(|finding| &finding.parts);
+    let between_switches =
+        parts.filter(|part| matches!(part.kind, PartKind::Cable | PartKind::Switch)).cloned().collect_vec();
+    let has_bad_cable =
+        |switch: &Part| between_switches.iter().any(|part| part.kind == PartKind::Cable && switch.includes(part));
+    for finding in findings.iter_mut().filter(|finding| finding.status == Status::Fail && finding.test.is_some()) {
+        let is_accounted_for = match finding.code {
+            Code::LoadShort => !between_switches.is_empty(),
+            Code::SwitchSlow => is_adaptive && finding.parts.iter().any(has_bad_cable),
+            _ => false,
+        };
+        if is_accounted_for && finding.nodes.is_empty() {
+            (finding.status, finding.parts, finding.one_of) = (Status::Warn, Vec::new(), false);
+            finding.message += "; the faults between switches may account for that";
+            finding.advice = "mend those first, and retest".to_owned();
+        }
+    }
 }
 
 /// What the plan asks for that `tests`, the run's own, cannot judge.

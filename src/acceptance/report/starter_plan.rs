@@ -15,10 +15,13 @@ use crate::text::printable;
 use crate::units::Percent;
 
 const TESTS: &str = "\
+fabric: auto                       # the switches too, where their tools work
+
 tests:
-  bandwidth: {pairs: all}
-  latency: {pairs: ring}
-  # bisection: true                # every node sending at once
+  bandwidth: true                  # all pairs, for as long as they take about a minute
+  latency: true
+  all_rails: true                  # a node's ports at once, if it has several
+  bisection: true                  # every node sending at once
   # soak: {duration: 10min}        # watches rates and error counters
   # commands:
   #   - {name: same kernel, run: uname -r, expect: same}

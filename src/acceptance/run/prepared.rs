@@ -124,7 +124,14 @@ impl PreparedRun {
         {
             bail!(refuse(&format!("{why}, so name the plan too")));
         }
-        let mut setup = Setup::new(plan, directory, &earlier.planned_nodes().map(str::to_owned).collect_vec(), &[])?;
+        let mut names = earlier.planned_nodes().map(str::to_owned).collect_vec();
+        if plan_file.is_some() && !earlier.nodes_overridden && !plan.nodes.is_empty() {
+            // A node leaves only by `exclude`, so that a slip of the pen cannot take a failure away.
+            let Setup { names: listed, criteria, .. } = Setup::new(plan.clone(), directory, &[], &[])?;
+            let excluded: HashSet<String> = criteria.excluded.into_iter().collect();
+            names = names.into_iter().chain(listed).unique().filter(|name| !excluded.contains(name)).collect();
+        }
+        let mut setup = Setup::new(plan, directory, &names, &[])?;
         (setup.criteria.file, setup.criteria.nodes_overridden) = (earlier.plan_file.clone(), earlier.nodes_overridden);
         let prepared = Self::open(setup, lookback)?;
         // A changed fact is no test's finding, and needs no standard.

@@ -9,6 +9,7 @@ use super::{Past, Summary};
 use crate::acceptance::judge::finding::{Check, Code, Finding, Status, Verdict};
 use crate::acceptance::judge::judgement::{Judgement, moment};
 use crate::acceptance::model::inventory::Reason;
+use crate::acceptance::plan::workload::planned_tests;
 use crate::acceptance::record::evidence::TestName;
 use crate::hosts::node::{LocalPort, PortName};
 
@@ -65,7 +66,7 @@ pub fn findings(past: &Past<'_>, record: &Judgement, now: &Summary) -> Vec<Findi
             Thing::Node(name) => match now.nodes.get(name) {
                 Some(node) => (node.traits.is_none() && node.status == Status::Fail)
                     .then(|| gone(Code::NodeGone, Status::Warn, "not reached").advise("").on_node(name)),
-                None => (now.is_whole && past.excluded.is_some_and(|excluded| !excluded.contains(name)))
+                None => (!record.nodes_overridden && past.excluded.is_some_and(|excluded| !excluded.contains(name)))
                     .then(|| gone(Code::NodeGone, Status::Fail, "missing from the plan's nodes").on_node(name)),
             },
             Thing::Port(node, local) => {
@@ -77,9 +78,11 @@ pub fn findings(past: &Past<'_>, record: &Judgement, now: &Summary) -> Vec<Findi
             }
             Thing::Test(test) => {
                 // A few nodes may be too few for a test.
-                let is_comparable = now.is_whole || !now.is_retest && has_same_nodes(run, now);
+                let is_comparable = !record.nodes_overridden || has_same_nodes(run, now);
                 let is_judged = is_comparable && now.verdict != Verdict::Incomplete && past.excluded.is_some();
-                (is_judged && !now.tests.contains(&test)).then(|| Finding {
+                // One that the plan still has may have been left out for busy nodes or a time budget.
+                let is_planned = planned_tests(&record.plan).iter().any(|planned| planned.name == test);
+                (is_judged && !is_planned).then(|| Finding {
                     test: Some(test),
                     ..gone(Code::TestGone, Status::Fail, &format!("the {test} test has not run"))
                 })

@@ -252,7 +252,7 @@ impl Charge<'_> {
                 }
                 Site::Switch(switch) => {
                     let name = topology?.switch_name(switch);
-                    (Part::switch(&name), format!("every way through switch {name}"))
+                    (Part::switch(&name), format!("every cable between switch {name} and other switches"))
                 }
                 Site::Endpoint(id) => {
                     let endpoint = &field.endpoints[id];

@@ -10,6 +10,7 @@ use itertools::Itertools;
 use super::load::{LEAST_DIFFERENCE, Load};
 use super::spread::Backpressure;
 use crate::acceptance::judge::finding::{Bound, Code, Finding, Observed, Part, Status};
+use crate::acceptance::model::PartKind;
 use crate::acceptance::model::topology::coverage::LEAST_TRAFFIC;
 use crate::acceptance::model::topology::{CableId, DeviceId, Hop, Kind, Tiers, Topology};
 use crate::stats::grouped;
@@ -201,7 +202,8 @@ impl<'a> Search<'a> {
              where {due:.1}% is its share"
         );
         let percent = |share| Observed::number(share, "%");
-        let finding = Finding { one_of: parts.len() > 1, ..Finding::of(Code::CableSlow, Status::Fail, message) };
+        let code = if parts[0].kind == PartKind::Switch { Code::SwitchSlow } else { Code::CableSlow };
+        let finding = Finding { one_of: parts.len() > 1, ..Finding::of(code, Status::Fail, message) };
         finding.on_parts(parts).seeing(percent(observed)).expecting(percent(due * LAGS_BELOW).bound(Bound::AtLeast))
     }
 }

@@ -44,7 +44,7 @@ struct Fabric {
     faults: Vec<Fault>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Score {
     Exact,
     AmongThree,
@@ -130,24 +130,36 @@ impl Fabric {
         }
     }
 
+    /// How many a switch has to other switches.
+    fn cables_of(&self, switch: &str) -> usize {
+        let leaves = self.nodes.div_ceil(self.per_leaf);
+        let (per_pod, cores) = self.third_tier.unwrap_or((leaves, 0));
+        match switch.strip_prefix("spine").map(|number| (number.parse::<usize>().unwrap() - 1) / self.spines) {
+            Some(pod) => per_pod.min(leaves - pod * per_pod) + cores / self.spines,
+            None if switch.starts_with("leaf") => self.spines,
+            None => leaves.div_ceil(per_pod),
+        }
+    }
+
     fn score(&self, fault: &Fault, judgement: &Judgement) -> Score {
         let naming = failures(judgement).filter(|finding| finding.parts.iter().any(|part| self.is(part, fault)));
         let uncrossed = judgement.fabric.iter().flat_map(|summary| summary.uncrossed.iter().flatten());
-        let listed = judgement.not_tested.iter().flat_map(|line| line.split([' ', ',', '(', ')']));
-        let mut untested = listed.chain(uncrossed.map(String::as_str)).map(|id| Part {
-            kind: if id.contains('~') {
-                PartKind::Cable
-            } else if id.contains('/') {
-                PartKind::Port
-            } else {
-                PartKind::Switch
-            },
-            id: id.to_owned(),
-        });
+        let uncrossed = uncrossed.map(|cable| cable.replace(" port ", ":").replace(" <-> ", "~"));
+        let hidden = judgement.not_tested.iter().flat_map(|line| line.split([' ', ',', '(', ')'])).map(str::to_owned);
+        let untested = hidden.chain(uncrossed).filter(|id| id.contains('~')).collect_vec();
+        let untested = untested.iter().map(|id| self.switches_in(id, fault.rail).into_iter().sorted().collect_vec());
+        let untested = untested.unique().collect_vec();
+        let is_listed = match &fault.place {
+            Place::Port(_) => false,
+            Place::Cable(a, b) => untested.iter().any(|ends| ends.contains(&&**a) && ends.contains(&&**b)),
+            Place::Switch(name) => {
+                untested.iter().filter(|ends| ends.contains(&&**name)).count() == self.cables_of(name)
+            }
+        };
         match naming.map(|finding| finding.parts.len()).min() {
             Some(1) => Score::Exact,
             Some(2 | 3) => Score::AmongThree,
-            None if untested.any(|part| self.is(&part, fault)) => Score::ListedAsNotTested,
+            None if is_listed => Score::ListedAsNotTested,
             _ => Score::Missed,
         }
     }
