@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use crate::desk::{Desk, SLOWER, failures, list, text};
+use crate::desk::{Desk, SLOWER, blamed, failures, list, text};
 use crate::support::Run;
 
 #[test]
@@ -23,7 +23,9 @@ fn only_a_passing_run_of_the_same_kind_can_be_pinned() {
     desk.plan("", "").run("run plan.yaml --json good.json").expect_code(0);
     desk.plan(SLOWER, "regression: {baseline: good.json}").run("run plan.yaml --json bad.json").expect_code(1);
     desk.run("run plan.yaml --baseline bad.json").expect_code(2).expect_stderr("it did not pass");
-    desk.plan("", "tests: {bandwidth: {size: 1MiB}}").run("run plan.yaml --baseline good.json").expect_code(3);
+    desk.plan("", "tests: {bandwidth: {size: 1MiB}, latency: , bisection: }")
+        .run("run plan.yaml --baseline good.json")
+        .expect_code(3);
     desk.write("real.yaml", "nodes: n[1-2]");
     desk.run("run real.yaml --dry-run --baseline good.json").expect_code(2).expect_stderr("it is simulated");
     assert_eq!(failures(&desk.run("diff good.json bad.json --json -").expect_code(1).json()), ["regression n5"]);
@@ -138,4 +140,30 @@ fn the_files_of_format_1_still_open() {
     assert!(
         failures(&desk.run("diff passed.json failed.json --json -").json()).contains(&"regression node3".to_owned())
     );
+}
+
+/// The failures of a night with `faults`, after three with only `lasting`.
+fn after_three_nights(tests: &str, lasting: &str, faults: &str) -> Vec<String> {
+    let desk = Desk::new();
+    let night = |seed: u8, faults: &str| {
+        let cluster = format!("seed: {seed}, noise: 0.3%, nodes_per_leaf: 4, spines: 4, faults: [{lasting}{faults}]");
+        desk.write("plan.yaml", format!("nodes: n[1-16]\ntests: {tests}\nsimulate: {{{cluster}}}"));
+        blamed(&desk.run("run plan.yaml --history h --json -").json())
+    };
+    (0..3).for_each(|seed| _ = night(seed, ""));
+    night(9, faults)
+}
+
+#[test]
+fn a_fall_is_measured_again_and_laid_on_its_part() {
+    let (all, ring) = ("{bandwidth: }", "{bandwidth: {pairs: ring}}");
+    let cable = after_three_nights(all, "", "{cable: leaf2~spine3, rate: 186 Gb/s}");
+    assert_eq!(cable, ["cable.regressed leaf2:35~spine3:2"]);
+    let neighbours = after_three_nights(ring, "", "{nodes: 'n[2-3]', rate: 185 Gb/s}");
+    assert_eq!(neighbours, ["port.regressed n2/sim_0:1", "port.regressed n3/sim_0:1"]);
+    assert_eq!(after_three_nights(all, "", "{nodes: n5, rate: 186 Gb/s, after: 30ms, until: 50ms}"), [""; 0]);
+    let beside_a_bad_node = after_three_nights(all, "{nodes: n9, symptom: no-ssh},", SLOWER);
+    assert_eq!(beside_a_bad_node, ["node.unreachable n9", "port.regressed n5/sim_0:1"]);
+    let slower_to_answer = after_three_nights("{latency: }", "", "{nodes: n6, rate: 70 Mb/s}");
+    assert_eq!(slower_to_answer, ["port.regressed n6/sim_0:1"]);
 }

@@ -14,7 +14,7 @@ fn night(lab: &Lab) -> Value {
 #[test]
 fn a_node_that_drops_five_percent_is_named_after_five_quiet_nights() {
     let Some(lab) = Lab::mock(json!({"nodes": 4, "all": {"rate": "56 Gb/sec (4X FDR)", "gbps": 52}})) else { return };
-    lab.write("plan.yaml", "nodes: node[001-004]");
+    lab.write("plan.yaml", "nodes: node[001-004]\nexpect: {link: 4xFDR}\ntests: {bandwidth: }");
     for _ in 0..5 {
         let record = night(&lab);
         let is_alarm = |f: &&Value| f["check"] == "regression" && ["warn", "fail"].contains(&text(&f["status"]));
@@ -72,7 +72,7 @@ fn only_the_nodes_that_slurm_has_idle_are_taken() {
     let skipped: Vec<_> =
         list(&record["skipped"]).map(|s| format!("{} {}", text(&s["node"]), text(&s["reason"]))).collect();
     assert_eq!(skipped, ["node002 drained in Slurm", "node004 mixed in Slurm"]);
-    assert!(list(&record["measurements"]).count() == 2 && !slurm.saw_ssh());
+    assert!(list(&record["measurements"]).filter(|flow| flow["test"] == "bandwidth").count() == 2 && !slurm.saw_ssh());
 
     let reserve = "create reservation reservationname=ours users=root starttime=now duration=60 nodes=node[001,003]";
     slurm.head("scontrol").args(reserve.split(' ')).finish().expect_code(0);

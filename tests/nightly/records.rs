@@ -31,7 +31,7 @@ fn a_run_prints_the_id_by_which_it_is_found_again() {
     let id = shown.split_once("Run: ").unwrap().1.split_whitespace().next().unwrap().trim_end_matches([',', ';']);
     assert_eq!(desk.run(&format!("report {id}")).expect_code(1).stdout, shown);
     let again = desk.run(&format!("judge {id}")).expect_code(1).stdout;
-    assert!(again.contains("re-judgement") && again.contains(id), "{again}");
+    assert!(again.contains("judged again") && again.contains(id), "{again}");
 }
 
 #[test]
@@ -95,7 +95,8 @@ fn format_1_can_be_retested_and_cannot_be_judged_again() {
     let desk = Desk::new();
     desk.write("failed.json", include_str!("format-1/failed.json"));
     desk.run("judge failed.json").expect_code(2).expect_stderr("lacks the evidence");
-    assert!(!blamed(&desk.run("run --retest failed.json --json -").expect_code(1).json()).is_empty());
+    desk.write("passed.json", include_str!("format-1/passed.json"));
+    assert!(!blamed(&desk.run("run --retest failed.json --baseline passed.json --json -").json()).is_empty());
 }
 
 #[test]

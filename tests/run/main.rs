@@ -13,3 +13,4 @@ mod resume;
 mod simulated_switches;
 #[path = "../support/mod.rs"]
 mod support;
+mod verdicts;

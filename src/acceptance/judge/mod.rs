@@ -67,12 +67,13 @@ pub fn judge(record: &Record, criteria: &Criteria, past: Option<&Past<'_>>, toda
     }
     findings.extend(omissions::findings(&cluster, workload));
     let ports = &cluster.inventory.ports;
-    let closing = switches.map_or_else(Closing::unseen, |(opening, live)| {
+    let mut closing = switches.map_or_else(Closing::unseen, |(opening, live)| {
         opening.close(live.as_ref(), ports, &measurements, &mut findings)
     });
     not_tested.extend(gpu_omissions::not_tested(&cluster, workload, &measurements));
     omissions::defer_to_cables(&cluster, &mut findings);
-    not_tested.extend(omissions::hidden_cables(&cluster, &roster, &findings, &measurements));
+    let uncrossed = closing.summary.as_mut().and_then(|summary| summary.uncrossed.as_mut());
+    not_tested.extend(omissions::hidden_cables(&cluster, &roster, &findings, &measurements, uncrossed));
 
     findings.extend(audit::share_checked(record, &findings));
     let (cables, unread) = signal::judge(record, &cluster, &mut findings);

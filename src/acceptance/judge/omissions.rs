@@ -15,7 +15,7 @@ use crate::acceptance::plan::workload::{Between, SMALLEST_JUDGED, Scoring, Shape
 use crate::acceptance::record::evidence::TestName;
 use crate::hosts::hostset;
 use crate::stats::{grouped, median};
-use crate::text::counted;
+use crate::text::{counted, some_of};
 use crate::units::{Gbps, RateMark};
 
 /// Each thing that a pass may be taken to cover, with the tests that do cover it.
@@ -58,12 +58,13 @@ fn unpaired(judgement: &Judgement) -> Vec<String> {
     [pairs].into_iter().chain((!nodes.is_empty()).then(|| format!("any pair with {nodes}"))).collect()
 }
 
-/// Cables that only bad flows crossed. A second fault there shows once the first is mended.
+/// Cables that only bad flows crossed, which are added to `uncrossed`. A second fault there shows once the first is mended.
 pub fn hidden_cables(
     cluster: &Cluster,
     roster: &Roster,
     findings: &[Finding],
     measurements: &[Measurement],
+    uncrossed: Option<&mut Vec<String>>,
 ) -> Option<String> {
     let map = cluster
         .switches
@@ -83,13 +84,13 @@ pub fn hidden_cables(
             .collect_vec()
     });
     let hops = map.trunk_hops(&tried.into_iter().chain(ways.flat_map(|(a, b)| [(a, b), (b, a)])).collect_vec());
-    let hidden = hops
-        .into_iter()
-        .filter(|hop| !roster.judged_hops.contains(hop))
-        .map(|hop| map.topology.cable_part(hop.cable()));
-    let hidden = hidden.filter(|cable| !blamed.contains(cable)).map(|cable| cable.id).sorted().dedup().collect_vec();
-    (!hidden.is_empty())
-        .then(|| format!("{} behind a fault ({})", counted(hidden.len(), "cable"), crate::text::first_of(64, &hidden)))
+    let hidden = hops.into_iter().filter(|hop| !roster.judged_hops.contains(hop)).map(|hop| hop.cable());
+    let hidden = hidden.unique().filter(|&cable| !blamed.contains(&map.topology.cable_part(cable)));
+    let hidden = hidden.sorted().map(|cable| map.topology.name_cable(cable)).collect_vec();
+    if let Some(uncrossed) = uncrossed {
+        *uncrossed = uncrossed.iter().chain(&hidden).unique().cloned().collect();
+    }
+    (!hidden.is_empty()).then(|| format!("{} behind a fault ({})", counted(hidden.len(), "cable"), some_of(&hidden)))
 }
 
 /// The switches' own evidence can single out a cable where traffic shows only a slow switch, or a poor full load.

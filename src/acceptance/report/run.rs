@@ -8,6 +8,7 @@ use super::look::paragraphs;
 use super::{Look, fabric, figures, findings, fold, heat_map, parts, provenance};
 use crate::acceptance::judge::finding::{Check, Code, Finding, Status};
 use crate::acceptance::judge::judgement::Judgement;
+use crate::acceptance::record::evidence::TestName;
 use crate::hosts::hostset;
 use crate::stats::grouped;
 use crate::text::{counted, printable, some_of};
@@ -107,6 +108,8 @@ pub fn rough(time: Duration) -> String {
 /// Findings that need no attention, and still carry a figure or an explanation.
 fn notes(all: &[Finding], look: Look) -> String {
     let is_telling = |finding: &&Finding| match finding.status {
+        // The table has its figures.
+        Status::Pass if finding.test == Some(TestName::Bisection) => false,
         Status::Pass => {
             matches!(finding.check, Check::Congestion | Check::Counters | Check::Command | Check::FabricLink)
                 || matches!(finding.code, Code::SignalHeld | Code::DataIntact)

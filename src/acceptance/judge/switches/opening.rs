@@ -61,12 +61,7 @@ impl Opening {
             opening.notes.findings.push(finding);
         }
         Self {
-            switches: Arc::new(Switches {
-                map,
-                leaves,
-                judged: opening.stake.judged.clone(),
-                ..Switches::default()
-            }),
+            switches: Arc::new(Switches { map, leaves, judged: opening.stake.judged.clone(), ..Switches::default() }),
             ..opening
         }
     }

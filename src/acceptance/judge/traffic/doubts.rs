@@ -15,6 +15,9 @@ use crate::text::counted;
 /// Timing is good to well within this.
 const BEYOND_ERROR: f64 = 1.02;
 
+/// An endpoint with its best score, and the usual one.
+type Low = (EndpointId, Score, Score);
+
 impl Inquiry<'_> {
     pub(super) fn doubts(&self, diagnosis: &Diagnosis<'_>) -> Vec<Finding> {
         if self.test.scoring == Scoring::Delivery {
@@ -115,7 +118,7 @@ impl Inquiry<'_> {
             (is_low && self.ledger.of(&self.field, id, role).any(can_show_it))
                 .then(|| ((whose, self.show(usual)), (id, own.proven, usual)))
         };
-        let finding = |((whose, usual), own): ((&str, String), Vec<(EndpointId, Score, Score)>)| {
+        let finding = |((whose, usual), own): ((&str, String), Vec<Low>)| {
             let range = self.range(own.iter().map(|(_, score, _)| *score));
             let message = format!("{}: {range} at best passes, but {whose} give {usual}", self.test.title);
             let code = if self.is_delay() { Code::LatencyAboveUsual } else { Code::PortBelowUsual };

@@ -54,7 +54,9 @@ impl Diagnosis<'_> {
     fn add_to_culprits(&mut self, cases: &mut Vec<Case>) {
         let tolerance = self.tolerance();
         for culprit in &mut self.culprits {
-            let (Blamed::OneOf(sites), Some(&(_, level))) = (&culprit.blamed, culprit.elements.first()) else { continue };
+            let (Blamed::OneOf(sites), Some(&(_, level))) = (&culprit.blamed, culprit.elements.first()) else {
+                continue;
+            };
             let own = |case: &Case| {
                 let is_alike = case.symptom == culprit.symptom && (case.score - level).abs() <= level * tolerance;
                 case.suspects.iter().copied().find(|element| is_alike && sites[..] == [element.site()])
@@ -68,12 +70,14 @@ impl Diagnosis<'_> {
     /// Adds to each culprit the parts that would explain as much: to a cable, a switch at its end that passes nothing
     /// anyway; and to a switch, its one cable that no other culprit may account for.
     pub(super) fn add_equals(&mut self, first: usize) {
-        let sites = |culprit: &Culprit| if let Blamed::OneOf(sites) = &culprit.blamed { sites.clone() } else { Vec::new() };
+        let sites =
+            |culprit: &Culprit| if let Blamed::OneOf(sites) = &culprit.blamed { sites.clone() } else { Vec::new() };
         let mut all = self.culprits[first..].iter().map(sites).collect_vec();
         let switches = all.iter().filter_map(|sites| if let [Site::Switch(at)] = sites[..] { Some(at) } else { None });
         let named = switches.collect_vec();
         for (sites, culprit) in all.iter_mut().zip(&self.culprits[first..]) {
-            let ends = sites.iter().filter(|site| matches!(site, Site::Cable(_))).flat_map(|&site| self.switches_at(site));
+            let ends =
+                sites.iter().filter(|site| matches!(site, Site::Cable(_))).flat_map(|&site| self.switches_at(site));
             let is_bad = |hop| culprit.elements.iter().any(|(element, _)| *element == Element::Hop(hop));
             let explains = |&switch: &DeviceId| {
                 let ways = culprit.cases.first().map_or([None; 2], |case| self.ways_through(switch, case, &is_bad));
@@ -83,7 +87,9 @@ impl Diagnosis<'_> {
         }
         for (position, own) in all.iter().enumerate().filter(|(_, sites)| !sites.is_empty()) {
             let is_elsewhere = |element: &Element| {
-                self.switches_at(element.site()).map(Site::Switch).any(|at| !own.contains(&at) && all.iter().any(|sites| sites.contains(&at)))
+                self.switches_at(element.site())
+                    .map(Site::Switch)
+                    .any(|at| !own.contains(&at) && all.iter().any(|sites| sites.contains(&at)))
             };
             let mut sites = own.clone();
             if let [Site::Switch(switch)] = own[..] {

@@ -145,8 +145,7 @@ impl Fabric {
         let naming = failures(judgement).filter(|finding| finding.parts.iter().any(|part| self.is(part, fault)));
         let uncrossed = judgement.fabric.iter().flat_map(|summary| summary.uncrossed.iter().flatten());
         let uncrossed = uncrossed.map(|cable| cable.replace(" port ", ":").replace(" <-> ", "~"));
-        let hidden = judgement.not_tested.iter().flat_map(|line| line.split([' ', ',', '(', ')'])).map(str::to_owned);
-        let untested = hidden.chain(uncrossed).filter(|id| id.contains('~')).collect_vec();
+        let untested = uncrossed.collect_vec();
         let untested = untested.iter().map(|id| self.switches_in(id, fault.rail).into_iter().sorted().collect_vec());
         let untested = untested.unique().collect_vec();
         let is_listed = match &fault.place {
