@@ -53,8 +53,8 @@ impl Field {
 
     /// The hops between switches that a flow's data is certain to cross. Empty where the tables do not say.
     pub fn hops(&self, flow: Flow) -> Vec<Hop> {
-        let (mut hops, mut path) = (Vec::new(), Vec::new());
-        let Some(map) = self.routed_map() else { return hops };
+        let Some(map) = self.routed_map() else { return Vec::new() };
+        let (mut hops, mut path) = (Vec::new(), Vec::with_capacity(8));
         for pair in self.port_pairs(flow) {
             if map.trace(pair, &mut path) && path.len() > 2 {
                 hops.extend(&path[1..path.len() - 1]);

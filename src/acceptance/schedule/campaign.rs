@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::audit::Governor;
 use super::Company;
+use super::audit::Governor;
 use super::reruns::Reruns;
 use crate::acceptance::judge::traffic::{Diagnosis, Inquiry, Questions, State};
 use crate::acceptance::model::{EndpointId, Flow, ring};
@@ -277,7 +277,7 @@ impl<'a> Campaign<'a> {
             .or_else(|| self.strict_ordering(&diagnosis))
             .or_else(|| {
                 let flows = self.inquiry.contrast_questions(&diagnosis);
-                Some(self.pack(flows, 1, traffic, Purpose::Contrast)).filter(|orders| !orders.is_empty())
+                Some(self.pack(flows, Company::Nodes(1), traffic, Purpose::Contrast)).filter(|orders| !orders.is_empty())
             });
         (self.has_sought_rails, self.has_repeated_load, self.reruns) = (has_sought_rails, has_repeated_load, reruns);
         let Some(orders) = orders else { return false };

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{Between, SHORTEST_WINDOW, Shape, Test, TestName, Workload, planned_tests};
-use crate::acceptance::protocol::Memory;
 use crate::acceptance::plan::{Count, Limits, Pairs, Plan, Rotation};
+use crate::acceptance::record::evidence::Memory;
 
 /// The share of a time budget that planned rounds get. The rest is for reruns.
 const PLANNED_SHARE: f64 = 0.75;
@@ -77,7 +77,8 @@ impl Extent {
     }
 
     pub fn rounds(self, test: &Test) -> usize {
-        let at_once = if test.is_one_way_rate() && test.traffic.memory == Memory::Host { self.rails_at_once.max(1) } else { 1 };
+        let at_once =
+            if test.is_one_way_rate() && test.traffic.memory == Memory::Host { self.rails_at_once.max(1) } else { 1 };
         test.size(self.nodes).rounds * if test.is_by_rail() { self.rails.max(1).div_ceil(at_once) } else { 1 }
     }
 

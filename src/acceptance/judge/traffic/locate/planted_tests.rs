@@ -17,6 +17,8 @@ use crate::acceptance::run::{self, Setup};
 
 /// The quick share leaves out the fabrics with more pairs than this.
 const QUICK_PAIRS: usize = 2000;
+/// All pairs of a larger fabric take long to simulate, so all but one in ten get the pairs of a large cluster.
+const MOST_PAIRS: usize = 20_000;
 const QUICK_SEEDS: u64 = 100;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -97,6 +99,10 @@ impl Fabric {
         Fault { place, rail: random.usize(..self.rails), what: symptom + direction }
     }
 
+    fn pairs(&self) -> usize {
+        self.nodes.pow(2) * self.rails
+    }
+
     fn plan(&self, seed: u64) -> String {
         let fault = |Fault { place, rail, what }: &Fault| match place {
             Place::Port(node) => format!("{{nodes: n{node:03}, rail: {rail}, {what}}}"),
@@ -105,8 +111,10 @@ impl Fabric {
         };
         let Self { rails, per_leaf, spines, .. } = self;
         let tier = self.third_tier.map(|(per_pod, cores)| format!("leaves_per_pod: {per_pod}, cores: {cores}, "));
+        let is_spread = self.pairs() > MOST_PAIRS && !seed.is_multiple_of(10);
+        let tests = if is_spread { "tests: {bandwidth: {pairs: spread}, latency: , bisection: }\n" } else { "" };
         format!(
-            "nodes: n[000-{:03}]\nsimulate: {{seed: {seed}, noise: 1%, rails: {rails}, nodes_per_leaf: {per_leaf}, \
+            "nodes: n[000-{:03}]\n{tests}simulate: {{seed: {seed}, noise: 1%, rails: {rails}, nodes_per_leaf: {per_leaf}, \
              spines: {spines}, {}faults: [{}]}}",
             self.nodes - 1,
             tier.unwrap_or_default(),
@@ -204,7 +212,7 @@ fn planted_parts_are_named_and_no_others() {
         first.parse().unwrap()..end.parse().unwrap()
     });
     let fabrics = seeds.map(|seed| (Fabric::random(&mut Rng::with_seed(seed)), seed));
-    let fabrics = fabrics.filter(|(fabric, _)| asked.is_some() || fabric.nodes.pow(2) * fabric.rails <= QUICK_PAIRS);
+    let fabrics = fabrics.filter(|(fabric, _)| asked.is_some() || fabric.pairs() <= QUICK_PAIRS);
     let (scores, mistakes): (Vec<_>, Vec<_>) =
         fabrics.collect_vec().par_iter().map(|(fabric, seed)| try_out(fabric, *seed)).unzip();
 
