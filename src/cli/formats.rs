@@ -37,7 +37,7 @@ type Render = fn(&Judgement, &mut dyn Write) -> io::Result<()>;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reports (a FILE of - is stdout, in place of the table)")]
 pub struct FormatArgs {
-    /// Write the whole record as JSON, for `report`, `diff` and --retest
+    /// Write the whole result as JSON, for `report`, `diff` and --retest
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
 

@@ -34,7 +34,7 @@ impl Shelf {
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
-    /// A JSON file, or a stored run: its id or the start of it, `latest` or `previous`
+    /// A file from --record or --json, or a stored run: its id or the start of it, `latest` or `previous`
     run: PathBuf,
 
     /// Print only the failed nodes, folded for `scontrol update`
@@ -50,7 +50,7 @@ pub struct ReportArgs {
 
 #[derive(clap::Args)]
 pub struct DiffArgs {
-    /// A JSON file, or a stored run: its id or the start of it, `latest` or `previous`
+    /// A file from --record or --json, or a stored run: its id or the start of it, `latest` or `previous`
     before: PathBuf,
 
     /// The later run, named the same way

@@ -86,6 +86,8 @@ fn a_record_that_is_damaged_edited_or_newer_is_refused_by_name() {
     refused("damaged");
     edit(&desk, "20.39.1002", "20.39.1003");
     refused("changed after it was judged");
+    edit(&desk, "\"verdict\":\"fail\"", "\"verdict\":\"pass\"");
+    refused("its evidence fails");
     edit(&desk, "\"format\":2", "\"format\":3");
     refused("newer format");
 }

@@ -103,3 +103,11 @@ fn a_retest_does_not_forget_a_node_that_has_gone() {
     assert_eq!(blamed(&desk.run("run plan.yaml --retest latest --json -").json()), ["node.gone n12"]);
     desk.plan("", "history: {dir: h}").run("run plan.yaml --retest latest").expect_code(0);
 }
+
+#[test]
+fn a_retest_of_a_few_pairs_still_looks_at_every_port() {
+    let (desk, ring) = (Desk::new(), "tests: {bandwidth: {pairs: ring}}");
+    desk.plan("{nodes: n2, rate: 90 Gb/s}", ring).run("run plan.yaml").expect_code(1);
+    let record = desk.plan("{nodes: n8, rate: 90 Gb/s}", ring).run("run plan.yaml --retest latest --json -").json();
+    assert_eq!(blamed(&record), ["port.slow n8/sim_0:1"]);
+}

@@ -86,7 +86,7 @@ fn one_leaf_at_half_rate_fails_full_load_where_something_says_what_it_should_car
 fn a_port_that_failed_on_its_slot_is_shown_against_the_plan_and_does_not_fail_the_fabric() {
     let keys = "expect: {bandwidth: 185 Gb/s, bisection: 185 Gb/s}";
     let report = run(6, keys, "", "{nodes: n03, pcie: gen3 x16}");
-    assert_eq!(report.failures(), ["pcie.below-rate n03/0000:01:00.0"]);
+    assert_eq!(report.failures(), ["pcie.degraded n03/0000:01:00.0"]);
     let slow: Vec<_> = report.of_test("bandwidth").into_iter().filter(|flow| flow.gbps < Some(110.0)).collect();
     assert!(slow.len() == 10 && slow.iter().all(|flow| flow.status == "fail" && flow.mark_gbps == Some(185.0)));
 }

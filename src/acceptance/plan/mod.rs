@@ -99,7 +99,7 @@ pub struct Plan {
     /// A CSV file of each node's and switch's name, rack and unit. It puts the work list in walking order.
     #[serde(skip_serializing_if = "is_default")]
     pub locations: Option<PathBuf>,
-    /// What to measure. Left out, it is bandwidth between all ordered pairs.
+    /// What to measure. Left out, it is all that needs no setting: bandwidth, latency, all rails at once and full load.
     #[serde(skip_serializing_if = "is_default")]
     pub tests: Option<Tests>,
     /// Where runs are stored. It turns on the regression check.

@@ -258,7 +258,7 @@ pub struct Tcp {
     pub duration: Option<Window>,
     /// The network interface to test. Left out, it is the fabric's, or else the one that the node's name leads to.
     pub interface: Option<String>,
-    /// TCP has no ceiling, so without this its rates are reported and not judged.
+    /// TCP has no ceiling, so without this a node is only held to like nodes.
     pub expect: Option<Rate>,
 }
 

@@ -108,8 +108,8 @@ pub fn rough(time: Duration) -> String {
 /// Findings that need no attention, and still carry a figure or an explanation.
 fn notes(all: &[Finding], look: Look) -> String {
     let is_telling = |finding: &&Finding| match finding.status {
-        // The table has its figures.
-        Status::Pass if finding.test == Some(TestName::Bisection) => false,
+        // The table and the list of passed checks say as much.
+        Status::Pass if finding.test == Some(TestName::Bisection) || finding.code == Code::CountersHeld => false,
         Status::Pass => {
             matches!(finding.check, Check::Congestion | Check::Counters | Check::Command | Check::FabricLink)
                 || matches!(finding.code, Code::SignalHeld | Code::DataIntact)

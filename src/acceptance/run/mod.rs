@@ -187,7 +187,7 @@ impl Run<'_> {
             .filter(|&node| !self.session.is_present(node))
             .for_each(|node| inquiry.lose(node));
         let mut campaign =
-            Campaign::new(inquiry, workload.rerun_budget, record.latest().opening.occasion == Occasion::Resume);
+            Campaign::new(inquiry, workload.rerun_budget, record.latest().opening.occasion != Occasion::Run);
         let (began, mut last_seen) =
             (self.session.now(), cluster.nodes.iter().map(|node| node.facts.clone()).collect::<Vec<_>>());
         loop {

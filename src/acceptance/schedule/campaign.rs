@@ -45,8 +45,8 @@ pub struct Campaign<'a> {
     pub inquiry: Inquiry<'a>,
     /// The most flows that the plan allows at once.
     most_at_once: usize,
-    /// Flows from before a resume have to be spot-checked.
-    is_resumed: bool,
+    /// After a resume or a retest, each endpoint has to show that what it did before still holds.
+    is_continued: bool,
     /// The flows of a pattern that follows the routes. They take long to choose, so they are chosen once.
     routed_flows: Option<Vec<Flow>>,
     planned: VecDeque<Order>,
@@ -67,12 +67,12 @@ pub struct Campaign<'a> {
 }
 
 impl<'a> Campaign<'a> {
-    pub fn new(inquiry: Inquiry<'a>, budget: Option<Duration>, is_resumed: bool) -> Self {
+    pub fn new(inquiry: Inquiry<'a>, budget: Option<Duration>, is_continued: bool) -> Self {
         let transfers = inquiry.field.endpoints.iter().map(|endpoint| endpoint.ports.len()).max().unwrap_or(1).max(1);
         let limit = inquiry.cluster.plan.limits.flows_at_once;
         let mut campaign = Self {
             most_at_once: limit.map_or(usize::MAX, |most| (most.0 as usize / transfers).max(1)),
-            is_resumed,
+            is_continued,
             routed_flows: match &inquiry.test.shape {
                 Shape::Pairs(pairs @ (Pairs::Cover | Pairs::Spread)) => {
                     Some(inquiry.field.flows(&inquiry.networks(), pairs))
@@ -255,7 +255,7 @@ impl<'a> Campaign<'a> {
                 together(self.unmeasured(&|flow| is_pairs && !diagnosis.is_blocked(flow)), Purpose::Planned)
             })
             .or_else(|| {
-                let since = if self.is_resumed { self.inquiry.carried_until } else { 0 };
+                let since = if self.is_continued { self.inquiry.carried_until } else { 0 };
                 together(self.inquiry.stand_ins(&diagnosis, &self.inquiry.planned_flows(), since), Purpose::Question)
             })
             .or_else(|| {
@@ -277,7 +277,8 @@ impl<'a> Campaign<'a> {
             .or_else(|| self.strict_ordering(&diagnosis))
             .or_else(|| {
                 let flows = self.inquiry.contrast_questions(&diagnosis);
-                Some(self.pack(flows, Company::Nodes(1), traffic, Purpose::Contrast)).filter(|orders| !orders.is_empty())
+                Some(self.pack(flows, Company::Nodes(1), traffic, Purpose::Contrast))
+                    .filter(|orders| !orders.is_empty())
             });
         (self.has_sought_rails, self.has_repeated_load, self.reruns) = (has_sought_rails, has_repeated_load, reruns);
         let Some(orders) = orders else { return false };

@@ -17,6 +17,7 @@ pub use series::Series;
 pub use state::unfinished;
 
 use crate::acceptance::judge;
+use crate::acceptance::judge::finding::Verdict;
 use crate::acceptance::judge::judgement::Judgement;
 use crate::acceptance::plan::Day;
 use crate::acceptance::record::Record;
@@ -66,6 +67,15 @@ impl Shelf<'_> {
         let today = Day(latest.opening.started.to_zoned(jiff::tz::TimeZone::system()).date());
         let now = judge::judge(&record, &latest.opening.criteria, None, today);
         let judgement = match &latest.given {
+            // The digest covers only the observations, and those fail.
+            Some(given)
+                if (given.verdict, now.verdict, &given.version) == (Verdict::Pass, Verdict::Fail, &now.version) =>
+            {
+                return Err(about(
+                    &file,
+                    "this record was changed after it was judged: it says pass, and its evidence fails",
+                ));
+            }
             Some(given) => Judgement { nodes: now.nodes, measurements: now.measurements, ..(**given).clone() },
             None => now,
         };

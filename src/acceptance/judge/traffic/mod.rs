@@ -176,7 +176,16 @@ impl<'a> Inquiry<'a> {
         let Self { field, ledger, standards, present, known, .. } = self;
         // Every switch adds its delay, so a longer route is no faulty cable.
         let trusts_tables = self.test.scoring != Scoring::Delay;
-        Diagnosis::new(Scene { field, ledger, standards, thresholds, present, known, trusts_tables })
+        Diagnosis::new(Scene {
+            field,
+            ledger,
+            standards,
+            thresholds,
+            present,
+            known,
+            trusts_tables,
+            is_delay: self.is_delay(),
+        })
     }
 
     /// Judges the test, and tells the roster what later tests have to leave out.

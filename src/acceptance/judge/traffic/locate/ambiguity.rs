@@ -13,10 +13,11 @@ impl Diagnosis<'_> {
     /// Takes the part that explains the most cases, together with all that explain the same ones, until none is left.
     pub(super) fn blame_fewest_suspects(&mut self, cases: &mut Vec<Case>) {
         self.add_to_culprits(cases);
-        // Of two endpoints that can only be tried with each other, neither is blamed.
         let is_endpoint = |element: &&Element| matches!(element, Element::Endpoint(..));
-        let mut between_suspects =
-            cases.extract_if(.., |case| case.suspects.iter().filter(is_endpoint).count() > 1).collect();
+        let is_between_suspects = |case: &mut Case| case.suspects.iter().filter(is_endpoint).count() > 1;
+        // Without routes, what two suspect endpoints have in common may be a switch that cannot be seen.
+        let is_blind = !self.scene.trusts_tables || self.scene.field.routed_map().is_none();
+        let mut between_suspects = cases.extract_if(.., |case| is_blind && is_between_suspects(case)).collect_vec();
         loop {
             let suspects: BTreeSet<Element> = cases.iter().flat_map(|case| case.suspects.clone()).collect();
             let sites = |case: &Case| {
@@ -31,6 +32,11 @@ impl Diagnosis<'_> {
             );
             let Some(most) = covers.values().rev().max_by_key(|cover| cover.len()) else { break };
             let mut sites = covers.iter().filter(|(_, cover)| *cover == most).map(|(site, _)| *site).collect_vec();
+            // Of two endpoints that can only be tried with each other, neither is blamed.
+            if sites.len() > 1 && sites.iter().all(|site| matches!(site, Site::Endpoint(_))) {
+                between_suspects.extend(most.iter().rev().map(|&at| cases.remove(at)));
+                continue;
+            }
             // A switch is not named beside one of its cables that explains as much.
             if sites.iter().any(|site| !matches!(site, Site::Switch(_))) {
                 sites.retain(|site| !matches!(site, Site::Switch(_)));

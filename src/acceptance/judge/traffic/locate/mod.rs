@@ -48,6 +48,7 @@ pub struct Scene<'a> {
     pub known: &'a KnownFaults,
     /// Whether cables may be named from the forwarding tables.
     pub trusts_tables: bool,
+    pub is_delay: bool,
 }
 
 impl Scene<'_> {
@@ -211,7 +212,8 @@ impl<'a> Diagnosis<'a> {
             }
             Blamed::Leaf(_) | Blamed::Paths => return None,
         };
-        Some(score * (1.0 + self.tolerance()) >= level)
+        // Delays add up, so a flow through a slow part may well be slower than the part alone makes it.
+        Some(self.scene.is_delay || score * (1.0 + self.tolerance()) >= level)
     }
 
     /// Slow flows that never ran alone need not, if a culprit on their path accounts for them.
