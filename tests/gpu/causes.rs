@@ -32,9 +32,10 @@ fn several_faults_at_once_each_get_their_cause() {
 }
 
 #[test]
-fn of_two_nodes_only_the_one_with_the_slow_gpu_is_blamed() {
-    let Some(lab) = gpu_lab(2, json!({"node002": {"mlx5_0": {"gpu_gbps": 60}}})) else { return };
-    Report::of(&lab, 2, GPU_ONLY).expect(&["gpu.slow node002/0000:14:00.0"]);
+fn of_two_nodes_only_the_one_with_the_bad_gpu_is_blamed() {
+    let faults = json!({"node001": {"mlx5_1": {"gpu_trouble": "dead"}}, "node002": {"mlx5_0": {"gpu_gbps": 60}}});
+    let Some(lab) = gpu_lab(2, faults) else { return };
+    Report::of(&lab, 2, GPU_ONLY).expect(&["gpu.dead node001/0000:24:00.0", "gpu.slow node002/0000:14:00.0"]);
 }
 
 #[test]

@@ -21,6 +21,10 @@ fn every_gpu_sends_and_receives_at_the_rate_of_its_wire_by_default() {
     let strict = Report::of(&lab, 3, "expect: {gpus: 3, gpu_bandwidth: 50 Gb/s}\ntests: {}");
     strict.expect(&["gpu.missing node001", "gpu.missing node002", "gpu.missing node003"]);
     strict.says("gpu.traffic-held", &["met the mark"]);
+
+    let take = "test `hostname` != node003 || echo busy > /sys/bus/pci/devices/0000:14:00.0/trouble";
+    let late = Report::of(&lab, 3, &format!("tests: {{gpu: true, commands: [{{run: '{take}'}}]}}"));
+    late.expect(&[]).says("gpu.taken", &["node003 GPU 0000:14:00.0"]).leaves_out("GPU 0000:14:00.0 of node003");
     lab.expect_nothing_left();
 }
 

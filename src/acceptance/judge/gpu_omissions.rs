@@ -29,7 +29,7 @@ pub fn not_tested(cluster: &Cluster, tests: &[Test], measurements: &[Measurement
             Some(GpuTrial::NoLibrary(_)) | None => "no driver",
             Some(GpuTrial::Failed(_)) => "the driver failed",
             Some(GpuTrial::Worked(working)) if working.gpudirect.is_none() => "no GPUDirect",
-            Some(GpuTrial::Worked(_)) => "no sound port or no partner",
+            Some(GpuTrial::Worked(_)) => "no flow was measured",
         };
         Some((why, (node, &facts.address)))
     });
