@@ -67,7 +67,8 @@ fn acs_on_every_node_is_named_on_each() {
 
 #[test]
 fn acs_that_other_gpus_live_with_is_not_blamed() {
-    let cluster = json!({"all": {"acs": true, "far_gbps": 500}, "node002": {"mlx5_0": {"gpu_gbps": 120}}});
+    let cluster =
+        json!({"all": {"acs": true, "far_gbps": 500, "devices": ["mlx5_0"]}, "node002": {"mlx5_0": {"gpu_gbps": 120}}});
     let Some(lab) = gpu_lab(3, cluster) else { return };
     Report::of(&lab, 3, GPU_ONLY).expect(&["gpu.slow node002/0000:14:00.0"]);
 }
@@ -83,8 +84,9 @@ fn acs_that_shows_only_with_all_gpus_at_once_is_found() {
 
 #[test]
 fn a_retest_clears_a_gpu_that_was_mended() {
-    let Some(lab) = gpu_lab(3, json!({"node002": {"mlx5_0": {"gpu_trouble": "corrupts"}}})) else { return };
-    let first = Report::of(&lab, 3, GPU_ONLY);
+    let cluster = json!({"all": {"devices": ["mlx5_0"]}, "node002": {"gpu_trouble": "corrupts"}});
+    let Some(lab) = gpu_lab(2, cluster) else { return };
+    let first = Report::of(&lab, 2, GPU_ONLY);
     first.expect(&["gpu.corrupts node002/0000:14:00.0"]);
     std::fs::write(lab.dir().join("node002/sys/bus/pci/devices/0000:14:00.0/trouble"), "").unwrap();
     let retest = Report::from(&lab, &format!("run --retest {} --history runs", first.0["id"].as_str().unwrap()));

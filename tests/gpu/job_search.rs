@@ -28,8 +28,8 @@ fn two_slow_nodes_of_sixteen_are_named_and_no_other() {
 
 #[test]
 fn a_node_that_crashes_a_job_and_one_that_gives_wrong_values_are_both_named() {
-    let Some(lab) = lab_with(5, &[("node002", "crash"), ("node005", "wrong")]) else { return };
-    let report = Report::of(&lab, 5, PLAN);
-    report.expect(&["job.failing-node node002", "job.failing-node node005"]);
+    let Some(lab) = lab_with(4, &[("node001", "crash"), ("node002", "wrong")]) else { return };
+    let report = Report::of(&lab, 4, PLAN);
+    report.expect(&["job.failing-node node001", "job.failing-node node002"]);
     report.says("job.failing-node", &["reported wrong values"]);
 }
