@@ -26,6 +26,8 @@ impl Report {
     /// `plan` goes on from its `nodes` line.
     fn of(lab: &Lab, nodes: usize, plan: &str) -> Self {
         lab.write("plan.yaml", format!("nodes: node[001-{nodes:03}]\n{plan}"));
+        // An earlier run with other tests would be held against this one.
+        std::fs::remove_dir_all(lab.share().join("runs")).ok();
         Self::from(lab, "run plan.yaml --history runs")
     }
 
