@@ -64,8 +64,9 @@ read.";
 
 pub const JUDGE: &str = "\
 Examples:
+  shakedown run plan.yaml --record run.record
   shakedown judge latest
-  shakedown judge accepted.record --plan stricter.yaml --html stricter.html
+  shakedown judge run.record --plan plan.yaml --html again.html
 
 Exits with 0 for a pass, 1 for a failure, and 3 if the run did not measure what the plan needs.";
 

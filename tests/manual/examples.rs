@@ -54,7 +54,7 @@ fn drain_prints_a_command_for_each_culprit_of_the_demo() {
     let expected = [("node11", "link-state"), ("node03", "pcie"), ("node06", "bandwidth")]
         .map(|(node, check)| format!("scontrol update nodename={node} state=drain reason=shakedown:{check}"));
     assert_eq!(commands(&printed), expected);
-    assert!(printed.starts_with("# SIMULATED\n") && printed.contains("# uplink: "), "{printed}");
+    assert!(printed.starts_with("# SIMULATED\n") && printed.contains("# fabric-link: "), "{printed}");
 }
 
 #[test]

@@ -45,5 +45,5 @@ fn a_closed_pipe_changes_neither_the_verdict_nor_the_files() {
         let output = support::shakedown().args(command).current_dir(&folder).stdout(writer).output().unwrap();
         assert_eq!((output.status.code(), output.stderr), (Some(code), Vec::new()));
     }
-    assert_eq!(fs::read_to_string(folder.path().join("demo.csv")).unwrap().lines().count(), 1 + 15 * 14);
+    assert_eq!(fs::read_to_string(folder.path().join("demo.csv")).unwrap().matches(",bandwidth,").count(), 15 * 14);
 }

@@ -17,7 +17,8 @@ impl Diagnosis<'_> {
         let is_between_suspects = |case: &mut Case| case.suspects.iter().filter(is_endpoint).count() > 1;
         // Without routes, what two suspect endpoints have in common may be a switch that cannot be seen.
         let is_blind = !self.scene.trusts_tables || self.scene.field.routed_map().is_none();
-        let mut between_suspects = cases.extract_if(.., |case| is_blind && is_between_suspects(case)).collect_vec();
+        let mut unexplained = cases.extract_if(.., |case| is_blind && is_between_suspects(case)).collect_vec();
+        unexplained.extend(cases.extract_if(.., |case| case.suspects.is_empty()));
         loop {
             let suspects: BTreeSet<Element> = cases.iter().flat_map(|case| case.suspects.clone()).collect();
             let sites = |case: &Case| {
@@ -27,14 +28,15 @@ impl Diagnosis<'_> {
                     .filter(|&switch| self.passes_nothing(switch, case, &|hop| suspects.contains(&Element::Hop(hop))));
                 own.chain(failing.map(Site::Switch)).unique().collect_vec()
             };
-            let covers = grouped(
-                cases.iter().zip(0..).flat_map(|(case, at)| sites(case).into_iter().map(move |site| (site, at))),
-            );
+            // One fault holds its flows to one rate, and a slower flow may have a second fault on its way.
+            let fastest = cases.iter().map(|case| case.score).fold(0.0, f64::max);
+            let alike = cases.iter().zip(0..).filter(|(case, _)| case.score * (1.0 + self.tolerance()) >= fastest);
+            let covers = grouped(alike.flat_map(|(case, at)| sites(case).into_iter().map(move |site| (site, at))));
             let Some(most) = covers.values().rev().max_by_key(|cover| cover.len()) else { break };
             let mut sites = covers.iter().filter(|(_, cover)| *cover == most).map(|(site, _)| *site).collect_vec();
             // Of two endpoints that can only be tried with each other, neither is blamed.
             if sites.len() > 1 && sites.iter().all(|site| matches!(site, Site::Endpoint(_))) {
-                between_suspects.extend(most.iter().rev().map(|&at| cases.remove(at)));
+                unexplained.extend(most.iter().rev().map(|&at| cases.remove(at)));
                 continue;
             }
             // A switch is not named beside one of its cables that explains as much.
@@ -53,7 +55,7 @@ impl Diagnosis<'_> {
             let (symptom, elements) = (cases[0].symptom, elements.collect());
             self.convict(Culprit { blamed: Blamed::OneOf(sites), symptom, elements, cases: Vec::new() }, cases);
         }
-        cases.append(&mut between_suspects);
+        cases.append(&mut unexplained);
     }
 
     /// A part that is known to be bad in one direction explains the other without a further culprit.

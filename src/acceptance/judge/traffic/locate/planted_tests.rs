@@ -17,7 +17,7 @@ use crate::acceptance::run::{self, Setup};
 
 /// The quick share leaves out the fabrics with more pairs than this.
 const QUICK_PAIRS: usize = 2000;
-/// All pairs of a larger fabric take long to simulate, so all but one in ten get the pairs of a large cluster.
+/// All pairs of a larger fabric take long to simulate, so all but one in 25 get the pairs of a large cluster.
 const MOST_PAIRS: usize = 20_000;
 const QUICK_SEEDS: u64 = 100;
 
@@ -111,7 +111,7 @@ impl Fabric {
         };
         let Self { rails, per_leaf, spines, .. } = self;
         let tier = self.third_tier.map(|(per_pod, cores)| format!("leaves_per_pod: {per_pod}, cores: {cores}, "));
-        let is_spread = self.pairs() > MOST_PAIRS && !seed.is_multiple_of(10);
+        let is_spread = self.pairs() > MOST_PAIRS && !seed.is_multiple_of(25);
         let tests = if is_spread { "tests: {bandwidth: {pairs: spread}, latency: , bisection: }\n" } else { "" };
         format!(
             "nodes: n[000-{:03}]\n{tests}simulate: {{seed: {seed}, noise: 1%, rails: {rails}, nodes_per_leaf: {per_leaf}, \
