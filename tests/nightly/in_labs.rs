@@ -11,6 +11,10 @@ fn night(lab: &Lab) -> Value {
     lab.shakedown().args(["run", "plan.yaml", "--history", "h", "--json", "-"]).finish().json()
 }
 
+fn pairs(record: &Value) -> usize {
+    list(&record["measurements"]).filter(|flow| flow["test"] == "bandwidth").count()
+}
+
 #[test]
 fn a_node_that_drops_five_percent_is_named_after_five_quiet_nights() {
     let Some(lab) = Lab::mock(json!({"nodes": 4, "all": {"rate": "56 Gb/sec (4X FDR)", "gbps": 52}})) else { return };
@@ -55,7 +59,7 @@ fn a_node_with_traffic_is_left_alone() {
         (&record["skipped"][0]["node"], &record["skipped"][0]["last_tested"]),
         (&json!("node002"), &first["started"])
     );
-    assert_eq!(list(&record["measurements"]).count(), 2);
+    assert_eq!(pairs(&record), 2);
     assert!(!record["findings"].to_string().contains("missing"));
     lab.expect_nothing_left();
 }
@@ -72,14 +76,14 @@ fn only_the_nodes_that_slurm_has_idle_are_taken() {
     let skipped: Vec<_> =
         list(&record["skipped"]).map(|s| format!("{} {}", text(&s["node"]), text(&s["reason"]))).collect();
     assert_eq!(skipped, ["node002 drained in Slurm", "node004 mixed in Slurm"]);
-    assert!(list(&record["measurements"]).filter(|flow| flow["test"] == "bandwidth").count() == 2 && !slurm.saw_ssh());
+    assert!(pairs(&record) == 2 && !slurm.saw_ssh());
 
     let reserve = "create reservation reservationname=ours users=root starttime=now duration=60 nodes=node[001,003]";
     slurm.head("scontrol").args(reserve.split(' ')).finish().expect_code(0);
     let states = || slurm.head("sinfo").args(["--noheader", "--format=%T"]).finish().stdout;
     assert!(support::eventually(support::PATIENCE, || states().contains("reserved")));
     slurm.lab.write("plan.yaml", "nodes: node[001-004]\nallocate: {time: 5min, options: --reservation=ours}");
-    assert_eq!(list(&run().expect_code(0).json()["measurements"]).count(), 2);
+    assert_eq!(pairs(&run().expect_code(0).json()), 2);
 
     scontrol("nodename=node[001,003]").expect_code(0);
     assert_eq!(list(&run().expect_code(3).json()["skipped"]).count(), 4);

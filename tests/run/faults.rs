@@ -78,7 +78,7 @@ fn nodes_that_another_run_keeps_are_not_passed_and_are_free_once_it_is_killed() 
     let report =
         Report::in_lab(&lab, "nodes: node[002-004]\nlimits: {wait_for_other_runs: 500ms}").expect("incomplete", &[]);
     report.finding("inconclusive plan", &["node002 went untested"]);
-    assert_eq!((report.measured_without("node002"), report.measurements.len()), (2, 2));
+    assert_eq!((report.measured_without("node002"), report.of_test("bandwidth").len()), (2, 2));
     lab.shakedown().args(["probe", "-w", "node[001-002]"]).finish().expect_code(0);
 
     let next = run_in(&lab, "nodes: node[002-004]").start();
