@@ -64,6 +64,17 @@ fn a_dry_run_gives_tests_marks_rounds_and_time_without_connecting() {
 }
 
 #[test]
+fn the_default_is_all_pairs_for_as_long_as_they_take_about_a_minute() {
+    for (nodes, ports, pairs) in
+        [(1024, 1, "all pairs"), (2000, 1, "spread"), (512, 8, "all pairs"), (1024, 8, "spread")]
+    {
+        let shown =
+            run(&format!("nodes: n[1-{nodes}]\nexpect: {{ports: {ports}}}"), &["--dry-run"]).expect_code(0).stdout;
+        assert!(shown.contains(pairs), "{shown}");
+    }
+}
+
+#[test]
 fn what_would_be_left_out_in_silence_is_refused_before_any_connection() {
     let cases = [
         ("nodes: n[1-4]\ntests: {bandwidth: {pairs: [[n1, n22]]}}", "did you mean n2?"),

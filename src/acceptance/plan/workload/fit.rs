@@ -14,6 +14,8 @@ const EXTRA_SHARE: f64 = 0.1;
 const AROUND_A_WINDOW: Duration = Duration::from_millis(15);
 /// All pairs are the default for as long as their windows take no longer.
 const LONGEST_MATRIX: Duration = Duration::from_secs(60);
+/// And for as long as the controller gets through them in about as long.
+const LARGEST_MATRIX: usize = 2_500_000;
 /// Each endpoint meets both neighbours in every sample.
 const NEIGHBOUR_RINGS: usize = 2;
 
@@ -38,7 +40,7 @@ impl Workload {
         let stated = plan.tests.as_ref().and_then(|tests| tests.bandwidth.settings()?.pairs.as_ref());
         let is_open = |test: &&mut Test| test.name == TestName::Bandwidth && stated.is_none();
         if let Some(test) = tests.iter_mut().find(is_open).filter(|_| plan.limits.time_budget.is_none())
-            && SHORTEST_WINDOW * extent.rounds(test) as u32 > LONGEST_MATRIX
+            && (SHORTEST_WINDOW * extent.rounds(test) as u32 > LONGEST_MATRIX || extent.pairs(test) > LARGEST_MATRIX)
         {
             test.shape = Shape::Pairs(Pairs::Spread);
         }
