@@ -158,7 +158,7 @@ fn a_retest_watches_a_cable_for_long_enough_to_see_its_errors_again() {
             .expect_code(code)
             .json()
     };
-    let brief = "tests: {latency: }";
+    let brief = "tests: {latency: }\nregression: {since: 2999-01-01}";
     assert!(troubles(&retest(rare, brief, 1)).contains(&"fail signal.uncorrected leaf2:33~spine1:2".to_owned()));
     let blind = format!("{brief}\ncable_health: false");
     assert!(troubles(&retest(rare, &blind, 3)).contains(&"inconclusive signal.unread".to_owned()));

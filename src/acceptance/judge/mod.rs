@@ -74,6 +74,8 @@ pub fn judge(record: &Record, criteria: &Criteria, past: Option<&Past<'_>>, toda
     omissions::defer_to_cables(&cluster, &mut findings);
     let uncrossed = closing.summary.as_mut().and_then(|summary| summary.uncrossed.as_mut());
     not_tested.extend(omissions::hidden_cables(&cluster, &roster, &findings, &measurements, uncrossed));
+    not_tested
+        .extend(closing.summary.as_mut().and_then(|summary| omissions::one_way_cables(&cluster, &roster, summary)));
 
     findings.extend(audit::share_checked(record, &findings));
     let (cables, unread) = signal::judge(record, &cluster, &mut findings);

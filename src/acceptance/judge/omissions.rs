@@ -9,7 +9,7 @@ use crate::acceptance::judge::finding::{Code, Finding, PartKind, Status};
 use crate::acceptance::judge::judgement::{Judgement, Measurement, PortPositions};
 use crate::acceptance::model::Cluster;
 use crate::acceptance::model::Part;
-use crate::acceptance::model::topology::Routing;
+use crate::acceptance::model::topology::{Routing, Summary};
 use crate::acceptance::plan::Expect;
 use crate::acceptance::plan::workload::{Between, SMALLEST_JUDGED, Scoring, Shape, Test, planned_tests};
 use crate::acceptance::record::evidence::TestName;
@@ -91,6 +91,17 @@ pub fn hidden_cables(
         *uncrossed = uncrossed.iter().chain(&hidden).unique().cloned().collect();
     }
     (!hidden.is_empty()).then(|| format!("{} behind a fault ({})", counted(hidden.len(), "cable"), some_of(&hidden)))
+}
+
+/// Cables of which one direction was never judged, and that are not already among `summary.uncrossed`.
+pub fn one_way_cables(cluster: &Cluster, roster: &Roster, summary: &mut Summary) -> Option<String> {
+    let (map, hops) = (cluster.switches.routed_map()?, &roster.judged_hops);
+    let uncrossed: HashSet<&String> = summary.uncrossed.iter().flatten().collect();
+    let cables = hops.iter().filter(|hop| !hops.contains(&hop.reversed())).map(|hop| hop.cable()).sorted();
+    summary.one_way =
+        cables.map(|cable| map.topology.name_cable(cable)).filter(|name| !uncrossed.contains(name)).collect();
+    (!summary.one_way.is_empty())
+        .then(|| format!("one direction of {} between switches", counted(summary.one_way.len(), "cable")))
 }
 
 /// The switches' own evidence can single out a cable where traffic shows only a slow switch, or a poor full load.

@@ -69,17 +69,29 @@ impl Field {
         map.is_some_and(|map| self.port_pairs(flow).next().is_some_and(|pair| map.trace(pair, &mut Vec::new())))
     }
 
-    /// What a flow's data crosses. A sum over several rails says nothing of any one cable, so it crosses none.
+    /// A sum over several rails says nothing of any one cable, so it crosses none.
+    fn add_hops(&self, flow: Flow, elements: &mut Vec<Element>) {
+        if self.endpoints[flow.from].ports.len() == 1 {
+            elements.extend(self.hops(flow).into_iter().map(Element::Hop));
+        }
+    }
+
+    /// What a flow's data crosses.
     pub fn path(&self, flow: Flow) -> Vec<Element> {
-        let hops = if self.endpoints[flow.from].ports.len() == 1 { self.hops(flow) } else { Vec::new() };
-        let ends = Role::BOTH.map(|role| self.element(flow.end(role), role));
-        ends.into_iter().chain(hops.into_iter().map(Element::Hop)).collect()
+        let mut elements = Vec::with_capacity(8);
+        elements.extend(Role::BOTH.map(|role| self.element(flow.end(role), role)));
+        self.add_hops(flow, &mut elements);
+        elements
     }
 
     /// What has to work for anything to arrive: the data's way, and that of its acknowledgements.
     pub fn round_trip(&self, flow: Flow) -> Vec<Element> {
-        let back = self.path(flow.reversed()).into_iter().filter(|_| !self.both_ways).skip(2);
-        let ends = flow.ends().map(|endpoint| Element::Endpoint(endpoint, Role::Source));
-        ends.into_iter().chain(self.path(flow).into_iter().skip(2)).chain(back).collect()
+        let mut elements = Vec::with_capacity(16);
+        elements.extend(flow.ends().map(|endpoint| Element::Endpoint(endpoint, Role::Source)));
+        self.add_hops(flow, &mut elements);
+        if !self.both_ways {
+            self.add_hops(flow.reversed(), &mut elements);
+        }
+        elements
     }
 }

@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 
 use super::{Setup, allocation, load_plan};
 use crate::acceptance::judge;
-use crate::acceptance::judge::finding::{Check, Status, Verdict};
+use crate::acceptance::judge::finding::{Check, Code, Finding, Status, Verdict};
 use crate::acceptance::judge::judgement::Judgement;
 use crate::acceptance::plan::{Day, Plan};
 use crate::acceptance::record::{Occasion, Record};
@@ -134,12 +134,14 @@ impl PreparedRun {
         let mut setup = Setup::new(plan, directory, &names, &[])?;
         (setup.criteria.file, setup.criteria.nodes_overridden) = (earlier.plan_file.clone(), earlier.nodes_overridden);
         let prepared = Self::open(setup, lookback)?;
-        // A changed fact is no test's finding, and needs no standard.
-        let of_rates =
-            earlier.findings.iter().filter(|f| f.test.is_some() || f.nodes.is_empty() || !f.ports.is_empty());
-        if of_rates.map(|f| (f.check, f.status)).contains(&(Check::Regression, Status::Fail))
-            && !prepared.series.has_standard()
-        {
+        // A changed fact needs nothing to be retested, what has gone needs the history, and a rate needs its standard.
+        let lacks_past = |finding: &Finding| match finding.code {
+            Code::NodeGone | Code::PortGone | Code::TestGone => history.is_none(),
+            _ => finding.test.is_some() || finding.nodes.is_empty() || !finding.ports.is_empty(),
+        };
+        let mut regressions =
+            earlier.findings.iter().filter(|f| (f.check, f.status) == (Check::Regression, Status::Fail));
+        if regressions.any(lacks_past) && !prepared.series.has_standard() {
             bail!(refuse("it failed `regression`, so give the --history or --baseline that it was held to"));
         }
         let troubles = earlier.findings.iter().filter(|finding| finding.status <= Status::Inconclusive);

@@ -30,6 +30,9 @@ pub struct Summary {
     /// The cables between switches that no test crossed, after a run that could tell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uncrossed: Option<Vec<String>>,
+    /// Those that tests crossed in only one direction, as where the tables send nothing the other way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub one_way: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub wiring: Vec<Switch>,
 }
@@ -88,6 +91,7 @@ impl Summary {
             leaves: leaves.sorted_by(|a, b| natural_cmp(&a.name, &b.name)).collect(),
             subnet_managers: subnet_managers.to_vec(),
             uncrossed: None,
+            one_way: Vec::new(),
             wiring: switches.sorted_by(|a, b| natural_cmp(&a.name, &b.name)).collect(),
         }
     }

@@ -39,8 +39,8 @@ impl Diagnosis<'_> {
                 unexplained.extend(most.iter().rev().map(|&at| cases.remove(at)));
                 continue;
             }
-            // A switch is not named beside one of its cables that explains as much.
-            if sites.iter().any(|site| !matches!(site, Site::Switch(_))) {
+            // Whether a switch is named beside its own cable is settled once all culprits are known.
+            if sites.iter().any(|site| matches!(site, Site::Cable(_))) {
                 sites.retain(|site| !matches!(site, Site::Switch(_)));
             }
             let is_named = |element: &&Element| {

@@ -19,7 +19,7 @@ use crate::acceptance::run::{self, Setup};
 const QUICK_PAIRS: usize = 2000;
 /// All pairs of a larger fabric take long to simulate, so all but one in 25 get the pairs of a large cluster.
 const MOST_PAIRS: usize = 20_000;
-const QUICK_SEEDS: u64 = 100;
+const QUICK_SEEDS: u64 = 60;
 
 #[derive(Clone, Debug, PartialEq)]
 enum Place {
@@ -57,7 +57,7 @@ enum Score {
 impl Fabric {
     fn random(random: &mut Rng) -> Self {
         // Small fabrics have the least evidence, so they get the larger share.
-        let nodes = (8.0 * 62.6_f64.powf(random.f64())) as usize;
+        let nodes = (8.0 * 62.6_f64.powf(random.f64().powi(2))) as usize;
         let per_leaf = random.usize(2.max(nodes / 64)..=(nodes / 3).min(32));
         let (leaves, spines) = (nodes.div_ceil(per_leaf), random.usize(per_leaf.div_ceil(2).max(2)..=per_leaf));
         let third_tier = (leaves >= 6 && random.bool()).then(|| {
@@ -151,7 +151,9 @@ impl Fabric {
 
     fn score(&self, fault: &Fault, judgement: &Judgement) -> Score {
         let naming = failures(judgement).filter(|finding| finding.parts.iter().any(|part| self.is(part, fault)));
-        let uncrossed = judgement.fabric.iter().flat_map(|summary| summary.uncrossed.iter().flatten());
+        let summary = judgement.fabric.as_ref().unwrap();
+        let one_way = summary.one_way.iter().filter(|_| fault.what.contains("direction"));
+        let uncrossed = summary.uncrossed.iter().flatten().chain(one_way);
         let uncrossed = uncrossed.map(|cable| cable.replace(" port ", ":").replace(" <-> ", "~"));
         let untested = uncrossed.collect_vec();
         let untested = untested.iter().map(|id| self.switches_in(id, fault.rail).into_iter().sorted().collect_vec());

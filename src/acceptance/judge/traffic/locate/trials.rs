@@ -12,6 +12,10 @@ use crate::stats::grouped;
 
 /// How many flows are weighed when one is wanted.
 const CHOICES: usize = 48;
+/// How many flows with both ends changed are looked at. Most are of no use where the first ones were not.
+const MOST_TRIED: usize = 128;
+/// How many other ends are looked at for one that keeps a flow on its element.
+const MOST_ENDS: usize = 512;
 /// An element that has been in this many bad flows gets no more trials, unless a better one turns up.
 const MOST_CASES: usize = 12;
 /// Without a topology, an endpoint may share a bad uplink with any of this many others that are in trouble.
@@ -28,10 +32,13 @@ pub fn nearest(sorted: &[EndpointId], endpoint: EndpointId) -> impl Iterator<Ite
     after.iter().interleave(before.iter().rev()).copied().filter(move |&other| other != endpoint)
 }
 
-/// All of `sorted`: by turns one that is near `endpoint`, and one from anywhere.
+/// Of `sorted`, by turns one that is near `endpoint`, and one from anywhere.
 fn near_and_far(sorted: &[EndpointId], endpoint: EndpointId) -> impl Iterator<Item = EndpointId> {
     let mut random = fastrand::Rng::with_seed(endpoint as u64);
-    nearest(sorted, endpoint).flat_map(move |near| [near, sorted[random.usize(..sorted.len())]]).unique()
+    nearest(sorted, endpoint)
+        .flat_map(move |near| [near, sorted[random.usize(..sorted.len())]])
+        .unique()
+        .take(MOST_ENDS)
 }
 
 impl Diagnosis<'_> {
@@ -162,7 +169,6 @@ impl Diagnosis<'_> {
     ) -> bool {
         let others = case.suspects.iter().filter(|other| other.site() != element.site()).collect_vec();
         let weigh = |flow: Flow| {
-            let alone = self.would_tell(flow, case, case.since - 1)?;
             let crossed = self.crossed(case.symptom, flow);
             let separates = others.is_empty() || others.iter().any(|other| !crossed.contains(other));
             let is_hopeless = |culprit: &Culprit| {
@@ -171,7 +177,8 @@ impl Diagnosis<'_> {
                 culprit.symptom == case.symptom && culprit.elements.iter().any(holds_down)
             };
             let is_useful = separates && crossed.contains(&element) && !self.culprits.iter().any(is_hopeless);
-            is_useful.then(|| (self.doubt(&crossed, element, case, suspicion), flow, alone))
+            let alone = is_useful.then(|| self.would_tell(flow, case, case.since - 1))??;
+            Some((self.doubt(&crossed, element, case, suspicion), flow, alone))
         };
         let mut best = None;
         for choice in self.flows_across(element, case).filter_map(weigh).take(CHOICES) {
@@ -223,7 +230,9 @@ impl Diagnosis<'_> {
             .interleave(receivers().map(move |other| field.flow(from, other)));
         let both_changed = std::iter::once(()).flat_map(move |()| {
             let (senders, receivers) = (senders().take(CHOICES).collect_vec(), receivers().take(CHOICES).collect_vec());
-            iproduct!(senders, receivers).map(move |(from, to)| field.flow(from, to))
+            // Diagonal by diagonal, so that the first ones differ at both ends.
+            let places = iproduct!(0..receivers.len(), 0..senders.len()).take(MOST_TRIED);
+            places.map(move |(shift, at)| field.flow(senders[at], receivers[(at + shift) % receivers.len()]))
         });
         known.into_iter().flatten().chain(one_changed.interleave(both_changed))
     }
