@@ -48,5 +48,8 @@ fn carry_out(plan: &Path) -> anyhow::Result<Judgement> {
 
 /// If [`run`] started this process on a node, does the agent's work and gives the code to exit with.
 pub fn serve_if_agent() -> Option<ExitCode> {
-    std::env::args_os().nth(1).is_some_and(|word| word == "agent").then(crate::cli::main)
+    // An agent starts this program once more, under another name, to clean up after it.
+    let mut words = std::env::args_os();
+    let is_reaper = words.next().is_some_and(|name| name == crate::remote::agent::reaper::NAME);
+    (is_reaper || words.next().is_some_and(|word| word == "agent")).then(crate::cli::main)
 }
