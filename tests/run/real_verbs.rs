@@ -5,6 +5,7 @@ use crate::support::{Lab, Run};
 
 /// Emulated guests on a busy machine are slow to answer.
 const SSH: &str = "ssh: {timeout: 60s}";
+const MATRIX: &str = "tests: {bandwidth: }";
 
 #[test]
 fn soft_roce_guests() {
@@ -24,6 +25,7 @@ fn a_bare_plan_measures_every_pair(lab: &Lab) -> f64 {
         let run = run_in(lab, "nodes: node[1-4]").args(["--user", user, "--connect-timeout", "60s"]).finish();
         let report = Report::of(run).expect("pass", &[]);
         report.finding("warn bandwidth", &["12 pairs", "nothing judged"]);
+        assert_eq!([report.of_test("latency").len(), report.rates("bisection").len()], [4, 4]);
         median(report.rates("bandwidth"))
     });
     rates[0].min(rates[1])
@@ -35,7 +37,7 @@ fn a_throttled_guest_fails_alone(lab: &Lab, healthy: f64) {
     let tc = |words: &str| lab.head("tc").args(words.split(' ')).finish().expect_code(0);
     tc(&format!("qdisc add dev fabric1 root tbf rate {:.0}kbit burst 32k latency 400ms", limit * 1e6));
 
-    let plan = format!("nodes: node[1-4]\n{SSH}\nexpect: {{bandwidth: {:.0} kb/s}}", limit * 1.4e6);
+    let plan = format!("nodes: node[1-4]\n{SSH}\n{MATRIX}\nexpect: {{bandwidth: {:.0} kb/s}}", limit * 1.4e6);
     let report = Report::in_lab(lab, &plan).expect("fail", &["node1 bandwidth"]);
     let incoming = report.measurements.iter().filter(|measurement| measurement.to == "node1");
     let ours = incoming.filter_map(|measurement| measurement.gbps).fold(0.0, f64::max);
@@ -89,14 +91,14 @@ fn every_kind_of_test_runs(lab: &Lab) {
 
 fn packet_loss_shows_in_the_counters(lab: &Lab) {
     lab.on("node2", "tc qdisc add dev eth1 root netem loss 2%").expect_code(0);
-    let report = Report::in_lab(lab, &format!("nodes: node[2-3]\n{SSH}"));
+    let report = Report::in_lab(lab, &format!("nodes: node[2-3]\n{SSH}\n{MATRIX}"));
     report.finding("warn counters", &["node2"]);
     lab.on("node2", "tc qdisc del dev eth1 root").expect_code(0);
 }
 
 fn too_little_locked_memory_is_named(lab: &Lab) {
     lab.on("node3", "prlimit --memlock=65536:65536 --pid $(cat /run/sshd.pid)").expect_code(0);
-    let run = run_in(lab, &format!("nodes: node[1-3]\n{SSH}")).args(["--user", "alice"]).finish();
+    let run = run_in(lab, &format!("nodes: node[1-3]\n{SSH}\n{MATRIX}")).args(["--user", "alice"]).finish();
     let report = Report::of(run).expect("fail", &["node3 memlock"]);
     assert_eq!(report.measured_without("node3"), 2);
 }
@@ -111,7 +113,8 @@ fn a_link_that_goes_down_in_mid_run_blames_only_its_node(lab: &Lab) {
     );
     let cable = lab.head("ssh").args(["node4", "echo watching; sh /share/pull-cable"]).start();
     cable.wait_for_output(|text| text.contains("watching"));
-    let report = Report::in_lab(lab, &format!("nodes: node[1-4]\n{SSH}")).expect("fail", &["node4 link-state"]);
+    let report =
+        Report::in_lab(lab, &format!("nodes: node[1-4]\n{SSH}\n{MATRIX}")).expect("fail", &["node4 link-state"]);
     cable.finish().expect_code(0);
     assert_eq!(report.measured_without("node4"), 6);
 }
