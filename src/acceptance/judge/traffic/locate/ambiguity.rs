@@ -34,11 +34,6 @@ impl Diagnosis<'_> {
             let covers = grouped(alike.flat_map(|(case, at)| sites(case).into_iter().map(move |site| (site, at))));
             let Some(most) = covers.values().rev().max_by_key(|cover| cover.len()) else { break };
             let mut sites = covers.iter().filter(|(_, cover)| *cover == most).map(|(site, _)| *site).collect_vec();
-            // Of two endpoints that can only be tried with each other, neither is blamed.
-            if sites.len() > 1 && sites.iter().all(|site| matches!(site, Site::Endpoint(_))) {
-                unexplained.extend(most.iter().rev().map(|&at| cases.remove(at)));
-                continue;
-            }
             // Whether a switch is named beside its own cable is settled once all culprits are known.
             if sites.iter().any(|site| matches!(site, Site::Cable(_))) {
                 sites.retain(|site| !matches!(site, Site::Switch(_)));
@@ -88,8 +83,8 @@ impl Diagnosis<'_> {
                 sites.iter().filter(|site| matches!(site, Site::Cable(_))).flat_map(|&site| self.switches_at(site));
             let is_bad = |hop| culprit.elements.iter().any(|(element, _)| *element == Element::Hop(hop));
             let explains = |&switch: &DeviceId| {
-                let ways = culprit.cases.first().map_or([None; 2], |case| self.ways_through(switch, case, &is_bad));
-                !named.contains(&switch) && ways.contains(&Some(true)) && !ways.contains(&Some(false))
+                !named.contains(&switch)
+                    && culprit.cases.first().is_some_and(|case| self.explains_all(switch, case, &is_bad))
             };
             sites.extend(ends.unique().filter(explains).map(Site::Switch).collect_vec());
         }
@@ -128,9 +123,8 @@ impl Diagnosis<'_> {
                 let elements =
                     own.iter().flat_map(|&at| &self.culprits[at].elements).map(|(element, _)| *element).collect_vec();
                 let fastest = cases.max_by(|a, b| a.bound.total_cmp(&b.bound)).filter(|_| own.len() > 1);
-                fastest.is_some_and(|case| {
-                    self.passes_nothing(*switch, case, &|hop| elements.contains(&Element::Hop(hop)))
-                })
+                fastest
+                    .is_some_and(|case| self.explains_all(*switch, case, &|hop| elements.contains(&Element::Hop(hop))))
             };
             let Some((switch, own)) = by_switch.into_iter().filter(is_whole).max_by_key(|(_, own)| own.len()) else {
                 return;
@@ -159,6 +153,12 @@ impl Diagnosis<'_> {
     /// out or on the way in.
     fn passes_nothing(&self, switch: DeviceId, case: &Case, is_bad: &dyn Fn(Hop) -> bool) -> bool {
         self.ways_through(switch, case, is_bad).contains(&Some(true))
+    }
+
+    /// Whether the switch passes nothing in every direction in which one of its cables is bad.
+    fn explains_all(&self, switch: DeviceId, case: &Case, is_bad: &dyn Fn(Hop) -> bool) -> bool {
+        let ways = self.ways_through(switch, case, is_bad);
+        ways.contains(&Some(true)) && !ways.contains(&Some(false))
     }
 
     /// For the way out and the way in: `None` if no cable is bad, and otherwise whether none does better.

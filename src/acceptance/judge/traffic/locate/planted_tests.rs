@@ -67,11 +67,25 @@ impl Fabric {
         let mut fabric = Self { nodes, rails: random.usize(1..=8), per_leaf, spines, third_tier, faults: Vec::new() };
         for _ in 0..random.usize(1..=5) {
             let fault = fabric.random_fault(random);
-            if fabric.faults.iter().all(|other| !other.overlaps(&fault)) {
+            if fabric.faults.iter().all(|other| !other.overlaps(&fault) && !fabric.isolates(other, &fault)) {
                 fabric.faults.push(fault);
             }
         }
         fabric
+    }
+
+    /// With a bad port and a bad cable on a leaf of two nodes, the flows look just as they would with the other port and
+    /// the other cable, or with the leaf itself.
+    fn isolates(&self, a: &Fault, b: &Fault) -> bool {
+        let ((Place::Port(node), Place::Cable(lower, _)) | (Place::Cable(lower, _), Place::Port(node))) =
+            (&a.place, &b.place)
+        else {
+            return false;
+        };
+        let leaf = node / self.per_leaf;
+        a.rail == b.rail
+            && *lower == format!("leaf{}", leaf + 1)
+            && self.per_leaf.min(self.nodes - leaf * self.per_leaf) <= 2
     }
 
     fn random_fault(&self, random: &mut Rng) -> Fault {
@@ -134,6 +148,11 @@ impl Fabric {
             (Place::Port(node), PartKind::Port) => part.id == format!("n{node:03}/sim_{}:1", fault.rail),
             (Place::Cable(a, b), PartKind::Cable) => switches.contains(&&**a) && switches.contains(&&**b),
             (Place::Switch(name), PartKind::Switch) => switches == [name],
+            // All the cables of a switch are that switch.
+            (Place::Cable(..), PartKind::Switch) => switches.first().is_some_and(|&switch| {
+                let is_at = |other: &Fault| matches!(&other.place, Place::Cable(a, b) if other.rail == fault.rail && [a, b].iter().any(|end| *end == switch));
+                is_at(fault) && self.faults.iter().filter(|other| is_at(other)).count() == self.cables_of(switch)
+            }),
             _ => false,
         }
     }
