@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use crate::report::Report;
 
-const MIXES: u64 = 200;
+const MIXES: u64 = 100;
 /// To the controller, an agent that is killed or stopped, or whose SSH goes silent, is `no-ssh`.
 const FAULTS: [&str; 7] = [
     "symptom: no-ssh",

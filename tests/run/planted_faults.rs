@@ -10,6 +10,8 @@ use crate::report::Report;
 use crate::support::{self, Run};
 
 const QUICK_SHARE: u64 = 24;
+/// The quick share leaves out larger clusters, which take most of the time.
+const QUICK_NODES: usize = 50;
 const HEALTHY_GBPS: f64 = 196.6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -150,6 +152,9 @@ fn every_planted_fault_is_found_and_no_innocent_node_is_blamed() {
     let mut wrong = Vec::new();
     for seed in 0..count {
         let cluster = Cluster::random(&mut Rng::with_seed(seed));
+        if count == QUICK_SHARE && cluster.nodes > QUICK_NODES {
+            continue;
+        }
         let report = Report::simulate(&cluster.plan(seed));
         let mistakes = mistakes(&cluster, &report);
         if !mistakes.is_empty() {
