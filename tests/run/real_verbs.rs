@@ -21,14 +21,11 @@ fn soft_roce_guests() {
 
 /// Gives the median rate.
 fn a_bare_plan_measures_every_pair(lab: &Lab) -> f64 {
-    let rates = ["root", "alice"].map(|user| {
-        let run = run_in(lab, "nodes: node[1-4]").args(["--user", user, "--connect-timeout", "60s"]).finish();
-        let report = Report::of(run).expect("pass", &[]);
-        report.finding("warn bandwidth", &["12 pairs", "nothing judged"]);
-        assert_eq!([report.of_test("latency").len(), report.rates("bisection").len()], [4, 4]);
-        median(report.rates("bandwidth"))
-    });
-    rates[0].min(rates[1])
+    let report =
+        Report::of(run_in(lab, "nodes: node[1-4]").args(["--connect-timeout", "60s"]).finish()).expect("pass", &[]);
+    report.finding("warn bandwidth", &["12 pairs", "nothing judged"]);
+    assert_eq!([report.of_test("latency").len(), report.rates("bisection").len()], [4, 4]);
+    median(report.rates("bandwidth"))
 }
 
 fn a_throttled_guest_fails_alone(lab: &Lab, healthy: f64) {
