@@ -157,7 +157,8 @@ fn run_demo(args: &DemoArgs) -> Result<Verdict> {
 /// The report is written even after Ctrl-C, and even if the run could not be stored.
 fn carry_out(prepared: PreparedRun, output: &Outputs) -> Result<Verdict> {
     let not_kept = |error| crate::output::complain("shakedown", format!("warning: {error}"));
-    let Sequel { judgement, record, kept, stored } = progress::watch(|listener| prepared.carry_out(listener, &warn))?;
+    let Sequel { judgement, record, kept, stored, departure: _until_reported } =
+        progress::watch(|listener| prepared.carry_out(listener, &warn))?;
     kept.unwrap_or_else(not_kept);
     Ok(output::after_saving(output.show(&judgement, &record), stored))
 }

@@ -46,6 +46,7 @@ use crate::acceptance::schedule::Campaign;
 use crate::acceptance::store::{Recorder, day_of};
 use crate::hosts::node::NodeId;
 use crate::os::interrupt;
+use crate::remote::fleet::Departure;
 
 /// A run that is neither stored nor compared with others.
 pub fn once(setup: &Setup, listener: Listener<'_>) -> Judgement {
@@ -56,7 +57,7 @@ pub fn once(setup: &Setup, listener: Listener<'_>) -> Judgement {
 }
 
 /// Never fails: whatever goes wrong is an observation. `past` only says which flows are worth measuring again.
-fn observe(setup: &Setup, past: Option<&Past<'_>>, recorder: &mut Recorder, listener: Listener<'_>) {
+fn observe(setup: &Setup, past: Option<&Past<'_>>, recorder: &mut Recorder, listener: Listener<'_>) -> Departure {
     let mut run =
         Run { setup, listener, session: Session::start(setup, listener), recorder, tools: None, opening: None };
     run.note(Observation::Connected { at: run.session.now() });
@@ -86,6 +87,7 @@ fn observe(setup: &Setup, past: Option<&Past<'_>>, recorder: &mut Recorder, list
     run.read_cables_again(&cluster, cables);
     run.read_switch_counters();
     run.note(Observation::End { at: run.session.now(), interrupted: interrupt::requested() });
+    run.session.end()
 }
 
 /// A run for as long as it has agents.

@@ -17,6 +17,7 @@ use crate::acceptance::record::{Occasion, Record};
 use crate::acceptance::run::event::{Event, Listener};
 use crate::acceptance::store::history::{History, Warn};
 use crate::acceptance::store::{self, Recorder, Series, Shelf, day_of};
+use crate::remote::fleet::Departure;
 
 /// Where earlier runs are, in place of what the plan says.
 pub struct Lookback<'a> {
@@ -80,6 +81,8 @@ pub struct Sequel {
     pub kept: Result<()>,
     /// In the history. An error here leaves a judgement that is still worth reporting.
     pub stored: Result<()>,
+    /// The report need not wait for it.
+    pub departure: Departure,
 }
 
 impl PreparedRun {
@@ -162,13 +165,13 @@ impl PreparedRun {
         let (criteria, excluded) = (&setup.criteria, setup.criteria.excluded.iter().cloned().collect());
         let past = series.past(&criteria.plan, &excluded);
         let mut recorder = Recorder::start(earlier, setup.opening(occasion));
-        super::observe(&setup, past.as_ref(), &mut recorder, listener);
+        let departure = super::observe(&setup, past.as_ref(), &mut recorder, listener);
 
         listener(Event::Doing("judging"));
         let record = recorder.record();
         let mut judgement = judge::judge(record, criteria, past.as_ref(), day_of(record.latest().opening.started));
         let (record, kept) = recorder.finish(&mut judgement);
         let stored = series.store(&judgement, &record, warn);
-        Ok(Sequel { judgement, record, kept, stored })
+        Ok(Sequel { judgement, record, kept, stored, departure })
     }
 }

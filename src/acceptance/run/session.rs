@@ -21,7 +21,7 @@ use crate::acceptance::traffic::gpu::LONGEST_TRIAL;
 use crate::hosts::node::NodeId;
 use crate::os::clock::Clock;
 use crate::os::interrupt;
-use crate::remote::fleet::{self, Arrival, Fleet, Started};
+use crate::remote::fleet::{self, Arrival, Departure, Fleet, Started};
 use crate::remote::frame;
 use crate::remote::transport::{Failure, SshOptions, Stage};
 use crate::units::Bytes;
@@ -102,6 +102,10 @@ impl Session {
     /// How the switches' tools are reached. `None` in a simulation that has no switches.
     pub fn access<'a>(&self, ssh: &'a SshOptions) -> Option<Access<'a>> {
         self.stand_in.clone().map(Access::StandIn).or(self.runs_programs.then_some(Access::Ssh(ssh)))
+    }
+
+    pub fn end(self) -> Departure {
+        self.fleet.leave()
     }
 
     pub fn take_absences(&mut self) -> Vec<(NodeId, Absence)> {

@@ -164,6 +164,8 @@ pub fn serve() -> io::Result<()> {
             sender.send(&replies);
         }
     }
+    // The kernel frees its queues and memory in one go, which is quicker than a call for each.
+    std::mem::forget(agent);
     Ok(())
 }
 

@@ -90,14 +90,15 @@ impl Links for Direct {
 /// Closes each agent's stdin, and kills those that do not take the hint.
 fn end_all(mut streams: Vec<Stream>) {
     streams.iter_mut().for_each(Stream::close_input);
-    let mut stragglers = Vec::new();
+    // Connections are closed last, so that the work which that makes for sshd holds up no agent.
+    let (mut stragglers, mut left) = (Vec::new(), Vec::new());
     // While agents keep leaving, the slow ones are most likely waiting for this machine.
     let mut last_left = Instant::now();
     while !streams.is_empty() && last_left.elapsed() < TIME_TO_LEAVE {
         for position in wait_any(&streams, &[], TIME_TO_LEAVE.saturating_sub(last_left.elapsed())).into_iter().rev() {
             let Some(end) = streams[position].pump(&mut Output::default()) else { continue };
-            let stream = streams.swap_remove(position);
-            stragglers.extend(matches!(end, CommandEnd::Broken(_)).then_some(stream));
+            let group = if matches!(end, CommandEnd::Broken(_)) { &mut stragglers } else { &mut left };
+            group.push(streams.swap_remove(position));
             last_left = Instant::now();
         }
     }

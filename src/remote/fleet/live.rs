@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::peers::Peers;
-use super::{Arrival, Fleet};
+use super::{Arrival, Departure, Fleet};
 use crate::hosts::node::NodeId;
 use crate::os::interrupt;
 use crate::remote::frame::{self, HEARTBEAT_EVERY};
@@ -147,6 +147,10 @@ impl<L: Links> Fleet for Live<L> {
 
     fn lost_blamelessly(&self, node: NodeId) -> bool {
         self.state().peers.blameless.contains(&node)
+    }
+
+    fn leave(self: Box<Self>) -> Departure {
+        Departure(thread::Builder::new().spawn(move || drop(self)).ok())
     }
 }
 

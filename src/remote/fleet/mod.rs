@@ -6,6 +6,7 @@ mod peers;
 mod slurm;
 mod start;
 
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub use start::{Login, Started, start, start_beside, start_local, uses_slurm};
@@ -39,5 +40,19 @@ pub trait Fleet {
     /// Has the agents wait for as long as `stop` takes, which stops this process until the user lets it go on.
     fn suspend(&mut self, stop: fn()) {
         stop();
+    }
+
+    /// As dropping it, but other work may go on while the agents end.
+    fn leave(self: Box<Self>) -> Departure {
+        Departure(None)
+    }
+}
+
+/// Agents that are ending. Dropping it waits until they have.
+pub struct Departure(Option<JoinHandle<()>>);
+
+impl Drop for Departure {
+    fn drop(&mut self) {
+        self.0.take().map(JoinHandle::join);
     }
 }
