@@ -42,8 +42,10 @@ pub struct RunId(pub u64);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::AsRefStr)]
 pub enum Request {
     Probe,
-    /// As `Probe`, once the driver has been tried on each GPU.
-    ProbeWithGpus,
+    /// As `Probe`, but what the agent read as it started will do if that is recent.
+    FirstProbe {
+        tries_gpus: bool,
+    },
     /// Gives up every GPU, and is answered with `Reply::GpusReleased`.
     ReleaseGpus,
     ListAddresses,

@@ -125,8 +125,7 @@ impl Run<'_> {
 
     fn probe(&mut self) -> Cluster {
         (self.listener)(Event::Doing("probing"));
-        let uses_gpus = tries_gpus(&self.setup.criteria.plan);
-        let facts = if uses_gpus { self.session.probe_with_gpus() } else { self.session.probe() };
+        let facts = self.session.first_probe(tries_gpus(&self.setup.criteria.plan));
         self.note(Observation::Probe { at: self.session.now(), facts });
         if planned_tests(&self.setup.criteria.plan).iter().any(|test| matches!(test.between, Between::Addresses { .. }))
         {

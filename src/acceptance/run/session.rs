@@ -254,9 +254,9 @@ impl Session {
         self.ask(asked, |node| Request::Walk(Box::new(steps[&node].clone())), LONGEST_WALK_STEP, read)
     }
 
-    pub fn probe_with_gpus(&mut self) -> Vec<Option<NodeFacts>> {
+    pub fn first_probe(&mut self, tries_gpus: bool) -> Vec<Option<NodeFacts>> {
         let read = |reply| if let Reply::Facts(facts) = reply { Some(*facts) } else { None };
-        self.ask_all(Request::ProbeWithGpus, LONGEST_TRIAL, read)
+        self.ask_all(Request::FirstProbe { tries_gpus }, if tries_gpus { LONGEST_TRIAL } else { Duration::ZERO }, read)
     }
 
     /// A job may need each GPU to itself.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -27,10 +27,14 @@ use crate::acceptance::record::signal::PlugAnswer;
 use crate::acceptance::traffic::verbs::{Context, VerbsError};
 use crate::units::Bytes;
 
+const RECENT: Duration = Duration::from_secs(1);
+
 pub struct Hardware {
     report: Report,
     /// As of the last probe.
     facts: NodeFacts,
+    /// When that was, unless another run has measured since.
+    probed: Option<Instant>,
     claim: Option<Claim>,
     /// Kept open for the whole run.
     adapters: HashMap<String, Adapter>,
@@ -48,8 +52,10 @@ impl Hardware {
             gpus: Helpers::new(report.clone()),
             report,
             facts,
+            probed: None,
             claim: None,
             adapters: HashMap::new(),
+            spares: Spares::default(),
             walker: None,
         };
         // Opening the adapters is slow, and this way it overlaps with the logins to other nodes.
@@ -89,7 +95,8 @@ impl Device for Hardware {
     }
 
     fn give_up_claim(&mut self) {
-        self.claim = None;
+        // The other run's errors are not to count as this one's.
+        (self.claim, self.probed) = (None, None);
     }
 
     fn probe(&mut self) -> NodeFacts {
@@ -102,12 +109,15 @@ impl Device for Hardware {
                 device.open_error = self.add_verbs_facts(device).err().map(|error| error.to_string());
             }
         }
-        self.facts = facts.clone();
+        (self.facts, self.probed) = (facts.clone(), Some(Instant::now()));
         facts
     }
 
-    fn try_gpus(&mut self) {
-        gpu::try_all(&mut self.facts.gpus);
+    fn first_probe(&mut self, tries_gpus: bool) -> NodeFacts {
+        if tries_gpus {
+            gpu::try_all(&mut self.facts.gpus);
+        }
+        if self.probed.is_some_and(|at| at.elapsed() < RECENT) { self.facts.clone() } else { self.probe() }
     }
 
     fn pass_to_gpu(&mut self, request: Request) -> Option<Request> {

@@ -44,8 +44,10 @@ pub trait Device {
 
     fn probe(&mut self) -> NodeFacts;
 
-    /// What it finds is in every later probe.
-    fn try_gpus(&mut self) {}
+    /// What trying the GPUs finds is in every later probe too.
+    fn first_probe(&mut self, _tries_gpus: bool) -> NodeFacts {
+        self.probe()
+    }
 
     /// Gives the request back, unless a process that holds a GPU is to answer it.
     fn pass_to_gpu(&mut self, request: Request) -> Option<Request> {
@@ -105,10 +107,7 @@ impl<D: Device> Agent<D> {
                 return None;
             }
             Request::Probe => Reply::Facts(Box::new(self.device.probe())),
-            Request::ProbeWithGpus => {
-                self.device.try_gpus();
-                Reply::Facts(Box::new(self.device.probe()))
-            }
+            Request::FirstProbe { tries_gpus } => Reply::Facts(Box::new(self.device.first_probe(tries_gpus))),
             Request::ReleaseGpus => Reply::GpusReleased,
             Request::ListAddresses => Reply::Addresses(self.device.addresses()),
             Request::Run { command, timeout, most_output } => {
