@@ -28,7 +28,8 @@ pub struct Batch {
     pub slot: Option<Duration>,
     /// When its first round was cued, or is to start.
     pub start: Option<Duration>,
-    pub connecting_since: Option<Duration>,
+    connecting_since: Option<Duration>,
+    connecting_took: Option<Duration>,
     /// Its buffers and queues are so small that a node can lock those of three such rounds.
     pub is_light: bool,
 }
@@ -60,7 +61,17 @@ impl Batch {
             entries.push((Round::new(inquiry.test.name, *purpose, traffic.size), transfers.len() - before));
         }
         let is_light = orders.iter().all(Order::is_light);
-        Self { first_id, transfers, terminals, entries, slot, start: None, connecting_since: None, is_light }
+        Self {
+            first_id,
+            transfers,
+            terminals,
+            entries,
+            slot,
+            start: None,
+            connecting_since: None,
+            connecting_took: None,
+            is_light,
+        }
     }
 
     pub fn rounds(&self) -> usize {
@@ -72,6 +83,18 @@ impl Batch {
         self.transfers.iter().map(|transfer| transfer.phase).min().unwrap_or(Phase::Closed)
     }
 
+    pub fn connect(&mut self, session: &mut Session) {
+        self.transfers.iter_mut().for_each(|transfer| transfer.connect_if_open(session));
+        if self.connecting_since.is_none() && self.phase() >= Phase::Connecting {
+            self.connecting_since = Some(session.now());
+        }
+    }
+
+    /// For a batch that is ready. It may then wait for the round before it, which is no part of connecting.
+    pub fn note_connected(&mut self, now: Duration) {
+        self.connecting_took.get_or_insert(now - self.connecting_since.unwrap_or(now));
+    }
+
     /// When its last slot is over, once it is booked.
     pub fn end(&self) -> Option<Duration> {
         Some(self.start? + self.slot? * self.rounds() as u32)
@@ -81,7 +104,7 @@ impl Batch {
     pub fn book(&mut self, slot: Duration, earliest: Duration, clocks: &Clocks, session: &mut Session) {
         // Connecting took a message to and from every node, which is more than a timetable takes.
         let now = session.now();
-        let start = earliest.max(now + LEAST_NOTICE.max(now - self.connecting_since.unwrap_or(now)));
+        let start = earliest.max(now + LEAST_NOTICE.max(self.connecting_took.unwrap_or_default()));
         let takes = start + slot * self.rounds() as u32 - now;
         let starts = self
             .entries

@@ -69,7 +69,7 @@ pub(super) fn run(run: &mut Run<'_>, campaign: &mut Campaign<'_>) -> Pause {
         pipeline.close_finished(is_quiet, &mut run.session);
         pipeline.record_finished(run, campaign, &terminals);
         if !is_quiet {
-            pipeline.connect_next(&mut run.session);
+            pipeline.waiting().take(1).for_each(|batch| batch.connect(&mut run.session));
         }
         if !is_quiet && pipeline.has_room() {
             match campaign.next(pipeline.batches.is_empty()) {
@@ -103,20 +103,15 @@ impl Pipeline {
 
     fn has_room(&mut self) -> bool {
         let booked = self.batches.iter().filter(|batch| batch.slot.is_some() && batch.phase() < Phase::Done).count();
-        booked < 2 && self.waiting().at_most_one().is_ok_and(|next| next.is_none_or(|batch| batch.is_light))
+        // The first round is not kept waiting by work for later ones.
+        let is_starting = self.batches.front().is_some_and(|first| first.start.is_none());
+        !is_starting
+            && booked < 2
+            && self.waiting().at_most_one().is_ok_and(|next| next.is_none_or(|batch| batch.is_light))
     }
 
     fn tend_clocks(&mut self, session: &mut Session) -> bool {
         self.clocks.as_mut().is_some_and(|clocks| clocks.tend(session))
-    }
-
-    fn connect_next(&mut self, session: &mut Session) {
-        if let Some(batch) = self.waiting().next() {
-            batch.transfers.iter_mut().for_each(|transfer| transfer.connect_if_open(session));
-            if batch.connecting_since.is_none() && batch.phase() >= Phase::Connecting {
-                batch.connecting_since = Some(session.now());
-            }
-        }
     }
 
     fn announce(&self, run: &Run<'_>, campaign: &Campaign<'_>) {
@@ -150,6 +145,8 @@ impl Pipeline {
 
     /// No two rounds ever share the fabric. One is cued when all before it are done, and booked when all have their slots.
     fn advance(&mut self, session: &mut Session) {
+        let is_ready = |batch: &&mut Batch| batch.slot.is_some() && batch.phase() >= Phase::Ready;
+        self.waiting().filter(is_ready).for_each(|batch| batch.note_connected(session.now()));
         let mut booked_until = None;
         for batch in &mut self.batches {
             let phase = batch.phase();
