@@ -151,6 +151,18 @@ pub struct Side {
     pub seed: u64,
     /// For how much of the time the sink of a stream of writes checks the data as it comes.
     pub audit: Option<Percent>,
+    /// It may have the queues of an earlier transfer. A flow that is measured again gets new ones, so that no part is
+    /// blamed for what they did.
+    pub is_routine: bool,
+}
+
+impl Side {
+    /// Whether this end's CPU takes part in the traffic.
+    pub fn is_cued(&self) -> bool {
+        self.route.timer(&self.traffic) == self.role
+            || self.route.needs_both_ends(&self.traffic)
+            || self.audit.is_some()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

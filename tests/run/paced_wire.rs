@@ -22,6 +22,20 @@ fn a_healthy_cluster_reads_the_rate_of_its_wire_and_fits_one_screen() {
 }
 
 #[test]
+fn planned_rounds_use_queues_again_and_reruns_get_new_ones() {
+    let Some(lab) = Lab::mock(json!({"nodes": 8})) else { return };
+    let made = || lab.script().arg("queue-pairs").finish().expect_code(0).stdout.trim().parse::<usize>().unwrap();
+    let report = Report::in_lab(&lab, "nodes: node[001-008]\ntests: {bandwidth: }").expect("pass", &[]);
+    let (for_all_pairs, for_each_flow) = (made(), 2 * 2);
+    assert!(for_all_pairs < report.rates("bandwidth").len() * for_each_flow * 2 / 3, "{for_all_pairs}");
+
+    lab.carry("node002", 90.0);
+    let plan = format!("nodes: node[001-002]\n{HDR}\ntests: {{bandwidth: {{pairs: [[node001, node002]]}}}}");
+    let rounds = Report::in_lab(&lab, &plan).tests[0]["rounds"].as_u64().unwrap() as usize;
+    assert!(rounds > 1 && made() - for_all_pairs == rounds * for_each_flow, "{rounds} rounds");
+}
+
+#[test]
 fn each_kind_of_bad_node_is_named_and_the_rest_are_still_measured() {
     let cluster = json!({
         "nodes": 9,

@@ -7,9 +7,10 @@ use itertools::Itertools;
 use super::clocks::Clocks;
 use super::session::Session;
 use super::transfer::{Live, Phase};
+use crate::acceptance::plan::workload::Shape;
 use crate::acceptance::protocol::{Request, SHORTEST_WINDOW, Slot, TransferId, WARM_UP};
-use crate::acceptance::record::Round;
 use crate::acceptance::record::evidence::{Outcome, Role};
+use crate::acceptance::record::{Purpose, Round};
 use crate::acceptance::schedule::{self, Campaign, Order};
 use crate::stats::grouped;
 use crate::units::Percent;
@@ -46,12 +47,13 @@ impl Batch {
             (&campaign.inquiry, Vec::new(), Vec::new(), Vec::new());
         for Order { flows, traffic, purpose } in orders {
             let before = transfers.len();
+            let is_routine = *purpose == Purpose::Planned && matches!(inquiry.test.shape, Shape::Pairs(_));
             let planned =
                 flows.iter().flat_map(|&flow| schedule::transfers(inquiry.cluster, &inquiry.field, flow, *traffic));
             for (ends, transfer) in planned {
                 let id = TransferId(first_id + transfers.len() as u64);
                 let mut live = match transfer {
-                    Ok(transfer) => Live::open(id, transfer, campaign.audit(*purpose), session),
+                    Ok(transfer) => Live::open(id, transfer, campaign.audit(*purpose), is_routine, session),
                     Err(fault) => Live::ended(id, Outcome::Failed { at: Role::Source, fault }),
                 };
                 live.abandon_if_orphaned(session);

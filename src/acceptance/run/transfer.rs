@@ -46,7 +46,13 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn open(id: TransferId, transfer: Transfer, audit: Option<Percent>, session: &mut Session) -> Self {
+    pub fn open(
+        id: TransferId,
+        transfer: Transfer,
+        audit: Option<Percent>,
+        is_routine: bool,
+        session: &mut Session,
+    ) -> Self {
         let Transfer { nodes, routes, traffic } = transfer;
         let mut live = Self {
             timer: routes[0].timer(&traffic),
@@ -58,7 +64,7 @@ impl Live {
         let seed = fastrand::u64(..);
         live.enter(Phase::Opening, &Role::BOTH, Duration::ZERO, session);
         for (role, route) in Role::BOTH.into_iter().zip(routes) {
-            live.tell(role, Request::Open(id, Side { role, route, traffic, seed, audit }), session);
+            live.tell(role, Request::Open(id, Side { role, route, traffic, seed, audit, is_routine }), session);
         }
         live
     }

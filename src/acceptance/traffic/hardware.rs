@@ -11,6 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use super::claim::Claim;
 use super::gpu::{self, Gpu, Helpers};
 use super::rdma::{Adapter, RdmaEnd};
+use super::spares::Spares;
 use super::tcp::TcpEnd;
 use super::walk::Walker;
 use super::worker::{Cpus, Report, Worker};
@@ -38,6 +39,7 @@ pub struct Hardware {
     claim: Option<Claim>,
     /// Kept open for the whole run.
     adapters: HashMap<String, Adapter>,
+    spares: Spares,
     gpus: Helpers,
     walker: Option<(Walker, Cpus)>,
 }
@@ -172,7 +174,7 @@ impl Device for Hardware {
                 let not_open = || Fault::new(FaultKind::Setup, format!("{} is not open", path.port.device));
                 let adapter = self.adapters.get_mut(&path.port.device).ok_or_else(not_open)?;
                 let cpus = adapter.cpus;
-                let (end, endpoint) = cpus.visit(|| RdmaEnd::open(adapter, path, side))?;
+                let (end, endpoint) = cpus.visit(|| RdmaEnd::open(adapter, &self.spares, path, side))?;
                 Ok((Box::new(Worker::new(end, id, cpus, report)), endpoint))
             }
             Route::Tcp(host) => {

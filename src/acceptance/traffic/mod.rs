@@ -8,6 +8,7 @@ mod hardware;
 pub mod meter;
 mod ping_pong;
 mod rdma;
+mod spares;
 mod stream;
 mod tcp;
 pub mod timetable;

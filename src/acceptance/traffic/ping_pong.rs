@@ -42,9 +42,9 @@ impl<'end> Player<'end> {
         Self {
             operation,
             flags: (incoming.end - 1, outgoing.end - 1),
-            send: SendList::new(&end.pairs[0], operation, outgoing, end.peer_slot(0), 1),
-            receive: ReceiveList::new(&end.pairs[0], incoming, RECEIVED, 1),
-            completions: &mut end.completions,
+            send: SendList::new(&end.queues.pairs[0], operation, outgoing, end.peer_slot(0), 1),
+            receive: ReceiveList::new(&end.queues.pairs[0], incoming, RECEIVED, 1),
+            completions: &mut end.queues.completions,
             region: &end.region,
             control,
             depth: end.capacity.sends,

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use super::audit::Auditor;
 use super::gpu::Gpu;
+use super::spares::{Need, QueueSet, Spares};
 use super::worker::{Control, Cpus, End};
 use super::{payload, ping_pong, stream};
 use crate::acceptance::model::Label;
 use crate::acceptance::protocol::{Endpoint, Pattern, Progress, RdmaPath, Side};
 use crate::acceptance::record::evidence::{Fault, FaultKind, Operation, Reading, Role};
 use crate::acceptance::traffic::verbs::{
-    Capacity, CompletionQueue, Context, MemoryRegion, Ordering, QueuePair, ReceiveList, Remote, VerbsError,
+    Capacity, Context, MemoryRegion, Ordering, QueuePair, ReceiveList, Remote, VerbsError,
 };
 
 /// Over all of an end's queue pairs. At 64 KiB this is 0.3 ms of an 800 Gb/s link, and eight rails of such queues fit
@@ -64,8 +65,9 @@ impl Adapter {
 }
 
 pub struct RdmaEnd {
-    pub pairs: Vec<QueuePair>,
-    pub completions: CompletionQueue,
+    pub queues: QueueSet,
+    /// Where its queues go afterwards, unless requests may be left in them.
+    spares: Option<Spares>,
     pub region: Arc<MemoryRegion>,
     pub capacity: Capacity,
     pub side: Side,
@@ -102,8 +104,8 @@ impl Slots {
 }
 
 impl RdmaEnd {
-    pub fn open(adapter: &mut Adapter, path: RdmaPath, side: Side) -> Result<(Self, Endpoint), Fault> {
-        let end = Self::create(adapter, path, side).map_err(|error| {
+    pub fn open(adapter: &mut Adapter, spares: &Spares, path: RdmaPath, side: Side) -> Result<(Self, Endpoint), Fault> {
+        let end = Self::create(adapter, spares, path, side).map_err(|error| {
             let kind = if error.is_memlock() { FaultKind::Memlock } else { FaultKind::Setup };
             Fault::new(if matches!(error, VerbsError::Gpu(_)) { FaultKind::Gpu } else { kind }, error)
         })?;
@@ -111,7 +113,7 @@ impl RdmaEnd {
         Ok((end, endpoint))
     }
 
-    fn create(adapter: &mut Adapter, path: RdmaPath, side: Side) -> Result<Self, VerbsError> {
+    fn create(adapter: &mut Adapter, spares: &Spares, path: RdmaPath, side: Side) -> Result<Self, VerbsError> {
         let slots = Slots::of(&side, side.role);
         let ordering = if side.traffic.relaxed_ordering { Ordering::Relaxed } else { Ordering::Strict };
         let region = adapter.lend(slots.get(slots.count - 1).end, ordering)?;
@@ -123,29 +125,25 @@ impl RdmaEnd {
         }
 
         let (capacity, lanes) = (capacity(&side), side.traffic.lanes);
-        let completions = CompletionQueue::new(&adapter.context, (capacity.sends + capacity.receives).max(1) * lanes)?;
-        let create = |capacity| QueuePair::new(&completions, &region, capacity, &path);
-        let without_inline = |_| create(Capacity { inline_bytes: 0, ..capacity });
-        let pairs: Vec<QueuePair> =
-            (0..lanes).map(|_| create(capacity).or_else(without_inline)).collect::<Result<_, _>>()?;
+        let queues = spares.take(Need { region: &region, path: &path, capacity, lanes }, side.is_routine)?;
         if capacity.receives > 0 {
-            for (lane, pair) in pairs.iter().enumerate() {
+            for (lane, pair) in queues.pairs.iter().enumerate() {
                 let bytes = slots.get(lane);
                 ReceiveList::new(pair, bytes, lane as u64, capacity.receives).post(capacity.receives)?;
             }
         }
 
         let own = Endpoint {
-            numbers: pairs.iter().map(QueuePair::number).collect(),
+            numbers: queues.pairs.iter().map(QueuePair::number).collect(),
             first_psn: fastrand::u32(..PSN_VALUES),
             buffer: region.address(),
             rkey: region.rkey(),
             reads: adapter.context.reads,
-            enhancements: pairs.first().and_then(|pair| pair.enhancements(&path)),
+            enhancements: queues.enhancements,
         };
         Ok(Self {
-            pairs,
-            completions,
+            queues,
+            spares: Some(spares.clone()).filter(|_| side.is_routine),
             region,
             capacity,
             side,
@@ -165,6 +163,19 @@ impl RdmaEnd {
             control.report(Progress::Audited(audit));
         }
         self.was_corrupt = auditor.has_seen_corruption;
+    }
+
+    fn is_corrupt(&self) -> bool {
+        if self.side.role == Role::Source || matches!(self.side.traffic.pattern, Pattern::PingPong { .. }) {
+            return false;
+        }
+        let (expected, slots) = (payload(&self.side), self.slots());
+        let mut found = vec![0; expected.len()];
+        self.was_corrupt
+            || (0..slots.count).any(|slot| {
+                self.region.read(slots.get(slot).start, &mut found);
+                found != expected
+            })
     }
 
     pub fn label(&self, lane: usize) -> Option<Label> {
@@ -208,16 +219,20 @@ impl From<VerbsError> for Fault {
 
 impl End for RdmaEnd {
     fn connect(&mut self, peer: Endpoint) -> Result<(), Fault> {
-        for (lane, (pair, &number)) in self.pairs.iter().zip(&peer.numbers).enumerate() {
+        for (lane, (pair, &number)) in self.queues.pairs.iter().zip(&peer.numbers).enumerate() {
             pair.connect(&self.path, [&self.own, &peer], number, self.label(lane))?;
         }
         self.peer = peer;
         Ok(())
     }
 
+    fn side(&self) -> &Side {
+        &self.side
+    }
+
     fn run(&mut self, control: &Control) -> Result<Option<Reading>, Fault> {
-        let traffic = self.side.traffic;
-        match (traffic.pattern, self.side.route.timer(&traffic) == self.side.role) {
+        let (traffic, spares) = (self.side.traffic, self.spares.take());
+        let outcome = match (traffic.pattern, self.side.route.timer(&traffic) == self.side.role) {
             (Pattern::Stream { window, in_step }, true) => stream::drive(self, window, in_step, control),
             (Pattern::Stream { .. }, false) if traffic.operation == Operation::Send => stream::receive(self, control),
             (Pattern::PingPong { iterations }, true) => ping_pong::time(self, iterations, control),
@@ -227,19 +242,18 @@ impl End for RdmaEnd {
                 self.audit(control);
                 Ok(None)
             }
-        }
+        };
+        // A stream that gave a reading has emptied its queues.
+        let is_stream = matches!(traffic.pattern, Pattern::Stream { .. });
+        self.spares = spares.filter(|_| is_stream && matches!(outcome, Ok(Some(_))));
+        outcome
     }
 
-    fn is_corrupt(&self) -> bool {
-        if self.side.role == Role::Source || matches!(self.side.traffic.pattern, Pattern::PingPong { .. }) {
-            return false;
+    fn close(self) -> bool {
+        let is_corrupt = self.is_corrupt();
+        if let Some(spares) = self.spares {
+            spares.keep(self.queues);
         }
-        let (expected, slots) = (payload(&self.side), self.slots());
-        let mut found = vec![0; expected.len()];
-        self.was_corrupt
-            || (0..slots.count).any(|slot| {
-                self.region.read(slots.get(slot).start, &mut found);
-                found != expected
-            })
+        is_corrupt
     }
 }

@@ -119,12 +119,12 @@ pub fn drive(
         let list = SendList::new(pair, traffic.operation, bytes, remote, batch);
         Ok(Lane { list, in_flight: 1, is_greeted: false, completed: 0 })
     };
-    let lanes = end.pairs.iter().enumerate().map(lane).collect::<Result<_, VerbsError>>()?;
+    let lanes = end.queues.pairs.iter().enumerate().map(lane).collect::<Result<_, VerbsError>>()?;
 
     let (depth, deepest) = (FIRST_DEPTH, end.capacity.sends);
     let mut queues = Queues { lanes, depth, deepest, batch, completed: 0, epoch: Point::default() };
     let window = Window::new(Meter::new(traffic.size, length, !in_step), in_step);
-    pump(&mut queues, &mut end.completions, window, control).map_err(|fault| explain(fault, &queues.lanes, end))
+    pump(&mut queues, &mut end.queues.completions, window, control).map_err(|fault| explain(fault, &queues.lanes, end))
 }
 
 /// Each queue pair may have a path of its own, so one can fail while the others run.
@@ -202,13 +202,17 @@ fn rest(silence: Duration) -> Result<bool, Fault> {
 /// The receiving end of a send test: puts back each receive that was used.
 pub fn receive(end: &mut RdmaEnd, control: &Control) -> Result<Option<Reading>, Fault> {
     let (slots, depth) = (end.slots(), end.capacity.receives);
-    let lists =
-        end.pairs.iter().enumerate().map(|(lane, pair)| ReceiveList::new(pair, slots.get(lane), lane as u64, depth));
+    let lists = end
+        .queues
+        .pairs
+        .iter()
+        .enumerate()
+        .map(|(lane, pair)| ReceiveList::new(pair, slots.get(lane), lane as u64, depth));
     let mut lanes: Vec<(ReceiveList<'_>, u32)> = lists.map(|list| (list, 0)).collect();
     let mut last_progress = Instant::now();
     loop {
         let is_closed = control.is_closed();
-        let arrived = end.completions.poll()?;
+        let arrived = end.queues.completions.poll()?;
         match arrived.len() {
             0 if is_closed => return Ok(None),
             0 => _ = rest(last_progress.elapsed())?,

@@ -115,6 +115,10 @@ impl End for TcpEnd {
         Ok(())
     }
 
+    fn side(&self) -> &Side {
+        &self.side
+    }
+
     fn run(&mut self, control: &Control) -> Result<Option<Reading>, Fault> {
         if let Some(listener) = self.listener.take() {
             self.accept_all(&listener).map_err(|error| Fault::new(FaultKind::Unreachable, error))?;
@@ -142,7 +146,7 @@ impl End for TcpEnd {
         })
     }
 
-    fn is_corrupt(&self) -> bool {
+    fn close(self) -> bool {
         self.corrupt.load(Relaxed)
     }
 }

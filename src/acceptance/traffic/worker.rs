@@ -1,7 +1,7 @@
 //! Runs one end of a transfer on a thread of its own, so that the agent can connect the next round meanwhile.
 
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -9,8 +9,9 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use super::Connection;
 use super::timetable::{self, Answers};
-use crate::acceptance::protocol::{Cue, Endpoint, Progress, Reply, Slot, TransferId};
+use crate::acceptance::protocol::{Cue, Endpoint, Progress, Reply, Side, Slot, TransferId};
 use crate::acceptance::record::evidence::{Fault, FaultKind, Reading};
+use crate::os::lock;
 
 pub type Report = Arc<dyn Fn(Reply) + Send + Sync>;
 
@@ -18,10 +19,13 @@ pub type Report = Arc<dyn Fn(Reply) + Send + Sync>;
 pub trait End: Send + 'static {
     fn connect(&mut self, peer: Endpoint) -> Result<(), Fault>;
 
+    fn side(&self) -> &Side;
+
     /// The timing end gives a reading. The other serves until it is closed, or has nothing to do.
     fn run(&mut self, control: &Control) -> Result<Option<Reading>, Fault>;
 
-    fn is_corrupt(&self) -> bool;
+    /// Tells whether what arrived differs from what was sent.
+    fn close(self) -> bool;
 }
 
 /// A running end's line to the controller.
@@ -30,7 +34,9 @@ pub struct Control {
     report: Report,
     latest_cue: AtomicU8,
     closed: AtomicBool,
-    booking: OnceLock<(Slot, Weak<Answers>)>,
+    /// Set once it is told when to start. `None` is at once.
+    slot: OnceLock<Option<Slot>>,
+    answers: Mutex<Option<Arc<Answers>>>,
 }
 
 impl Control {
@@ -43,7 +49,7 @@ impl Control {
     }
 
     pub fn report(&self, progress: Progress) {
-        match self.booking.get().and_then(|(_, answers)| answers.upgrade()) {
+        match &*lock(&self.answers) {
             Some(answers) => answers.hold(self.id, progress, &self.report),
             None => (self.report)(Reply::Transfer(self.id, progress)),
         }
@@ -51,14 +57,19 @@ impl Control {
 
     /// Of its slot, if it has one.
     pub fn time_left(&self) -> Option<Duration> {
-        self.booking.get().map(|(slot, _)| slot.until.saturating_sub(timetable::now()))
+        self.slot.get()?.map(|slot| slot.until.saturating_sub(timetable::now()))
     }
 
-    fn wait_for_slot(&self) {
-        let early_by = || self.booking.get()?.0.from.checked_sub(timetable::now());
-        while let Some(wait) = early_by().filter(|_| !self.is_closed()) {
-            thread::park_timeout(wait);
+    /// False if it is closed first.
+    fn wait_for_start(&self) -> bool {
+        while !self.is_closed() {
+            match self.slot.get().map(|slot| slot.and_then(|slot| slot.from.checked_sub(timetable::now()))) {
+                None => thread::park(),
+                Some(Some(early_by)) => thread::park_timeout(early_by),
+                Some(None) => return true,
+            }
         }
+        false
     }
 }
 
@@ -102,55 +113,55 @@ impl<E: End> Worker<E> {
             report,
             latest_cue: AtomicU8::new(Cue::Start as u8),
             closed: AtomicBool::new(false),
-            booking: OnceLock::new(),
+            slot: OnceLock::new(),
+            answers: Mutex::default(),
         };
         Self { waiting: Some(end), running: None, control: Arc::new(control), cpus }
     }
 
-    fn start(&mut self, answers: Option<Arc<Answers>>) {
-        let Some(mut end) = self.waiting.take() else { return };
-        let control = self.control.clone();
-        let work = move || {
-            control.wait_for_slot();
-            match end.run(&control) {
-                Ok(Some(reading)) => control.report(Progress::Done(reading)),
-                Ok(None) => {}
-                Err(fault) => control.report(Progress::Failed(fault)),
-            }
-            drop(answers);
-            end
-        };
-        match self.cpus.visit(|| thread::Builder::new().spawn(work)) {
-            Ok(thread) => self.running = Some(thread),
-            Err(error) => {
-                let fault = Fault::new(FaultKind::Setup, format!("could not start a thread: {error}"));
-                self.control.report(Progress::Failed(fault));
-            }
-        }
+    fn wake(&self) {
+        self.running.iter().for_each(|running| running.thread().unpark());
     }
 }
 
 impl<E: End> Connection for Worker<E> {
+    /// Its thread is made now, while the round before still runs.
     fn connect(&mut self, peer: Endpoint) -> Result<(), Fault> {
-        self.waiting.as_mut().map_or(Ok(()), |end| end.connect(peer))
+        self.waiting.as_mut().map_or(Ok(()), |end| end.connect(peer))?;
+        let Some(mut end) = self.waiting.take_if(|end| end.side().is_cued()) else { return Ok(()) };
+        let control = self.control.clone();
+        let work = move || {
+            match control.wait_for_start().then(|| end.run(&control)) {
+                Some(Ok(Some(reading))) => control.report(Progress::Done(reading)),
+                Some(Ok(None)) | None => {}
+                Some(Err(fault)) => control.report(Progress::Failed(fault)),
+            }
+            lock(&control.answers).take();
+            end
+        };
+        let failed = |error| Fault::new(FaultKind::Setup, format!("could not start a thread: {error}"));
+        self.running = Some(self.cpus.visit(|| thread::Builder::new().spawn(work)).map_err(failed)?);
+        Ok(())
     }
 
     fn cue(&mut self, cue: Cue) {
         self.control.latest_cue.store(cue as u8, Ordering::Relaxed);
-        self.start(None);
+        self.control.slot.get_or_init(|| None);
+        self.wake();
     }
 
     fn book(&mut self, slot: Slot, answers: &Arc<Answers>) {
-        self.control.booking.get_or_init(|| (slot, Arc::downgrade(answers)));
-        self.start(Some(answers.clone()));
+        *lock(&self.control.answers) = Some(answers.clone());
+        self.control.slot.get_or_init(|| Some(slot));
+        self.wake();
     }
 
     fn close(self: Box<Self>) -> bool {
         self.control.closed.store(true, Ordering::Relaxed);
-        self.running.iter().for_each(|running| running.thread().unpark());
+        self.wake();
         // A panic there verified nothing, so it ends the agent rather than pass for a clean payload.
         let joined = |thread: JoinHandle<E>| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        self.running.map(joined).or(self.waiting).is_some_and(|end| end.is_corrupt())
+        self.running.map(joined).or(self.waiting).is_some_and(End::close)
     }
 }
 

@@ -77,6 +77,10 @@ impl MemoryRegion {
         Ok(Arc::new(Self { context: context.clone(), raw, bytes, length, on_gpu: None, ordering }))
     }
 
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
     pub fn capacity(&self) -> usize {
         self.length
     }

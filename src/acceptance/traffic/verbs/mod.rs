@@ -15,7 +15,7 @@ use std::io;
 pub use completion::CompletionQueue;
 pub use context::Context;
 pub use memory::{MemoryRegion, Ordering};
-pub use queue_pair::{Capacity, QueuePair};
+pub use queue_pair::{Capacity, QueuePair, ResetPair};
 pub use work::{ReceiveList, Remote, SendList};
 
 #[derive(Debug, thiserror::Error)]

@@ -32,8 +32,8 @@ pub struct Capacity {
 
 pub struct QueuePair {
     pub(super) raw: NonNull<ibv_qp>,
-    /// All requests point into this region, so it stays pinned while any can be in flight.
-    pub(super) region: Arc<MemoryRegion>,
+    /// All requests point into this region, so it stays pinned while any can be in flight. `None` in a `ResetPair`.
+    region: Option<Arc<MemoryRegion>>,
     completions: Arc<RawQueue>,
     pub(super) inline_bytes: u32,
 }
@@ -41,8 +41,26 @@ pub struct QueuePair {
 // SAFETY: libibverbs allows a queue pair to be used from any thread.
 unsafe impl Send for QueuePair {}
 
+/// A queue pair that has no peer and no memory.
+pub struct ResetPair(QueuePair);
+
+impl ResetPair {
+    /// Goes to INIT: receives can be posted, and nothing arrives yet.
+    pub fn initialise(self, region: &Arc<MemoryRegion>, path: &RdmaPath) -> Result<QueuePair, VerbsError> {
+        let Self(mut pair) = self;
+        pair.region = Some(region.clone());
+        let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
+        pair.modify("initialise a queue pair", ibv_qp_state::IBV_QPS_INIT, mask, |attributes| {
+            let access = ibv_access_flags::IBV_ACCESS_REMOTE_WRITE | ibv_access_flags::IBV_ACCESS_REMOTE_READ;
+            (attributes.pkey_index, attributes.port_num) = (path.pkey_index, path.port.port);
+            attributes.qp_access_flags = access.0;
+        })?;
+        Ok(pair)
+    }
+}
+
 impl QueuePair {
-    /// A queue pair in INIT: receives can be posted, and nothing arrives yet.
+    /// A queue pair in INIT.
     pub fn new(
         completions: &CompletionQueue,
         region: &Arc<MemoryRegion>,
@@ -61,15 +79,17 @@ impl QueuePair {
         // SAFETY: the domain and the completion queue are live, and are held for as long as the queue pair is.
         let raw = unsafe { (context.library.ibv_create_qp)(context.domain, &mut wanted) };
         let raw = NonNull::new(raw).ok_or_else(|| VerbsError::last("create a queue pair"))?;
-        let pair = Self { raw, region: region.clone(), completions, inline_bytes: capacity.inline_bytes };
+        ResetPair(Self { raw, region: None, completions, inline_bytes: capacity.inline_bytes }).initialise(region, path)
+    }
 
-        let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
-        pair.modify("initialise a queue pair", ibv_qp_state::IBV_QPS_INIT, mask, |attributes| {
-            let access = ibv_access_flags::IBV_ACCESS_REMOTE_WRITE | ibv_access_flags::IBV_ACCESS_REMOTE_READ;
-            (attributes.pkey_index, attributes.port_num) = (path.pkey_index, path.port.port);
-            attributes.qp_access_flags = access.0;
-        })?;
-        Ok(pair)
+    pub fn reset(mut self) -> Result<ResetPair, VerbsError> {
+        self.modify("reset a queue pair", ibv_qp_state::IBV_QPS_RESET, Mask::IBV_QP_STATE, |_| {})?;
+        self.region = None;
+        Ok(ResetPair(self))
+    }
+
+    pub(super) fn region(&self) -> &MemoryRegion {
+        self.region.as_ref().expect("only a reset queue pair has none")
     }
 
     pub fn number(&self) -> u32 {

@@ -17,8 +17,8 @@ pub struct Remote {
 
 /// A vector, since requests point at it and moving a `Box` would invalidate those pointers.
 fn segment(pair: &QueuePair, bytes: Range<usize>) -> Vec<ibv_sge> {
-    let start = pair.region.range(bytes.start, bytes.len());
-    vec![ibv_sge { addr: start as u64, length: bytes.len() as u32, lkey: pair.region.lkey() }]
+    let start = pair.region().range(bytes.start, bytes.len());
+    vec![ibv_sge { addr: start as u64, length: bytes.len() as u32, lkey: pair.region().lkey() }]
 }
 
 pub struct SendList<'pair> {
