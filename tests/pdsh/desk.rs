@@ -16,6 +16,8 @@ impl Desk {
         let desk = Self(tempfile::tempdir().unwrap());
         support::shakedown().arg("link").arg(desk.path("bin")).finish().expect_code(0);
         std::os::unix::fs::symlink(support::BINARY, desk.path("bin/shakedown")).unwrap();
+        // Takes the place of any default source in the machine's /etc/clustershell.
+        desk.write(".local/etc/clustershell/groups.conf", "[Main]\ndefault: none\n");
         desk
     }
 
