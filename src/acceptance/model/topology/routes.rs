@@ -39,10 +39,11 @@ impl Tables {
     /// Adds the output of `dump_fts`, or of `ibroute` for any number of switches.
     pub fn read(&mut self, text: &str) {
         let mut current: Option<&mut Table> = None;
-        for line in text.lines().map(str::trim_ascii_start) {
-            if let Some((lid, port)) = entry(line.as_bytes()) {
+        // `lines` is made for longer ones, and would take most of the time.
+        for line in text.as_bytes().split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start) {
+            if let Some((lid, port)) = entry(line) {
                 current.iter_mut().for_each(|table| table.set(lid, port));
-            } else if line.contains(" of switch ") {
+            } else if let Some(line) = str::from_utf8(line).ok().filter(|line| line.contains(" of switch ")) {
                 current = owner(line).map(|guid| Arc::make_mut(self.0.entry(guid).or_default()));
             }
         }

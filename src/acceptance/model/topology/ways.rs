@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::graph::{CableId, DeviceId, Kind, Topology};
+use super::graph::{CableId, DeviceId, Hop, Kind, Topology};
 use super::map::Map;
 use crate::stats::grouped;
 
@@ -52,23 +52,28 @@ impl Ways {
 /// Marks the cables that the tables use between ports, each given with its leaf. Gives two that they do not join.
 fn mark_routed(map: &Map, ports: &[(usize, DeviceId)], marks: &[AtomicBool]) -> Option<(usize, usize)> {
     let (topology, routes) = (&map.topology, map.routes.as_ref()?);
-    // Routes go by destination, so one port stands for all on its leaf, and ways that meet go on as one.
-    let senders = ports.iter().unique_by(|(_, leaf)| leaf).collect_vec();
-    let (mut bound_for, mut unrouted) = (vec![None; topology.devices.len()], None);
-    for &(to, last) in ports {
-        let exit = map.exits[to]?;
-        let lid = topology.near(exit).lid;
-        for &&(from, first) in senders.iter().filter(|(_, leaf)| *leaf != last) {
-            let (mut at, mut has_arrived) = (first, false);
-            while bound_for[at.0].is_none_or(|(port, _)| port != to) {
-                bound_for[at.0] = Some((to, from));
-                let Some(hop) = routes.table(at).port(lid).and_then(|port| topology[at].exit(port)) else { break };
-                marks[hop.cable().0].store(true, Ordering::Relaxed);
-                (has_arrived, at) = (hop == exit.reversed(), topology.far(hop).device);
-            }
-            // A way that it has joined was judged with its first sender.
-            if !has_arrived && bound_for[at.0] == Some((to, from)) {
-                unrouted = unrouted.into_iter().chain([(from, to)]).min();
+    // A store to a mark that is set would take its cache line from the other threads.
+    let mark = |hop: &Hop| {
+        let mark = &marks[hop.cable().0];
+        if !mark.load(Ordering::Relaxed) {
+            mark.store(true, Ordering::Relaxed);
+        }
+    };
+    let goal = |&(to, last): &(usize, DeviceId)| map.exits[to].map(|exit| (to, last, exit, topology.near(exit).lid));
+    let goals = ports.iter().filter_map(goal).collect_vec();
+    // Routes go by destination, so one port stands for all on its leaf, and ways that meet at the next switch go on as one.
+    let (mut arrives_from, mut unrouted) = (vec![Vec::new(); topology.devices.len()], None);
+    for &(from, first) in ports.iter().unique_by(|(_, leaf)| leaf) {
+        let (leaf, table) = (&topology[first], routes.table(first));
+        for (position, &(to, _, exit, lid)) in goals.iter().enumerate().filter(|(_, (_, last, ..))| *last != first) {
+            let arrives = table.port(lid).and_then(|port| leaf.exit(port)).inspect(mark).is_some_and(|hop| {
+                let known = &mut arrives_from[topology.far(hop).device.0];
+                known.resize(goals.len(), None);
+                let walk = || routes.walk(topology, hop, exit).inspect(mark).last() == Some(exit.reversed());
+                *known[position].get_or_insert_with(walk)
+            });
+            if !arrives {
+                unrouted.get_or_insert((from, to));
             }
         }
     }
