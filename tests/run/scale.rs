@@ -26,6 +26,13 @@ fn windows_set_the_time_however_dear_the_messages() {
 }
 
 #[test]
+fn a_timetable_takes_over_from_slightly_slower_cues_and_leaves_no_gap() {
+    let report = matrix(40, "message_takes: 20us").expect("pass", &[]);
+    let round = of_bandwidth(&report, "seconds") / of_bandwidth(&report, "rounds");
+    assert!(round < 0.0208, "{round}");
+}
+
+#[test]
 fn faults_that_begin_in_a_timetable_are_named() {
     let faults = "{nodes: n7, rate: 90 Gb/s, after: 1s}, {nodes: n20, symptom: corrupts, after: 1s}, \
                   {nodes: n31, symptom: unreachable, after: 1s}, {nodes: n40, symptom: no-ssh, after: 1s}";

@@ -186,9 +186,12 @@ impl Pipeline {
     fn record_finished(&mut self, run: &mut Run<'_>, campaign: &mut Campaign<'_>, endpoints: &Terminals) {
         while self.batches.front().is_some_and(|batch| batch.phase() == Phase::Closed) {
             let (Some(batch), now) = (self.batches.pop_front(), run.session.now()) else { return };
+            // From start to start, since closing goes on beside the next round and takes what time is left.
+            let next_start = self.batches.front().and_then(|next| next.start).unwrap_or(now);
+            let took = next_start.saturating_sub(batch.start.unwrap_or(self.last_recorded));
             match batch.slot {
                 Some(_) => self.pace.account_booked(&batch.transfers),
-                None if self.clocks.is_some() => self.pace.account_cued(&batch.transfers, now - self.last_recorded),
+                None if self.clocks.is_some() => self.pace.account_cued(&batch.transfers, took),
                 None => {}
             }
             for round in batch.into_rounds(std::mem::replace(&mut self.last_recorded, now), now) {
