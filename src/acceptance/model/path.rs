@@ -64,6 +64,12 @@ impl Field {
         hops
     }
 
+    /// False only if the element is on neither the flow's way nor the way back. It is far quicker than listing them.
+    pub fn may_cross(&self, flow: Flow, element: Element) -> bool {
+        let (Element::Hop(hop), Some(map)) = (element, self.routed_map()) else { return true };
+        self.port_pairs(flow).any(|(from, to)| map.sends_over((from, to), hop) || map.sends_over((to, from), hop))
+    }
+
     /// Whether the tables give the flow's whole way, and the switches' data counters have not belied them.
     pub fn is_path_certain(&self, flow: Flow) -> bool {
         let map = self.routed_map().filter(|_| self.switches.are_counted);

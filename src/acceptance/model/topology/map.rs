@@ -109,6 +109,17 @@ impl Map {
         (hops.pop().unwrap_or(from) == to.reversed()).then_some(hops)
     }
 
+    /// Whether the tables send the pair over a hop between switches, even if they then lead nowhere.
+    pub fn sends_over(&self, (from, to): PortPair, hop: Hop) -> bool {
+        let (Some(routes), Some(from), Some(to)) = (&self.routes, self.exits[from], self.exits[to]) else {
+            return false;
+        };
+        // One entry rules out most pairs.
+        let way_out = self.topology.near(hop);
+        routes.table(way_out.device).port(self.topology.near(to).lid) == Some(way_out.port)
+            && routes.walk(&self.topology, from, to).contains(&hop)
+    }
+
     /// The hops between switches that the tables send these pairs over.
     pub fn trunk_hops(&self, pairs: &[PortPair]) -> HashSet<Hop> {
         let (mut is_crossed, mut crossed, mut path) =

@@ -222,7 +222,8 @@ impl Diagnosis<'_> {
         let network = &self.networks[field.endpoints[from].network];
         let known =
             [self.alibi(element, case).map(|seen| seen.flow), self.scene.ledger.track(field, element).best_flow()];
-        let crosses = move |flow: Flow| self.crossed(case.symptom, flow).contains(&element);
+        let crosses =
+            move |flow: Flow| field.may_cross(flow, element) && self.crossed(case.symptom, flow).contains(&element);
         let is_kept = move |role: Role| matches!(element.site(), Site::Endpoint(id) if id == case.flow.end(role));
         let senders = move || {
             near_and_far(network, from)
