@@ -33,6 +33,9 @@ pub const LONGEST_WALK_STEP: Duration = Duration::from_secs(60);
 /// A latency test on a slow path ends after this long, with the samples that it has.
 pub const LONGEST_PING_PONG: Duration = Duration::from_secs(2);
 
+/// A command's output comes in pieces of about this size, since all of it may not fit in a frame.
+pub const OUTPUT_PIECE: Bytes = Bytes::mib(1);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TransferId(pub u64);
 
@@ -54,6 +57,8 @@ pub enum Request {
         timeout: Duration,
         most_output: Bytes,
     },
+    /// The next piece of the last command's output.
+    MoreOutput,
     Open(TransferId, Side),
     Connect(TransferId, Endpoint),
     Cue(TransferId, Cue),
@@ -93,7 +98,9 @@ pub enum Cue {
 pub enum Reply {
     Facts(Box<NodeFacts>),
     Addresses(Vec<Address>),
-    Ran(CommandResult),
+    /// With the first piece of the output, and the number of pieces that follow.
+    Ran(CommandResult, usize),
+    Output(String),
     Transfer(TransferId, Progress),
     Transfers(Vec<(TransferId, Progress)>),
     Clock {

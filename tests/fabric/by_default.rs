@@ -59,6 +59,18 @@ fn a_slow_cable_fails_only_the_nodes_that_depend_on_it() {
 }
 
 #[test]
+fn a_sweep_as_long_as_a_full_subnets_is_read_whole() {
+    let Some(lab) = lab() else { return };
+    start_with(&lab, "ibnetdiscover", "yes 'a greeting of the login shell' | head -c 40000000; echo");
+    let report = run(&lab, "001-008", "", 1);
+    assert!(findings(&report, "fail")[0].starts_with("fabric-link [] MF0;leaf4"), "{}", report["not_tested"]);
+
+    start_with(&lab, "ibnetdiscover", "head -c 140000000 /dev/zero");
+    let unread = findings(&run(&lab, "001,003", "fabric: true", 3), "inconclusive");
+    assert!(unread[0].contains("printed more than 128 MiB"), "{unread:?}");
+}
+
+#[test]
 fn a_tool_that_does_not_work_is_not_tested_and_one_that_half_works_never_passes() {
     let Some(lab) = lab() else { return };
     let summary = |failures| {

@@ -10,7 +10,8 @@ use super::Setup;
 use crate::acceptance::collect::switches::{Access, Agents, StandIn};
 use crate::acceptance::model::facts::{CommandResult, NodeFacts};
 use crate::acceptance::protocol::{
-    Address, LONGEST_LINK_READING, LONGEST_WALK_STEP, LinkQuery, ROLE, Reply, Request, RunId, WalkStep, Walked,
+    Address, LONGEST_LINK_READING, LONGEST_WALK_STEP, LinkQuery, OUTPUT_PIECE, ROLE, Reply, Request, RunId, WalkStep,
+    Walked,
 };
 use crate::acceptance::record::Absence;
 use crate::acceptance::record::evidence::Fault;
@@ -57,10 +58,8 @@ pub struct Session {
 
 impl Agents for Session {
     fn run_on(&mut self, node: NodeId, command: &str, timeout: Duration, most_output: Bytes) -> Option<CommandResult> {
-        let read = |reply| if let Reply::Ran(result) = reply { Some(result) } else { None };
         let asked = (self.is_present(node) && !interrupt::requested()).then_some(node).into_iter().collect();
-        let request = Request::Run { command: command.to_owned(), timeout, most_output };
-        self.ask(asked, |_| request.clone(), timeout, read).swap_remove(node.index())
+        self.run(asked, command, timeout, most_output).swap_remove(node.index())
     }
 }
 
@@ -279,7 +278,38 @@ impl Session {
         timeout: Duration,
         most_output: Bytes,
     ) -> Vec<Option<CommandResult>> {
-        let read = |reply| if let Reply::Ran(result) = reply { Some(result) } else { None };
-        self.ask_all(Request::Run { command: command.to_owned(), timeout, most_output }, timeout, read)
+        self.run(self.present().collect(), command, timeout, most_output)
+    }
+
+    fn run(
+        &mut self,
+        nodes: Vec<NodeId>,
+        command: &str,
+        timeout: Duration,
+        most_output: Bytes,
+    ) -> Vec<Option<CommandResult>> {
+        // A byte that is not text grows to a character of three.
+        let most_pieces = (3 * most_output.0 / OUTPUT_PIECE.0) as usize;
+        let read =
+            |reply| if let Reply::Ran(result, more) = reply { Some((result, more.min(most_pieces))) } else { None };
+        let request = Request::Run { command: command.to_owned(), timeout, most_output };
+        let mut results = self.ask(nodes, |_| request.clone(), timeout, read);
+        for piece in 0..most_pieces {
+            let has_more =
+                |result: &Option<(CommandResult, usize)>| result.as_ref().is_some_and(|(_, more)| *more > piece);
+            let unfinished = results.iter().positions(has_more).map(NodeId::at).collect_vec();
+            if unfinished.is_empty() {
+                break;
+            }
+            let read = |reply| if let Reply::Output(text) = reply { Some(text) } else { None };
+            let pieces = self.ask(unfinished, |_| Request::MoreOutput, Duration::ZERO, read);
+            for (result, text) in results.iter_mut().zip(pieces).filter(|(result, _)| has_more(result)) {
+                match result.as_mut().zip(text) {
+                    Some(((result, _), text)) => result.output += &text,
+                    None => *result = None,
+                }
+            }
+        }
+        results.into_iter().map(|result| result.map(|(result, _)| result)).collect()
     }
 }

@@ -8,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::acceptance::model::facts::CommandResult;
+use crate::acceptance::protocol::OUTPUT_PIECE;
 use crate::os::fd::{read_available, wait_readable};
 use crate::os::interrupt::CHECK_EVERY;
 use crate::remote::agent::reaper;
@@ -20,6 +21,16 @@ pub fn run(command: &str, timeout: Duration, most_output: Bytes) -> CommandResul
     let result = run_shell(command, timeout, most_output.0 as usize);
     reaper::sweep();
     result.unwrap_or_else(|error| CommandResult { output: format!("sh did not start: {error}"), ..Default::default() })
+}
+
+/// Leaves the first piece in `output`, and gives the others, last first.
+pub fn split_off_pieces(output: &mut String) -> Vec<String> {
+    let starts = (0..output.len()).step_by(OUTPUT_PIECE.0 as usize).skip(1).rev();
+    let split = |start: usize| {
+        let start = (0..=start).rfind(|&at| output.is_char_boundary(at));
+        output.split_off(start.unwrap_or_default())
+    };
+    starts.map(split).collect()
 }
 
 fn run_shell(command: &str, timeout: Duration, most_output: usize) -> io::Result<CommandResult> {
@@ -78,6 +89,16 @@ mod tests {
         let result = run("cat; true & wait; fi", LONG);
         assert!(result.status == Some(2) && result.output.contains("fi"), "{result:?}");
         assert_eq!(run("cat; true & wait", LONG).status, Some(0));
+    }
+
+    #[test]
+    fn output_is_split_between_characters() {
+        let whole = "€".repeat(OUTPUT_PIECE.0 as usize);
+        let mut first = whole.clone();
+        let others = split_off_pieces(&mut first);
+        assert_eq!(others.len(), 2);
+        assert!(first + &others[1] + &others[0] == whole);
+        assert_eq!(split_off_pieces(&mut String::new()), [""; 0]);
     }
 
     #[test]

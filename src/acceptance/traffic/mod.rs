@@ -86,11 +86,13 @@ pub trait Connection {
 pub struct Agent<D> {
     device: D,
     connections: BTreeMap<TransferId, Box<dyn Connection>>,
+    /// The pieces of a command's output that are yet to be asked for, last first.
+    unsent: Vec<String>,
 }
 
 impl<D: Device> Agent<D> {
     pub fn new(device: D) -> Self {
-        Self { device, connections: BTreeMap::new() }
+        Self { device, connections: BTreeMap::new(), unsent: Vec::new() }
     }
 
     /// Carries out a frame of requests, and gives the frame of replies if there are any.
@@ -112,8 +114,11 @@ impl<D: Device> Agent<D> {
             Request::ReleaseGpus => Reply::GpusReleased,
             Request::ListAddresses => Reply::Addresses(self.device.addresses()),
             Request::Run { command, timeout, most_output } => {
-                Reply::Ran(self.device.run(&command, timeout, most_output))
+                let mut result = self.device.run(&command, timeout, most_output);
+                self.unsent = command::split_off_pieces(&mut result.output);
+                Reply::Ran(result, self.unsent.len())
             }
+            Request::MoreOutput => Reply::Output(self.unsent.pop().unwrap_or_default()),
             Request::ReadLinks { queries, sudo } => Reply::Links(self.device.read_links(&queries, sudo)),
             Request::Walk(step) => Reply::Walked(self.device.walk(*step)),
             Request::Open(id, side) => Reply::Transfer(id, self.open(id, side)),

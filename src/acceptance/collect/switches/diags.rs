@@ -4,7 +4,7 @@ use std::process::Command;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::acceptance::collect::fabric_files::LARGEST_TABLES;
+use crate::acceptance::collect::fabric_files::LARGEST_CAPTURE;
 use crate::acceptance::model::facts::CommandResult;
 use crate::acceptance::record::switches::{Answer, Cause, Printed, ToolError};
 use crate::acceptance::simulate::SimulatedTools;
@@ -12,8 +12,6 @@ use crate::hosts::node::{LocalPort, NodeId};
 use crate::remote::transport::{CommandEnd, Deadline, Output, Ssh, Stream};
 use crate::units::Bytes;
 
-/// An agent's answer has to fit in one frame.
-const LARGEST_THROUGH_AGENT: Bytes = Bytes::mib(12);
 /// An agent gives one stream, so standard error follows standard output after this line.
 const STDERR_FOLLOWS: &str = "\nshakedown-stderr\n";
 
@@ -99,7 +97,7 @@ impl Diags {
 }
 
 fn finish(mut stream: Stream, limit: Duration) -> Answer {
-    let collected = stream.collect(Deadline::after(limit), LARGEST_TABLES.0 as usize);
+    let collected = stream.collect(Deadline::after(limit), LARGEST_CAPTURE.0 as usize);
     let (end, Output { stdout, stderr }) = collected.map_err(|failure| {
         stream.kill();
         ToolError::new(Cause::CutOff, format!("did not finish: {}", failure.message), "")
@@ -113,9 +111,9 @@ fn through_agent(agents: &mut dyn Agents, node: NodeId, script: &str, limit: Dur
         r#"{{ said=$({script} 2>&1 >&3); status=$?; }} 3>&1; printf '{STDERR_FOLLOWS}%s' "$said"; exit $status"#
     );
     let cut_off = |why: String| Err(ToolError::new(Cause::CutOff, format!("did not finish: {why}"), ""));
-    match agents.run_on(node, &command, limit, LARGEST_THROUGH_AGENT) {
+    match agents.run_on(node, &command, limit, LARGEST_CAPTURE) {
         Some(CommandResult { timed_out: true, .. }) => cut_off(format!("timed out after {limit:.0?}")),
-        Some(CommandResult { truncated: true, .. }) => cut_off(format!("it printed more than {LARGEST_THROUGH_AGENT}")),
+        Some(CommandResult { truncated: true, .. }) => cut_off(format!("it printed more than {LARGEST_CAPTURE}")),
         Some(CommandResult { status: Some(status), output, .. }) => {
             let (stdout, stderr) = output.rsplit_once(STDERR_FOLLOWS).unwrap_or(("", &output));
             answer(&CommandEnd::Exited(status), Printed { stdout: stdout.to_owned(), stderr: stderr.to_owned() })

@@ -13,8 +13,9 @@ use crate::os::interrupt;
 const ERROR_COUNTERS: [&str; 5] = ["ibqueryerrors", "--switch", "--skip-sl", "--threshold-file", "/dev/null"];
 const DATA_COUNTERS: [&str; 4] = ["ibqueryerrors", "--switch", "--skip-sl", "--counters"];
 
-/// How many entries one call of `dump_fts` prints, at 12 bytes each. An agent can pass on that much.
-const ENTRIES_AT_ONCE: usize = 750_000;
+/// How many entries one call of `dump_fts` prints, at 12 bytes each. This bounds the text that is held, but each call
+/// sweeps the subnet again.
+const ENTRIES_AT_ONCE: usize = 2_000_000;
 /// A switch gives its table in blocks of this many LIDs.
 const BLOCK: usize = 64;
 

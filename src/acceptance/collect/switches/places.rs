@@ -41,7 +41,7 @@ pub fn before_run(
     let each = LEAST_PATIENCE + PATIENCE_PER_PORT * ports.len() as u32;
     let patience = if request.is_required { Patience::FULL } else { Patience { each, in_all: each * 2 } };
     let mut errors: Vec<ToolError> = Vec::new();
-    for shell in shells(request, &ports, scope, access) {
+    for shell in shells(request, &ports, access) {
         let is_local = matches!(shell, Shell::Local);
         // What was too slow on one node would be on the next.
         if !is_local && errors.iter().any(|error| error.cause == Cause::CutOff) {
@@ -73,7 +73,7 @@ pub fn before_run(
 }
 
 /// Where to try, in turn.
-fn shells(request: &SwitchRequest, ports: &[&FabricPort], scope: Scope<'_>, access: &Access<'_>) -> Vec<Shell> {
+fn shells(request: &SwitchRequest, ports: &[&FabricPort], access: &Access<'_>) -> Vec<Shell> {
     // The first node may be the faulty one.
     let ends = ports.first().into_iter().chain(ports.last()).unique_by(|port| port.node);
     let ssh = match access {
@@ -82,19 +82,12 @@ fn shells(request: &SwitchRequest, ports: &[&FabricPort], scope: Scope<'_>, acce
             return ends.map(|port| Shell::StandIn(tools.clone(), port.name.node.clone())).collect();
         }
     };
-    let login = |node: &String| Shell::Ssh(Ssh::new(ssh), node.clone());
     match &request.settings.node {
         Some(node) if node == "localhost" => return vec![Shell::Local],
-        Some(node) => return vec![login(node)],
+        Some(node) => return vec![Shell::Ssh(Ssh::new(ssh), node.clone())],
         None => {}
     }
-    // An agent's answers are limited in size, so a plan that needs them all logs in where it can.
-    let names = scope.nodes.iter().map(|node| node.name.clone()).collect_vec();
-    let logs_in = request.is_required && !crate::remote::fleet::uses_slurm(&names, ssh);
-    let on_node = |port: &&FabricPort| match logs_in {
-        true => login(&port.name.node),
-        false => Shell::Agent(port.node, port.name.node.clone()),
-    };
+    let on_node = |port: &&FabricPort| Shell::Agent(port.node, port.name.node.clone());
     ends.map(on_node).chain((!ports.is_empty() && !request.settings.sudo).then_some(Shell::Local)).collect()
 }
 
