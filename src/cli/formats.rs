@@ -94,13 +94,17 @@ impl FormatArgs {
     ///
     /// Returns the verdict to exit with.
     pub fn show(&self, record: &Judgement, text: Option<String>) -> Verdict {
-        let mut verdict = record.verdict;
-        for (path, render) in self.wanted().sorted_by_key(|(path, _)| is_stdout(path)) {
-            verdict = output::after_saving(verdict, destination::write(path, |out| render(record, out)));
+        let save = || {
+            self.wanted().sorted_by_key(|(path, _)| is_stdout(path)).fold(record.verdict, |verdict, (path, render)| {
+                output::after_saving(verdict, destination::write(path, |out| render(record, out)))
+            })
+        };
+        if self.uses_stdout() {
+            return save();
         }
-        if self.uses_stdout() || (self.quiet && verdict == Verdict::Pass) {
-            return verdict;
+        match rayon::join(save, || text.unwrap_or_else(|| report::run::text(record, output::look()))) {
+            (Verdict::Pass, _) if self.quiet => Verdict::Pass,
+            (verdict, text) => output::after_saving(verdict, output::print(&text)),
         }
-        output::after_saving(verdict, output::print(&text.unwrap_or_else(|| report::run::text(record, output::look()))))
     }
 }
