@@ -93,12 +93,15 @@ impl Field {
 
     /// What has to work for anything to arrive: the data's way, and that of its acknowledgements.
     pub fn round_trip(&self, flow: Flow) -> Path {
-        let mut elements = Path::new();
-        elements.extend(flow.ends().map(|endpoint| Element::Endpoint(endpoint, Role::Source)));
-        self.add_hops(flow, &mut elements);
+        self.there_and_back(flow, self.path(flow))
+    }
+
+    /// Makes the round trip of a flow out of its path.
+    pub fn there_and_back(&self, flow: Flow, mut path: Path) -> Path {
+        path[..2].copy_from_slice(&flow.ends().map(|endpoint| Element::Endpoint(endpoint, Role::Source)));
         if !self.both_ways {
-            self.add_hops(flow.reversed(), &mut elements);
+            self.add_hops(flow.reversed(), &mut path);
         }
-        elements
+        path
     }
 }

@@ -129,7 +129,8 @@ impl Track {
     }
 
     fn note(&mut self, score: Score, sighting: Sighting) {
-        self.scores.truncate(self.scores.partition_point(|(earlier, _)| *earlier > score));
+        let unmatched = self.scores.iter().rposition(|(earlier, _)| *earlier > score).map_or(0, |last| last + 1);
+        self.scores.truncate(unmatched);
         self.scores.push((score, sighting));
     }
 }
@@ -158,6 +159,12 @@ impl Ledger {
         }
     }
 
+    /// Growing would read every entry again, in no order.
+    pub fn reserve(&mut self, flows: usize) {
+        let (entries, hasher) = (&self.entries, &self.hasher);
+        self.positions.reserve(flows, |&at| hasher.hash_one(entries[at as usize].flow));
+    }
+
     /// Attempts have to come in the order of their time.
     pub fn add(&mut self, field: &Field, flow: Flow, attempt: Attempt) {
         match &attempt.outcome() {
@@ -168,13 +175,15 @@ impl Ledger {
             }
             Outcome::Failed { .. } => {}
             Outcome::Read { corrupt, .. } => {
-                let sighting = Sighting { at: attempt.at, flow };
-                for element in field.path(flow) {
+                let (sighting, path) = (Sighting { at: attempt.at, flow }, field.path(flow));
+                for &element in &path {
                     let track = &mut self.tracks[field.index(element)];
                     track.note(attempt.score(), sighting);
                     track.intact = if *corrupt { track.intact } else { Some(sighting) };
                 }
-                field.round_trip(flow).into_iter().for_each(|on| self.tracks[field.index(on)].alive = Some(sighting));
+                for &element in &field.there_and_back(flow, path) {
+                    self.tracks[field.index(element)].alive = Some(sighting);
+                }
             }
         }
         let (entries, hash) = (&self.entries, |flow: Flow| self.hasher.hash_one(flow));

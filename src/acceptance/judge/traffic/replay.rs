@@ -28,10 +28,11 @@ impl Inquiry<'_> {
             };
             if segment.workload().is_some_and(|(workload, _)| workload.tests.iter().any(same)) {
                 let terminals = self.terminals(segment);
-                segment
-                    .rounds()
-                    .filter(|round| round.test == self.test.name)
-                    .for_each(|round| self.add(round, &terminals));
+                let rounds = segment.rounds().filter(|round| round.test == self.test.name).collect_vec();
+                if matches!(self.test.shape, Shape::Pairs(_)) {
+                    self.ledger.reserve(rounds.iter().map(|round| round.transfers().count()).sum());
+                }
+                rounds.into_iter().for_each(|round| self.add(round, &terminals));
             }
         }
     }
