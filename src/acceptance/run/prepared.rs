@@ -168,6 +168,7 @@ impl PreparedRun {
         let departure = super::observe(&setup, past.as_ref(), &mut recorder, listener);
 
         listener(Event::Doing("judging"));
+        crate::os::return_freed_memory();
         let record = recorder.record();
         let mut judgement = judge::judge(record, criteria, past.as_ref(), day_of(record.latest().opening.started));
         let (record, kept) = recorder.finish(&mut judgement);
