@@ -164,11 +164,22 @@ pub struct Side {
 }
 
 impl Side {
+    pub fn is_timer(&self) -> bool {
+        self.route.timer(&self.traffic) == self.role
+    }
+
+    /// Whether the end that does not time has work to do. RDMA writes and reads need nothing of its CPU.
+    pub fn needs_both_ends(&self) -> bool {
+        let Traffic { pattern, operation, .. } = self.traffic;
+        matches!(self.route, Route::Tcp(_))
+            || operation == Operation::Send
+            || (operation == Operation::Write && !matches!(pattern, Pattern::Stream { .. }))
+            || self.audit.is_some()
+    }
+
     /// Whether this end's CPU takes part in the traffic.
     pub fn is_cued(&self) -> bool {
-        self.route.timer(&self.traffic) == self.role
-            || self.route.needs_both_ends(&self.traffic)
-            || self.audit.is_some()
+        self.is_timer() || self.needs_both_ends()
     }
 }
 
@@ -186,14 +197,6 @@ impl Route {
             (Self::Tcp(_), ..) | (_, Pattern::Stream { .. }, Operation::Read) => Role::Sink,
             _ => Role::Source,
         }
-    }
-
-    /// Whether the other end has work to do. RDMA writes and reads need nothing of its CPU.
-    pub fn needs_both_ends(&self, traffic: &Traffic) -> bool {
-        let is_stream = matches!(traffic.pattern, Pattern::Stream { .. });
-        matches!(self, Self::Tcp(_))
-            || traffic.operation == Operation::Send
-            || (traffic.operation == Operation::Write && !is_stream)
     }
 }
 

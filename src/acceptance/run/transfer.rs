@@ -53,18 +53,26 @@ impl Live {
         is_routine: bool,
         session: &mut Session,
     ) -> Self {
-        let Transfer { nodes, routes, traffic } = transfer;
+        let Transfer { nodes, routes: [from, to], traffic } = transfer;
+        let seed = fastrand::u64(..);
+        let sides = [(Role::Source, from), (Role::Sink, to)].map(|(role, route)| Side {
+            role,
+            route,
+            traffic,
+            seed,
+            audit,
+            is_routine,
+        });
         let mut live = Self {
-            timer: routes[0].timer(&traffic),
-            needs_both_ends: routes[0].needs_both_ends(&traffic) || audit.is_some(),
+            timer: sides[0].route.timer(&traffic),
+            needs_both_ends: sides[0].needs_both_ends(),
             pattern: traffic.pattern,
             nodes,
             ..Self::ended(id, Outcome::Void)
         };
-        let seed = fastrand::u64(..);
         live.enter(Phase::Opening, &Role::BOTH, Duration::ZERO, session);
-        for (role, route) in Role::BOTH.into_iter().zip(routes) {
-            live.tell(role, Request::Open(id, Side { role, route, traffic, seed, audit, is_routine }), session);
+        for side in sides {
+            live.tell(side.role, Request::Open(id, side), session);
         }
         live
     }

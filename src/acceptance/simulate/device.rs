@@ -97,7 +97,7 @@ impl Connection for SimulatedConnection {
 
     fn cue(&mut self, cue: Cue) {
         match cue {
-            _ if self.side.route.timer(&self.side.traffic) != self.side.role => {}
+            _ if !self.side.is_timer() => {}
             Cue::Start => self.world.borrow_mut().start(self.running()),
             Cue::Time | Cue::Stop => self.world.borrow_mut().cue(self.id, self.node, cue),
         }

@@ -193,7 +193,7 @@ impl RdmaEnd {
 }
 
 fn capacity(side: &Side) -> Capacity {
-    let is_timer = side.route.timer(&side.traffic) == side.role;
+    let is_timer = side.is_timer();
     let is_send = side.traffic.operation == Operation::Send;
     let per_lane = |is_needed: bool, total: u32| if is_needed { total / side.traffic.lanes } else { 0 };
     match side.traffic.pattern {
@@ -232,7 +232,7 @@ impl End for RdmaEnd {
 
     fn run(&mut self, control: &Control) -> Result<Option<Reading>, Fault> {
         let (traffic, spares) = (self.side.traffic, self.spares.take());
-        let outcome = match (traffic.pattern, self.side.route.timer(&traffic) == self.side.role) {
+        let outcome = match (traffic.pattern, self.side.is_timer()) {
             (Pattern::Stream { window, in_step }, true) => stream::drive(self, window, in_step, control),
             (Pattern::Stream { .. }, false) if traffic.operation == Operation::Send => stream::receive(self, control),
             (Pattern::PingPong { iterations }, true) => ping_pong::time(self, iterations, control),
