@@ -126,7 +126,7 @@ fn dropped(record: &Record) -> Option<Finding> {
 fn continuation(record: &Record) -> Option<String> {
     let (latest, earlier) = record.segments.split_last()?;
     let flows =
-        |segments: &[Segment]| segments.iter().flat_map(Segment::rounds).map(|round| round.transfers().count()).sum();
+        |segments: &[Segment]| segments.iter().flat_map(Segment::rounds).map(|round| round.transfer_count()).sum();
     let (now, first) = (counted(flows(std::slice::from_ref(latest)), "flow"), &record.segments[0].opening);
     Some(match (&latest.opening.occasion, earlier) {
         (Occasion::Run, _) => return None,

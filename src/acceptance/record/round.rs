@@ -82,6 +82,10 @@ impl Round {
         self.window_us.push(window.as_micros().try_into().unwrap_or(u32::MAX));
     }
 
+    pub fn transfer_count(&self) -> usize {
+        self.from.len()
+    }
+
     pub fn transfers(&self) -> impl Iterator<Item = ([usize; 2], Outcome)> {
         let mut others = self.others.iter().peekable();
         izip!(0.., &self.from, &self.to, &self.gbps, &self.window_us).map(move |(position, &from, &to, &rate, &us)| {

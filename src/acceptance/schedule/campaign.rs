@@ -376,7 +376,7 @@ impl<'a> Campaign<'a> {
         }
         // A timeout says nothing of how long reruns take.
         if !has_failed {
-            self.reruns.account(round.purpose, round.transfers().count(), round.took);
+            self.reruns.account(round.purpose, round.transfer_count(), round.took);
         }
     }
 

@@ -30,7 +30,7 @@ impl Inquiry<'_> {
                 let terminals = self.terminals(segment);
                 let rounds = segment.rounds().filter(|round| round.test == self.test.name).collect_vec();
                 if matches!(self.test.shape, Shape::Pairs(_)) {
-                    self.ledger.reserve(rounds.iter().map(|round| round.transfers().count()).sum());
+                    self.ledger.reserve(rounds.iter().map(|round| round.transfer_count()).sum());
                 }
                 rounds.into_iter().for_each(|round| self.add(round, &terminals));
             }
