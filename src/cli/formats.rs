@@ -102,9 +102,14 @@ impl FormatArgs {
         if self.uses_stdout() {
             return save();
         }
-        match rayon::join(save, || text.unwrap_or_else(|| report::run::text(record, output::look()))) {
-            (Verdict::Pass, _) if self.quiet => Verdict::Pass,
-            (verdict, text) => output::after_saving(verdict, output::print(&text)),
-        }
+        let draw = || text.unwrap_or_else(|| report::run::text(record, output::look()));
+        let (verdict, text) = match self.quiet && record.verdict == Verdict::Pass {
+            true => match save() {
+                Verdict::Pass => return Verdict::Pass,
+                unsaved => (unsaved, draw()),
+            },
+            false => rayon::join(save, draw),
+        };
+        output::after_saving(verdict, output::print(&text))
     }
 }
