@@ -115,7 +115,7 @@ fn no_table() -> ReadError {
 
 /// The switch whose unicast table this line opens.
 fn owner(line: &str) -> Option<Guid> {
-    line.split_once(" guid ")?.1.split(' ').next()?.parse().ok().filter(|_| line.contains("Unicast"))
+    line.split_once(" guid ")?.1.split([' ', '\r']).next()?.parse().ok().filter(|_| line.contains("Unicast"))
 }
 
 /// `0x0002 019`, where the LID is hex and the port decimal. A large fabric has tens of millions of these.
