@@ -128,7 +128,9 @@ fn every_kind_of_test_runs_and_reads_the_wire() {
         report
             .of_test("latency")
             .iter()
-            .all(|m| Some(0.7) <= m.median_us && m.median_us <= m.p99_us && m.p99_us <= m.max_us)
+            .all(|m| Some(0.7) <= m.median_us && m.median_us <= m.p99_us && m.p99_us <= m.max_us),
+        "{:?}",
+        report.of_test("latency").iter().map(|m| (m.median_us, m.p99_us, m.max_us)).collect::<Vec<_>>()
     );
     report.finding("pass command", &["uname"]);
     lab.expect_nothing_left();
